@@ -1,0 +1,1 @@
+//! The Mesolith agent: tasks and their status updates on one machine.

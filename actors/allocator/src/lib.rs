@@ -1,0 +1,1 @@
+//! Decides which framework is offered which resources.

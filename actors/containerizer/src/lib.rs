@@ -1,0 +1,1 @@
+//! Sandboxes and processes of a Mesolith agent.

@@ -1,0 +1,1 @@
+//! Finds and reaches the leading master of a Mesolith cluster.

@@ -1,0 +1,1 @@
+//! Drivers for writing Mesos frameworks in Rust.

@@ -1,0 +1,1 @@
+//! The Mesolith master: frameworks, agents, offers and tasks.

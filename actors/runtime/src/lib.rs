@@ -1,0 +1,1 @@
+//! Deadlines, metrics, the HTTP server, the link and the store that Mesolith's actors share.

@@ -1,0 +1,1 @@
+//! Validated ids, roles, resources and calls of a Mesolith cluster.

@@ -1,0 +1,3 @@
+//! The `mesolith` binary.
+
+fn main() {}
