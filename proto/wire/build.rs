@@ -1,4 +1,7 @@
-//! Compiles every `.proto` file under `schema/` into Rust types.
+//! Compiles every `.proto` file under `schema/` into Rust types, and into the tables that drive the codec.
+
+#[path = "build/tables.rs"]
+mod tables;
 
 use std::collections::BTreeSet;
 use std::error::Error;
@@ -39,6 +42,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     find_protos(Path::new(SCHEMA), &mut paths)?;
     let files = protox::compile(paths, [SCHEMA]).map_err(|error| format!("{error:?}"))?;
     fs::write(out.join("packages.rs"), exports(&files))?;
+    fs::write(out.join("tables.rs"), tables::generate(&files)?)?;
     Ok(generate_types(files)?)
 }
 
@@ -65,7 +69,7 @@ fn generate_types(mut files: FileDescriptorSet) -> io::Result<()> {
         undeprecate(&mut file.message_type, &mut file.enum_type);
     }
     let mut config = prost_build::Config::new();
-    config.btree_map(["."]).skip_debug(SECRET).include_file("types.rs");
+    config.btree_map(["."]).skip_debug(SECRET).include_file("types.rs").prost_path("crate::whole_entries");
     config.compile_well_known_types().disable_comments([".google"]);
     for field in BOXED {
         config.boxed(field);
