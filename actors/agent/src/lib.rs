@@ -1,1 +1,5 @@
-//! The Mesolith agent: tasks and their status updates on one machine.
+//! The agent.
+
+mod config;
+
+pub use config::Config;

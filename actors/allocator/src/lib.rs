@@ -1,1 +1,5 @@
 //! Decides which framework is offered which resources.
+
+mod config;
+
+pub use config::Config;

@@ -1,1 +1,5 @@
-//! The Mesolith master: frameworks, agents, offers and tasks.
+//! The master.
+
+mod config;
+
+pub use config::Config;

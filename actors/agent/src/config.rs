@@ -1,0 +1,40 @@
+//! The agent's settings.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use mesolith_model::{Attributes, Node, Resources};
+
+/// The agent's settings. Most fields are the flag of the same name.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The name and address that it advertises.
+    pub node: Node,
+    /// Holds sandboxes and stores. It must exist, and the path must be absolute and free of links.
+    pub work_dir: PathBuf,
+    /// What it offers, given or detected.
+    pub resources: Resources,
+    /// What it says about itself.
+    pub attributes: Attributes,
+    /// The flags as text, for `/state`.
+    pub flags: BTreeMap<String, String>,
+    /// Runs tasks as the user that they name, not as the agent's.
+    pub switch_user: bool,
+    /// Variables for every task and executor, which these may override.
+    pub executor_environment_variables: BTreeMap<String, String>,
+    /// How long a new executor may take to subscribe.
+    pub executor_registration_timeout: Duration,
+    /// How long an executor may take to subscribe again after the agent has restarted.
+    pub executor_reregistration_timeout: Duration,
+    /// How long an executor may take to exit after SHUTDOWN.
+    pub executor_shutdown_grace_period: Duration,
+    /// How long the tasks of checkpointing frameworks run on without an agent.
+    pub recovery_timeout: Duration,
+    /// The longest wait between two attempts to reach the master.
+    pub registration_backoff_factor: Duration,
+    /// How many ended executors and command tasks of each framework `/state` shows.
+    pub max_completed_executors_per_framework: usize,
+    /// The largest request body, in bytes.
+    pub max_request_size: usize,
+    /// How many bytes of events may wait for one reader.
+    pub max_stream_buffer: usize,
+}

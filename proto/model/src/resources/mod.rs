@@ -1,0 +1,159 @@
+//! Collections of resources, and exact arithmetic on them.
+
+mod amount;
+mod name;
+mod quantities;
+mod resource;
+mod text;
+mod traits;
+mod wire;
+
+use std::{
+    fmt,
+    iter::Sum,
+    ops::{AddAssign, SubAssign},
+};
+
+pub use amount::Amount;
+pub use name::Name;
+pub use quantities::Quantities;
+pub use resource::Resource;
+pub use traits::Reservation;
+pub use wire::Format;
+
+use crate::Scalar;
+
+/// Resources of any kinds. Each kind occurs once, in a fixed order, and none is empty, so equal amounts are `==`.
+///
+/// ```
+/// use mesolith_model::{Name, Resources};
+///
+/// let mut total: Resources = "cpus:1;cpus(web):2".parse()?;
+/// total += &"cpus:0.5;mem:64".parse()?;
+/// assert_eq!(total.quantity(&Name::CPUS).to_f64(), 3.5);
+/// assert!(!total.contains(&"cpus:2".parse()?), "reserved cpus are another kind");
+/// # Ok::<(), mesolith_model::Invalid>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Resources(Vec<Resource>);
+
+impl Resources {
+    /// Whether there is nothing.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// One entry for each kind, grouped by name.
+    pub fn iter(&self) -> std::slice::Iter<'_, Resource> {
+        self.0.iter()
+    }
+
+    /// The entries of each name.
+    pub fn by_name(&self) -> impl Iterator<Item = &[Resource]> {
+        self.0.chunk_by(|a, b| a.name == b.name)
+    }
+
+    /// The entries that pass a test.
+    #[must_use]
+    pub fn filter(&self, mut keep: impl FnMut(&Resource) -> bool) -> Self {
+        Self(self.0.iter().filter(|resource| keep(resource)).cloned().collect())
+    }
+
+    /// How much there is of one name, reserved or not. Ranges and sets count their members.
+    pub fn quantity(&self, name: &Name) -> Scalar {
+        let from = self.0.partition_point(|resource| resource.name < *name);
+        self.0[from..].iter().take_while(|resource| resource.name == *name).map(Resource::quantity).sum()
+    }
+
+    /// Whether all of `other` is here.
+    pub fn contains(&self, other: &Self) -> bool {
+        other.0.iter().all(|wanted| self.find(wanted).is_ok_and(|at| self.0[at].amount.contains(&wanted.amount)))
+    }
+
+    /// Subtracts `other` if all of it is here, and otherwise changes nothing and returns false.
+    #[must_use]
+    pub fn take(&mut self, other: &Self) -> bool {
+        let present = self.contains(other);
+        if present {
+            *self -= other;
+        }
+        present
+    }
+
+    /// What `other` lacks of these.
+    #[must_use]
+    pub fn without(&self, other: &Self) -> Self {
+        let mut rest = self.clone();
+        rest -= other;
+        rest
+    }
+
+    fn find(&self, resource: &Resource) -> Result<usize, usize> {
+        self.0.binary_search_by(|own| own.compare_kind(resource))
+    }
+}
+
+impl AddAssign<&Self> for Resources {
+    fn add_assign(&mut self, other: &Self) {
+        let mut new = Vec::new();
+        for resource in &other.0 {
+            match self.find(resource) {
+                Ok(at) => self.0[at].amount.add_all([&resource.amount].into_iter()),
+                Err(_) => new.push(resource.clone()),
+            }
+        }
+        if !new.is_empty() {
+            self.0.append(&mut new);
+            self.0.sort_by(Resource::compare_kind);
+        }
+    }
+}
+
+impl SubAssign<&Self> for Resources {
+    /// Removes as much of `other` as is here.
+    fn sub_assign(&mut self, other: &Self) {
+        let mut emptied = false;
+        for resource in &other.0 {
+            if let Ok(at) = self.find(resource) {
+                self.0[at].amount.remove(&resource.amount);
+                emptied |= self.0[at].amount.is_empty();
+            }
+        }
+        if emptied {
+            self.0.retain(|resource| !resource.amount.is_empty());
+        }
+    }
+}
+
+impl FromIterator<Resource> for Resources {
+    /// Adds them up.
+    fn from_iter<I: IntoIterator<Item = Resource>>(resources: I) -> Self {
+        let mut all: Vec<_> = resources.into_iter().filter(|resource| !resource.amount.is_empty()).collect();
+        all.sort_by(Resource::compare_kind);
+        let kinds = all.chunk_by(|a, b| a.compare_kind(b).is_eq()).map(|same| {
+            let mut sum = same[0].clone();
+            sum.amount.add_all(same[1..].iter().map(|resource| &resource.amount));
+            sum
+        });
+        let mut merged: Vec<_> = kinds.collect();
+        // Every task keeps its resources, so spare capacity would add up.
+        merged.shrink_to_fit();
+        Self(merged)
+    }
+}
+
+impl<'a> Sum<&'a Resources> for Resources {
+    fn sum<I: Iterator<Item = &'a Resources>>(parts: I) -> Self {
+        parts.flat_map(|part| part.0.iter().cloned()).collect()
+    }
+}
+
+impl fmt::Display for Resources {
+    /// The notation of `--resources`, as far as that reaches.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, resource) in self.0.iter().enumerate() {
+            write!(f, "{}{resource}", if index == 0 { "" } else { ";" })?;
+        }
+        Ok(())
+    }
+}

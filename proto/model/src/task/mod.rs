@@ -1,0 +1,26 @@
+//! Tasks: what a framework asks for, and the record of what became of it.
+
+mod container;
+mod executor;
+mod program;
+mod record;
+mod spec;
+
+pub use executor::ExecutorSpec;
+use mesolith_wire::v1::TaskState;
+pub use program::Program;
+pub use record::Task;
+pub use spec::{Runner, TaskSpec};
+
+/// Questions about a [`TaskState`].
+pub trait TaskStateExt {
+    /// Whether a task in this state has ended for good, so that its resources are free.
+    fn is_terminal(&self) -> bool;
+}
+
+impl TaskStateExt for TaskState {
+    fn is_terminal(&self) -> bool {
+        use TaskState::*;
+        !matches!(self, TaskStaging | TaskStarting | TaskRunning | TaskKilling | TaskUnreachable | TaskUnknown)
+    }
+}
