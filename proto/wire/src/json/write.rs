@@ -6,7 +6,7 @@ use base64::engine::general_purpose::STANDARD;
 use crate::protobuf::{Fields, Value, map_entry, zero};
 use crate::schema::{Field, FieldSet, Kind, MessageSchema, Shape};
 
-/// `bytes` comes from prost or has been made regular: it is valid, holds no single field twice, and each list in one run.
+/// `bytes` comes from prost or has been made regular: valid, with no single field twice and each list in one run.
 pub(super) fn append(schema: &'static MessageSchema, bytes: &[u8], out: &mut Vec<u8>) {
     out.reserve(2 * bytes.len() + 64);
     message(schema, bytes, out);

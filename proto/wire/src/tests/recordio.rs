@@ -59,13 +59,16 @@ proptest! {
     #![proptest_config(seeded(256))]
 
     #[test]
-    fn records_survive_any_chunking(records in vec(vec(any::<u8>(), 0..=LIMIT), 0..6), sizes in vec(0..40_usize, 0..40)) {
+    fn records_survive_any_chunking(
+        records in vec(vec(any::<u8>(), 0..=LIMIT), 0..6),
+        sizes in vec(0..40_usize, 0..40),
+    ) {
         let stream: Vec<u8> = records.iter().flat_map(|record| frame(record)).collect();
         prop_assert_eq!(decode(cut(&stream, &sizes)), (records, Ok(false)));
     }
 
     #[test]
-    fn any_input_has_the_same_outcome_under_any_chunking(stream in "[0-3\n\nx]{0,40}", sizes in vec(0..5_usize, 0..20)) {
+    fn chunking_never_changes_the_outcome(stream in "[0-3\n\nx]{0,40}", sizes in vec(0..5_usize, 0..20)) {
         prop_assert_eq!(decode(cut(stream.as_bytes(), &sizes)), decode([stream.as_bytes()]));
     }
 }
