@@ -1,0 +1,283 @@
+//! One client's connection, which actix sees one request at a time.
+//!
+//! Left to itself, actix closes a connection on which it answers a call while the next one's body is still missing,
+//! and forgets buffered calls when the peer closes.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::{Duration, Instant};
+
+use actix_web::http::StatusCode;
+use bytes::{Buf, Bytes, BytesMut};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+use super::Refusal;
+use super::splitter::{Malformed, Splitter};
+use crate::tcp;
+
+/// How far we read past the current request, to see the peer's close.
+const READ_AHEAD: usize = 64 * 1024;
+/// Replies to pipelined calls are held back up to this size and time, to share a system call.
+const CORK_SIZE: usize = 16 * 1024;
+const CORK_TIME: Duration = Duration::from_millis(1);
+
+/// Where the current request stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// There is none, so the next may begin.
+    #[default]
+    Idle,
+    /// Actix has its head, and has not called a route yet.
+    Parsing,
+    /// A route works on it, or its reply of known length is being written.
+    Answering,
+    /// Its reply may never end.
+    Streaming,
+    /// Its reply is a 101, after which the socket is no longer actix's.
+    Upgraded,
+}
+
+/// A socket after an upgrade, and what was read from it already.
+pub(crate) type Upgraded = (TcpStream, BytesMut);
+
+#[derive(Default)]
+struct State {
+    /// Absent once the connection has ended.
+    stream: Option<TcpStream>,
+    splitter: Splitter,
+    /// The rest of the piece that actix is reading.
+    released: Bytes,
+    corked: BytesMut,
+    phase: Phase,
+    /// The peer sends no more.
+    eof: bool,
+    /// No further request may begin.
+    closing: bool,
+    hung_up: bool,
+    malformed: Option<Malformed>,
+    blocked_since: Option<Instant>,
+    heir: Option<oneshot::Sender<Upgraded>>,
+    task: Option<Waker>,
+}
+
+/// A handle on a connection, and the socket that actix is given. Routes find it in `conn_data`.
+#[derive(Clone)]
+pub(crate) struct Connection {
+    state: Rc<RefCell<State>>,
+    pub(super) max_body: usize,
+}
+
+impl Connection {
+    pub(super) fn new(stream: TcpStream, max_body: usize) -> Self {
+        tcp::tune(&stream);
+        Self { state: Rc::new(RefCell::new(State { stream: Some(stream), ..State::default() })), max_body }
+    }
+
+    /// Drives actix's `dispatcher` for this connection, and then closes the socket or hands it over.
+    pub(super) async fn run(self, dispatcher: impl Future) {
+        self.dispatch(dispatcher).await;
+        let mut state = self.state.take();
+        let Some(mut stream) = state.stream.take() else { return };
+        if state.hung_up {
+            return tcp::reset_on_close(&stream);
+        }
+        if let Some(malformed) = state.malformed {
+            let too_large = malformed == Malformed::HeadTooLarge;
+            let status = if too_large { StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE } else { StatusCode::BAD_REQUEST };
+            state.corked.extend_from_slice(Refusal::new(status, malformed.to_string()).to_last_response().as_bytes());
+        }
+        let _ = timeout(tcp::STALL, stream.write_all(&state.corked)).await;
+        match state.heir {
+            Some(heir) if state.phase == Phase::Upgraded => drop(heir.send((stream, state.splitter.input))),
+            _ => tcp::linger(stream).await,
+        }
+    }
+
+    async fn dispatch(&self, dispatcher: impl Future) {
+        let (mut dispatcher, mut cork_timer) = (pin!(dispatcher), pin!(None));
+        poll_fn(|cx| {
+            self.state.borrow_mut().task = Some(cx.waker().clone());
+            if self.state.borrow().hung_up || dispatcher.as_mut().poll(cx).is_ready() {
+                return Poll::Ready(());
+            }
+            let mut state = self.state.borrow_mut();
+            if state.corked.is_empty() {
+                cork_timer.set(None);
+            } else if cork_timer.is_none() {
+                cork_timer.set(Some(sleep(CORK_TIME)));
+            }
+            let due = cork_timer.as_mut().as_pin_mut().is_some_and(|timer| timer.poll(cx).is_ready());
+            if due && state.poll_uncork(cx).is_ready() {
+                cork_timer.set(None);
+            }
+            Poll::Pending
+        })
+        .await;
+    }
+
+    pub(super) fn enter(&self, phase: Phase) {
+        let mut state = self.state.borrow_mut();
+        state.phase = phase;
+        if let (Phase::Streaming, Some(stream)) = (phase, &state.stream) {
+            tcp::shorten_backlog(stream);
+        }
+        if matches!(phase, Phase::Streaming | Phase::Upgraded) {
+            state.wake();
+        }
+    }
+
+    /// The reply is wholly in actix's hands, so the next request may begin.
+    pub(super) fn reply_ended(&self) {
+        let mut state = self.state.borrow_mut();
+        if state.phase != Phase::Upgraded {
+            state.phase = Phase::Idle;
+            state.closing |= state.splitter.in_body();
+        }
+        if state.eof || state.closing || !state.splitter.input.is_empty() {
+            state.wake();
+        }
+    }
+
+    /// Since when the peer has taken none of the bytes that wait for it.
+    pub(super) fn blocked_since(&self) -> Option<Instant> {
+        self.state.borrow().blocked_since
+    }
+
+    /// Resets the connection, whatever actix is waiting for.
+    pub(super) fn hang_up(&self) {
+        let mut state = self.state.borrow_mut();
+        state.hung_up = true;
+        state.wake();
+    }
+
+    /// Asks for the socket, which comes once the current request has been answered with a 101.
+    #[cfg(feature = "link")]
+    pub(crate) fn take_over(&self) -> oneshot::Receiver<Upgraded> {
+        let (heir, socket) = oneshot::channel();
+        self.state.borrow_mut().heir = Some(heir);
+        socket
+    }
+}
+
+impl State {
+    fn wake(&self) {
+        if let Some(task) = &self.task {
+            task.wake_by_ref();
+        }
+    }
+
+    /// The next bytes for actix; empty at the end.
+    fn poll_piece(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
+        loop {
+            // While the peer takes no replies it gets no more answered, or they would pile up.
+            let idle = self.phase == Phase::Idle && self.blocked_since.is_none();
+            if self.phase == Phase::Upgraded || (idle && self.closing) {
+                return Poll::Ready(Ok(Bytes::new()));
+            }
+            let in_body = self.splitter.in_body();
+            let wanted = !self.closing && (idle || in_body);
+            match wanted.then(|| self.splitter.next_piece()) {
+                Some(Ok(Some(piece))) => {
+                    self.phase = if in_body { self.phase } else { Phase::Parsing };
+                    return Poll::Ready(Ok(piece));
+                }
+                Some(Err(malformed)) => {
+                    // A broken body is for its route to answer.
+                    (self.closing, self.malformed) = (true, (!in_body).then_some(malformed));
+                    return Poll::Ready(Ok(Bytes::new()));
+                }
+                Some(Ok(None)) if self.eof => return Poll::Ready(Ok(Bytes::new())),
+                Some(Ok(None)) => {}
+                None => ready!(self.poll_may_read_ahead())?,
+            }
+            let Some(stream) = &mut self.stream else { return Poll::Ready(Ok(Bytes::new())) };
+            self.eof = !matches!(ready!(tcp::poll_fill(stream, cx, &mut self.splitter.input)), Ok(1..));
+        }
+    }
+
+    /// Holds the peer's close back until its calls are answered, except from a reply that may never end.
+    /// Whatever ends this wait wakes the task.
+    fn poll_may_read_ahead(&mut self) -> Poll<io::Result<()>> {
+        let full = self.splitter.input.len() >= READ_AHEAD;
+        match self.phase {
+            Phase::Streaming if self.eof => return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into())),
+            Phase::Streaming if full => (self.closing, self.splitter) = (true, Splitter::default()),
+            _ if self.eof || full => return Poll::Pending,
+            _ => {}
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Swallows errors: calls that a peer sent before it left are still carried out, and reading finds the end.
+    fn poll_send(&mut self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<usize> {
+        let Some(stream) = &mut self.stream else { return Poll::Ready(bytes.len()) };
+        let sent = Pin::new(stream).poll_write(cx, bytes).map(|sent| sent.unwrap_or(bytes.len()));
+        if sent.is_pending() {
+            self.blocked_since.get_or_insert_with(Instant::now);
+        } else if self.blocked_since.take().is_some() {
+            self.wake();
+        }
+        sent
+    }
+
+    fn poll_uncork(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut corked = std::mem::take(&mut self.corked);
+        while !corked.is_empty() {
+            let Poll::Ready(sent) = self.poll_send(cx, &corked) else {
+                self.corked = corked;
+                return Poll::Pending;
+            };
+            corked.advance(sent);
+        }
+        Poll::Ready(())
+    }
+}
+
+impl AsyncRead for Connection {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, space: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let mut state = self.state.borrow_mut();
+        let mut piece = std::mem::take(&mut state.released);
+        if piece.is_empty() {
+            piece = ready!(state.poll_piece(cx))?;
+        }
+        let size = piece.len().min(space.remaining());
+        space.put_slice(&piece[..size]);
+        state.released = piece.slice(size..);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Connection {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let mut state = self.state.borrow_mut();
+        if state.phase == Phase::Parsing {
+            // No route was called, so this is actix's own 400, which gives no reason. Ours takes its place.
+            state.malformed = Some(Malformed::Head);
+            return Poll::Ready(Err(io::ErrorKind::InvalidData.into()));
+        }
+        let more_follow = state.phase == Phase::Idle && !state.splitter.input.is_empty();
+        if more_follow && state.blocked_since.is_none() && state.corked.len() + bytes.len() <= CORK_SIZE {
+            state.corked.extend_from_slice(bytes);
+            return Poll::Ready(Ok(bytes.len()));
+        }
+        ready!(state.poll_uncork(cx));
+        state.poll_send(cx, bytes).map(Ok)
+    }
+
+    /// `Connection::dispatch` sends what is corked.
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    /// `Connection::run` closes the socket.
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.state.borrow_mut().poll_uncork(cx).map(Ok)
+    }
+}

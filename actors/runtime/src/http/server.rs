@@ -1,0 +1,93 @@
+//! Starts and stops the server.
+
+use std::io;
+use std::net::TcpListener;
+use std::time::Duration;
+
+use actix_http::{HttpService, KeepAlive};
+use actix_server::ServerHandle;
+use actix_service::{IntoServiceFactory, Service, ServiceFactory, ServiceFactoryExt, apply_fn_factory, map_config};
+use actix_web::dev::AppConfig;
+use actix_web::http::StatusCode;
+use actix_web::web::{self, ServiceConfig};
+use actix_web::{App, HttpRequest, HttpResponse};
+use futures::FutureExt;
+use tokio::net::TcpStream;
+
+use super::Refusal;
+use super::connection::Connection;
+use super::exchange::exchange;
+
+/// How a server runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// The name under which every path is served too: `master` or `slave(1)`.
+    pub process_name: &'static str,
+    /// The largest request body, in bytes.
+    pub max_body: usize,
+    /// The number of threads; at least one is started.
+    pub workers: usize,
+}
+
+/// A running server. Dropping this leaves it running until its actix system stops.
+#[derive(Debug)]
+pub struct Server {
+    handle: ServerHandle,
+}
+
+impl Server {
+    /// Stops listening and drops all connections, without waiting for replies or streams to end.
+    pub async fn stop(self) {
+        self.handle.stop(false).await;
+    }
+}
+
+/// Serves `routes` on `listener`, starting at once. Must be called inside an actix system.
+pub fn serve(
+    listener: TcpListener,
+    options: Options,
+    routes: impl Fn(&mut ServiceConfig) + Send + Clone + 'static,
+) -> io::Result<Server> {
+    // After a failover all agents connect at once. The kernel caps this at `net.core.somaxconn`.
+    socket2::SockRef::from(&listener).listen(i32::from(u16::MAX))?;
+    let mut server = actix_server::Server::build()
+        .workers(options.workers.clamp(1, 512))
+        .max_concurrent_connections(1 << 30)
+        .disable_signals()
+        .listen(options.process_name, listener, move || worker(options, routes.clone()))?
+        .run();
+    let handle = server.handle();
+    // The first poll starts the threads, and ends the future only if that fails.
+    match (&mut server).now_or_never() {
+        Some(result) => result?,
+        None => drop(actix::spawn(server)),
+    }
+    Ok(Server { handle })
+}
+
+/// What one thread does with each connection.
+fn worker(
+    options: Options,
+    routes: impl Fn(&mut ServiceConfig),
+) -> impl ServiceFactory<TcpStream, Config = (), Response = (), Error = (), InitError = ()> {
+    let app = App::new().default_service(web::to(not_found)).configure(routes);
+    let app = map_config(app.into_factory(), |()| AppConfig::default());
+    let app = apply_fn_factory(app, move |request, app| exchange(request, options.process_name, app));
+    let http = HttpService::build()
+        .keep_alive(KeepAlive::Os)
+        .client_request_timeout(Duration::ZERO)
+        .client_disconnect_timeout(Duration::ZERO)
+        .h1_allow_half_closed(false)
+        .on_connect_ext(|connection: &Connection, data| drop(data.insert(connection.clone())))
+        .h1(app);
+    apply_fn_factory(http.map_err(drop), move |stream: TcpStream, http| {
+        let peer = stream.peer_addr().ok();
+        let connection = Connection::new(stream, options.max_body);
+        let dispatcher = Box::pin(http.call((connection.clone(), peer)));
+        connection.run(dispatcher).map(Ok)
+    })
+}
+
+async fn not_found(request: HttpRequest) -> Result<HttpResponse, Refusal> {
+    Err(Refusal::new(StatusCode::NOT_FOUND, format!("No endpoint answers {} {}", request.method(), request.path())))
+}
