@@ -1,1 +1,26 @@
 //! Sandboxes and processes of a Mesolith agent.
+//!
+//! The [`Containerizer`] actor takes [`Commands`] and reports [`Events`]. It touches no process itself: that is the
+//! work of the *keeper*, a small single-threaded copy of this binary that is the parent of every container and can
+//! outlive the agent. Downloads run in a third process, the *fetcher*, as the container's user.
+//!
+//! A binary that starts a containerizer calls [`run_helper_if_asked`] first thing in `main`.
+
+mod actor;
+mod fetcher;
+pub mod files;
+mod frame;
+mod helper;
+mod journal;
+mod keeper;
+mod link;
+mod messages;
+mod presence;
+mod protocol;
+mod sandbox;
+mod state;
+mod users;
+
+pub use actor::{Config, Containerizer, StartError};
+pub use helper::run_helper_if_asked;
+pub use messages::{Command, Commands, Download, Event, Events, Launch, Stage};

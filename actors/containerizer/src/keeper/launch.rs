@@ -1,0 +1,145 @@
+//! A container's way from the queue, through its sandbox and its downloads, to its start.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    fs::File,
+    rc::Rc,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{Keeper, procfs, program, setup};
+use crate::{
+    Stage, fetcher,
+    protocol::{self, Failed, Failure, Report, Run, Spec, cause},
+    sandbox::{self, Output},
+};
+
+/// Launches between two looks at the socket and the exits.
+const PER_TURN: usize = 8;
+/// A queue that grew beyond this leaves memory worth returning.
+const BURST: usize = 128;
+
+#[derive(Default)]
+pub struct Launches {
+    order: VecDeque<String>,
+    queued: HashMap<String, Box<Spec>>,
+    /// By the pid of the fetcher.
+    fetching: HashMap<i32, Box<Fetching>>,
+    /// The fetchers that have not been cancelled.
+    fetchers: HashMap<String, i32>,
+}
+
+struct Fetching {
+    spec: Spec,
+    output: Output,
+    order: File,
+}
+
+impl Launches {
+    pub fn enqueue(&mut self, spec: Spec) {
+        self.order.push_back(spec.container.clone());
+        self.queued.insert(spec.container.clone(), Box::new(spec));
+    }
+
+    pub fn is_ready(&self) -> bool {
+        !self.order.is_empty()
+    }
+
+    pub fn is_fetching(&self) -> bool {
+        !self.fetching.is_empty()
+    }
+
+    pub fn is_fetcher(&self, pid: i32) -> bool {
+        self.fetching.contains_key(&pid)
+    }
+
+    pub fn cancel_all(&mut self) {
+        (self.order, self.queued) = Default::default();
+        self.fetchers.drain().for_each(|(_, pid)| kill_fetcher(pid));
+    }
+}
+
+fn kill_fetcher(pid: i32) {
+    if let Some(pid) = Pid::from_raw(pid) {
+        let _ = kill_process(pid, Signal::KILL);
+    }
+}
+
+impl Keeper {
+    pub(super) fn launch_some(&mut self) {
+        for _ in 0..PER_TURN {
+            let Some(container) = self.launches.order.pop_front() else { break };
+            if let Some(Err(failure)) = self.launches.queued.remove(&container).map(|spec| self.prepare(*spec)) {
+                self.fail(container, failure);
+            }
+        }
+        if !self.launches.is_ready() && self.launches.order.capacity() > BURST {
+            (self.launches.order, self.launches.queued) = Default::default();
+            setup::release_free_memory();
+        }
+    }
+
+    pub(super) fn cancel(&mut self, container: &str) {
+        if let Some(spec) = self.launches.queued.remove(container) {
+            self.fail(spec.container, Failure::cancelled());
+        } else if let Some(pid) = self.launches.fetchers.remove(container) {
+            kill_fetcher(pid);
+        }
+    }
+
+    /// Goes on with a launch, if the process that ended was its fetcher.
+    pub(super) fn fetcher_ended(&mut self, pid: i32, status: i32) {
+        let Some(fetching) = self.launches.fetching.remove(&pid) else { return };
+        let Fetching { spec, output, order } = *fetching;
+        let container = spec.container.clone();
+        let fetched = match self.launches.fetchers.remove(&container) {
+            Some(_) => fetcher::outcome(&order, status),
+            None => Err(Failure::cancelled()),
+        };
+        if let Err(failure) = fetched.and_then(|()| self.start(spec, &output)) {
+            self.fail(container, failure);
+        }
+    }
+
+    fn prepare(&mut self, spec: Spec) -> Result<(), Failure> {
+        let output = sandbox::create(protocol::path(&spec.sandbox), spec.user.as_ref())?;
+        if spec.downloads.is_empty() {
+            return self.start(spec, &output);
+        }
+        let failed = |reason| Failure::new(Stage::Fetch, format!("cannot start the fetcher: {reason}"));
+        let order = fetcher::order(&spec).map_err(|error| failed(cause(error)))?;
+        let pid = program::start(&mut self.spawner, &fetcher::program(&spec), Some(&order), &output)
+            .map_err(|failure| failed(failure.message))?;
+        self.launches.fetchers.insert(spec.container.clone(), pid);
+        self.launches.fetching.insert(pid, Box::new(Fetching { spec, output, order }));
+        Ok(())
+    }
+
+    fn start(&mut self, spec: Spec, output: &Output) -> Result<(), Failure> {
+        let pid = program::start(&mut self.spawner, &spec, None, output)?;
+        let id: Rc<str> = spec.container.as_str().into();
+        let mut run = Run {
+            container: spec.container,
+            sandbox: spec.sandbox,
+            process: procfs::identify(pid),
+            keeper: self.identity,
+            survives_agent: spec.survives_agent,
+            wants_stderr: spec.wants_stderr,
+        };
+        if run.survives_agent {
+            // Without a record the next agent could not find it, so it has to end with this one.
+            let result = self.journal.started(id.clone(), &run);
+            run.survives_agent = self.journaled(result);
+        }
+        self.channel.send(Report::Started(run.clone()));
+        self.exits.expect_soon(pid);
+        self.children.insert(pid, id.clone());
+        self.containers.insert(id, run);
+        Ok(())
+    }
+
+    fn fail(&mut self, container: String, failure: Failure) {
+        self.channel.send(Report::Failed(Failed { container, failure }));
+    }
+}

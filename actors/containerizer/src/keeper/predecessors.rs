@@ -1,0 +1,212 @@
+//! Follows the containers of earlier keepers: their ends by pidfd, their statuses in those keepers' journals.
+
+use std::{
+    collections::{HashMap, HashSet},
+    mem,
+    os::fd::OwnedFd,
+    path::Path,
+    rc::Rc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    event::epoll,
+    process::{Resource, Signal, getrlimit},
+};
+
+use super::{Keeper, procfs};
+use crate::{
+    journal::{self, Reader},
+    protocol::{Exited, Hello, Identity, Report, Run},
+};
+
+/// How long an earlier keeper that still runs may take to write what it must, and how often to look.
+const PATIENCE: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_millis(5);
+/// How often to check containers that have no pidfd, and to remove finished journals.
+const POLL: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Predecessors {
+    journals: Vec<Reader>,
+    /// By the pid of the main process.
+    watched: HashMap<i32, (Rc<str>, Option<OwnedFd>)>,
+    ending: Vec<Ending>,
+    settle_at: Option<Instant>,
+    poll_at: Option<Instant>,
+}
+
+/// A container that has ended, whose status may be yet to come.
+struct Ending {
+    id: Rc<str>,
+    just_now: bool,
+    give_up_at: Instant,
+}
+
+impl Predecessors {
+    pub fn deadline(&self) -> Option<Instant> {
+        self.settle_at.into_iter().chain(self.poll_at).min()
+    }
+
+    pub fn saw_end(&mut self, pid: i32) {
+        if let Some((id, pidfd)) = self.watched.remove(&pid) {
+            self.await_status(id, pidfd.is_some());
+        }
+    }
+
+    /// The earlier keepers that still run.
+    pub fn living(&self) -> HashSet<Identity> {
+        self.journals.iter().map(|journal| journal.keeper).filter(|keeper| procfs::is_running(*keeper)).collect()
+    }
+
+    pub fn release(&mut self, ids: &HashSet<Rc<str>>) {
+        self.watched.retain(|_, (id, _)| !ids.contains(id));
+        self.ending.retain(|ending| !ids.contains(&ending.id));
+    }
+
+    fn await_status(&mut self, id: Rc<str>, just_now: bool) {
+        let now = Instant::now();
+        self.ending.push(Ending { id, just_now, give_up_at: now + PATIENCE });
+        self.settle_at = Some(now);
+    }
+
+    fn status(&self, container: &str) -> Option<i32> {
+        self.journals.iter().find_map(|journal| journal.statuses.get(container).copied())
+    }
+}
+
+impl Keeper {
+    /// Reports on every expected container, and kills the other old ones.
+    pub(super) fn take_over(&mut self, hello: Hello) {
+        self.open_journals();
+        let journaled = self.predecessors.journals.iter_mut().flat_map(|journal| mem::take(&mut journal.runs));
+        let runs: HashMap<_, _> = journaled.chain(hello.running).map(|run| (run.container.clone(), run)).collect();
+        let mut expected: HashSet<_> = hello.expected.into_iter().collect();
+        for (container, mut run) in runs {
+            let is_expected = expected.remove(&container);
+            run.survives_agent &= is_expected;
+            if is_expected || self.predecessors.status(&container).is_none() {
+                self.follow(run, is_expected);
+            }
+        }
+        for container in expected {
+            self.channel.send(Report::Exited(Exited { container, status: None, stderr_tail: None }));
+        }
+        for run in hello.abandoned {
+            self.tree.ended(run.container.as_str().into(), &run, false);
+        }
+        self.predecessors.poll_at = Some(Instant::now());
+    }
+
+    pub(super) fn follow_predecessors(&mut self, now: Instant) {
+        if self.predecessors.settle_at.take_if(|due| *due <= now).is_some() {
+            self.settle(now);
+        }
+        if self.predecessors.poll_at.take_if(|due| *due <= now).is_some() {
+            self.poll(now);
+        }
+    }
+
+    fn open_journals(&mut self) {
+        let paths = journal::list(Path::new(journal::DIRECTORY)).unwrap_or_default();
+        // If the agent has gone already, a journal may be that of a successor.
+        if !self.channel.is_connected() {
+            return;
+        }
+        let (boot, give_up_at) = (procfs::boot(), Instant::now() + PATIENCE);
+        for path in paths.iter().filter(|path| *path != self.journal.path() && journal::is_readable(path)) {
+            match open_once_detached(path, &boot, give_up_at) {
+                Ok(Some(reader)) => self.predecessors.journals.push(reader),
+                Ok(None) => journal::remove(path),
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+                Err(error) => self.channel.send(Report::Warning(format!("cannot read {path:?}: {error}"))),
+            }
+        }
+    }
+
+    fn follow(&mut self, run: Run, is_expected: bool) {
+        let (id, pid): (Rc<str>, _) = (run.container.as_str().into(), run.process.pid);
+        // Half of the descriptors are kept for launches. Containers beyond that are polled.
+        let has_room = (self.predecessors.watched.len() as u64) < getrlimit(Resource::Nofile).current.unwrap_or(0) / 2;
+        let pidfd = has_room.then(|| procfs::open(pid)).flatten();
+        if procfs::is_running(run.process) {
+            let token = epoll::EventData::new_u64(pid as u64);
+            let pidfd = pidfd.filter(|pidfd| epoll::add(&self.epoll, pidfd, token, epoll::EventFlags::IN).is_ok());
+            self.predecessors.watched.insert(pid, (id.clone(), pidfd));
+            if is_expected {
+                self.channel.send(Report::Started(run.clone()));
+            } else {
+                self.tree.request(id.clone(), Signal::KILL);
+            }
+        } else {
+            self.predecessors.await_status(id.clone(), false);
+        }
+        self.containers.insert(id, run);
+    }
+
+    /// Reports the ended containers whose status is known, or never will be.
+    fn settle(&mut self, now: Instant) {
+        // In this order: a keeper that is seen dead has written all that it will.
+        let living = self.predecessors.living();
+        for journal in &mut self.predecessors.journals {
+            let _ = journal.refresh();
+        }
+        let mut unswept = false;
+        for ending in mem::take(&mut self.predecessors.ending) {
+            let status = self.predecessors.status(&ending.id);
+            let has_parent = self.containers.get(&ending.id).is_some_and(|run| living.contains(&run.keeper));
+            if status.is_none() && has_parent && now < ending.give_up_at {
+                self.predecessors.ending.push(ending);
+                self.predecessors.settle_at = Some(now + RETRY);
+            } else if let Some(run) = self.containers.remove(&ending.id) {
+                // The status moves to this keeper's journal, so that the old one can go.
+                if let Some(status) = status.filter(|_| run.survives_agent) {
+                    let started = self.journal.started(ending.id.clone(), &run);
+                    let result = started.and_then(|()| self.journal.exited(&ending.id, status));
+                    self.journaled(result);
+                }
+                unswept |= status.is_none();
+                self.tree.ended(ending.id, &run, ending.just_now);
+                self.report_exit(run, status);
+            }
+        }
+        if unswept {
+            // No parent has killed the group, and the report leaves at the end of this turn.
+            self.tree.walk(&self.containers, &|pid| self.children.contains_key(&pid) || self.launches.is_fetcher(pid));
+        }
+    }
+
+    fn poll(&mut self, now: Instant) {
+        let has_ended = |id| self.containers.get(id).is_none_or(|run: &Run| !procfs::is_running(run.process));
+        let polled = self.predecessors.watched.iter().filter(|(_, (id, pidfd))| pidfd.is_none() && has_ended(id));
+        for pid in polled.map(|(pid, _)| *pid).collect::<Vec<_>>() {
+            self.predecessors.saw_end(pid);
+        }
+        // Once the agent has gone, the journals are for its successor's keeper to remove.
+        if self.channel.is_connected() {
+            self.predecessors.journals.retain(|journal| {
+                let is_needed = procfs::is_running(journal.keeper)
+                    || self.containers.values().any(|run| run.keeper == journal.keeper);
+                if !is_needed {
+                    journal::remove(&journal.path);
+                }
+                is_needed
+            });
+        }
+        if !self.predecessors.journals.is_empty() || !self.predecessors.watched.is_empty() {
+            self.predecessors.poll_at = Some(now + POLL);
+        }
+    }
+}
+
+/// Until a keeper has seen its agent go, it may start more containers, or rewrite its journal.
+fn open_once_detached(path: &Path, boot: &str, give_up_at: Instant) -> std::io::Result<Option<Reader>> {
+    loop {
+        match Reader::open(path, boot)? {
+            Some(reader) if reader.detached => return Ok(Some(reader)),
+            Some(reader) if procfs::is_running(reader.keeper) && Instant::now() < give_up_at => thread::sleep(RETRY),
+            _ => return Reader::open(path, boot),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Messages between the actor and its keeper, which are always the same build.
+//!
+//! [`Run`] and [`Identity`] are also stored in journals, which later builds read: their tags never change.
+
+use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::Path};
+
+use prost::{Message, Oneof};
+
+use crate::Stage;
+
+/// From the actor to the keeper. `Hello` comes first, and once.
+#[derive(Clone, PartialEq, Oneof)]
+pub enum Request {
+    #[prost(message, tag = "1")]
+    Hello(Hello),
+    #[prost(message, tag = "2")]
+    Launch(Spec),
+    #[prost(string, tag = "3")]
+    Terminate(String),
+    #[prost(string, tag = "4")]
+    Kill(String),
+    #[prost(string, tag = "5")]
+    Forget(String),
+}
+
+/// From the keeper to the actor.
+#[derive(Clone, PartialEq, Oneof)]
+pub enum Report {
+    #[prost(message, tag = "1")]
+    Started(Run),
+    #[prost(message, tag = "2")]
+    Failed(Failed),
+    #[prost(message, tag = "3")]
+    Exited(Exited),
+    #[prost(string, tag = "4")]
+    Warning(String),
+}
+
+crate::frame::framed!(Request, "1, 2, 3, 4, 5");
+crate::frame::framed!(Report, "1, 2, 3, 4");
+
+/// What a new keeper takes over.
+#[derive(Clone, PartialEq, Message)]
+pub struct Hello {
+    #[prost(uint64, tag = "1")]
+    pub recovery_timeout_ms: u64,
+    /// Containers to report on. Any other that an earlier keeper left is killed.
+    #[prost(string, repeated, tag = "2")]
+    pub expected: Vec<String>,
+    /// Containers that ran under a keeper that died, and may be in no journal.
+    #[prost(message, repeated, tag = "3")]
+    pub running: Vec<Run>,
+    /// Launches that such a keeper may or may not have started; they have no process.
+    #[prost(message, repeated, tag = "4")]
+    pub abandoned: Vec<Run>,
+}
+
+/// A launch whose user has been looked up. Means of isolation belong here, beside the user.
+#[derive(Clone, PartialEq, Message)]
+#[prost(skip_debug)]
+pub struct Spec {
+    #[prost(string, tag = "1")]
+    pub container: String,
+    #[prost(bytes = "vec", tag = "2")]
+    pub sandbox: Vec<u8>,
+    #[prost(message, optional, tag = "3")]
+    pub user: Option<User>,
+    #[prost(string, tag = "4")]
+    pub program: String,
+    #[prost(string, repeated, tag = "5")]
+    pub argv: Vec<String>,
+    /// Entries of the form `NAME=value`.
+    #[prost(string, repeated, tag = "6")]
+    pub environment: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub downloads: Vec<Fetch>,
+    #[prost(bool, tag = "8")]
+    pub survives_agent: bool,
+    #[prost(bool, tag = "9")]
+    pub wants_stderr: bool,
+}
+
+impl std::fmt::Debug for Spec {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Spec").field("container", &self.container).finish_non_exhaustive()
+    }
+}
+
+/// Credentials that differ from the agent's.
+#[derive(Clone, PartialEq, Message)]
+pub struct User {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(uint32, tag = "2")]
+    pub uid: u32,
+    #[prost(uint32, tag = "3")]
+    pub gid: u32,
+    #[prost(uint32, repeated, tag = "4")]
+    pub groups: Vec<u32>,
+}
+
+/// A [`crate::Download`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Fetch {
+    #[prost(string, tag = "1")]
+    pub uri: String,
+    #[prost(bool, tag = "2")]
+    pub executable: bool,
+    #[prost(bool, tag = "3")]
+    pub extract: bool,
+    #[prost(string, optional, tag = "4")]
+    pub output_file: Option<String>,
+}
+
+/// Names one process, even once its pid has been used again.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct Identity {
+    #[prost(int32, tag = "1")]
+    pub pid: i32,
+    /// Clock ticks since boot at which the process held the pid: whoever holds it next starts later.
+    #[prost(uint64, tag = "2")]
+    pub started_by: u64,
+}
+
+/// A container that has started.
+#[derive(Clone, PartialEq, Message)]
+pub struct Run {
+    #[prost(string, tag = "1")]
+    pub container: String,
+    #[prost(bytes = "vec", tag = "2")]
+    pub sandbox: Vec<u8>,
+    #[prost(message, required, tag = "3")]
+    pub process: Identity,
+    /// Its parent, who alone learns its exit status.
+    #[prost(message, required, tag = "4")]
+    pub keeper: Identity,
+    #[prost(bool, tag = "5")]
+    pub survives_agent: bool,
+    #[prost(bool, tag = "6")]
+    pub wants_stderr: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Failed {
+    #[prost(string, tag = "1")]
+    pub container: String,
+    #[prost(message, required, tag = "2")]
+    pub failure: Failure,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Exited {
+    #[prost(string, tag = "1")]
+    pub container: String,
+    #[prost(int32, optional, tag = "2")]
+    pub status: Option<i32>,
+    #[prost(string, optional, tag = "3")]
+    pub stderr_tail: Option<String>,
+}
+
+/// Why a launch failed.
+#[derive(Clone, PartialEq, Message)]
+pub struct Failure {
+    #[prost(uint32, tag = "1")]
+    stage: u32,
+    #[prost(string, tag = "2")]
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(stage: Stage, message: impl Into<String>) -> Self {
+        Self { stage: stage as u32, message: message.into() }
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new(Stage::Cancelled, "it was killed before it started")
+    }
+
+    pub fn stage(&self) -> Stage {
+        let stages = [Stage::User, Stage::Sandbox, Stage::Fetch, Stage::Cancelled];
+        stages.into_iter().find(|stage| *stage as u32 == self.stage).unwrap_or(Stage::Exec)
+    }
+}
+
+/// An error as the end of a message: in lower case, and without its number.
+pub fn cause(error: impl Into<io::Error>) -> String {
+    let error = error.into().to_string();
+    let text = error.split(" (os error").next().unwrap_or_default();
+    text.chars().take(1).flat_map(char::to_lowercase).chain(text.chars().skip(1)).collect()
+}
+
+/// A path as messages carry it.
+pub fn path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
