@@ -45,10 +45,10 @@ fn a_pipelined_call_survives_when_its_body_comes_after_the_previous_reply() {
 #[test]
 fn thousands_of_pipelined_calls_are_answered_in_order_to_a_late_reader() {
     let (server, _) = start();
-    let body = |n: usize| format!("{n:0width$}", width = if n.is_multiple_of(100) { 400_000 } else { 1 });
+    let body = |n: usize| n.to_string().repeat(if n % 200 == 199 { 200_000 } else { 1 });
     let mut client = server.connect();
     let mut socket = client.0.get_ref().try_clone().unwrap();
-    let calls: Vec<u8> = (0..5000).flat_map(|n| post("/echo", "", body(n).as_bytes())).collect();
+    let calls = (0..5000).map(|n| post("/echo", "", body(n))).collect::<Vec<_>>().concat();
     let writer = thread::spawn(move || socket.write_all(&calls).unwrap());
     thread::sleep(Duration::from_millis(500));
     (0..5000).for_each(|n| assert!(client.response().text() == body(n)));
