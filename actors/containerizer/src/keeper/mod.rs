@@ -81,12 +81,13 @@ impl Keeper {
         }
         let identity = procfs::identify(rustix::process::getpid().as_raw_pid());
         let journals = Path::new(journal::DIRECTORY);
+        let unusable = |error| io::Error::other(format!("cannot write to {journals:?} in the work_dir: {error}"));
         Ok(Self {
             identity,
             epoll,
             channel: Channel::new(setup.socket),
-            journal: journal::Writer::create(journals, &procfs::boot(), identity)?,
-            presence: Presence::open(journals)?,
+            journal: journal::Writer::create(journals, &procfs::boot(), identity).map_err(unusable)?,
+            presence: Presence::open(journals).map_err(unusable)?,
             recovery_timeout: Duration::ZERO,
             containers: HashMap::new(),
             children: HashMap::new(),
