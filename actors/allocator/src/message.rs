@@ -1,0 +1,84 @@
+//! What the master tells the allocator, and what it gets back.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use mesolith_model::{AgentId, Framework, FrameworkId, Resources, Role};
+
+/// Names one registration of an agent. The next one gets another key, which makes late messages harmless.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AgentKey(pub u64);
+
+/// Resources that count against a framework in one role, be they offered or in use.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Holding {
+    /// Who holds them.
+    pub framework: FrameworkId,
+    /// In which role.
+    pub role: Role,
+    /// What is held.
+    pub resources: Resources,
+}
+
+/// A framework's wish not to see resources again for a while.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Refusal {
+    /// Its `refuse_seconds`.
+    pub duration: Duration,
+    /// Whether it launched something on the rest of the offer.
+    pub launched: bool,
+}
+
+/// Something that has happened in the cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    /// A framework has subscribed, and wants offers in its roles. What it refused earlier is forgotten.
+    Activate {
+        /// Its id.
+        id: FrameworkId,
+        /// Its description.
+        framework: Arc<Framework>,
+        /// The roles in which it wants none yet.
+        suppressed: BTreeSet<Role>,
+    },
+    /// A framework has disconnected or is removed. What it holds counts until that is recovered.
+    Deactivate(FrameworkId),
+    /// A framework wants no offers in these roles.
+    Suppress(FrameworkId, Vec<Role>),
+    /// A framework wants offers in these roles again, also of what it has refused.
+    Revive(FrameworkId, Vec<Role>),
+    /// An agent has registered.
+    AddAgent {
+        /// The key of this registration.
+        key: AgentKey,
+        /// Its id.
+        id: AgentId,
+        /// All its resources.
+        total: Resources,
+        /// Those in use.
+        used: Vec<Holding>,
+    },
+    /// An agent has disconnected. It is offered no more, and still counts toward shares.
+    DeactivateAgent(AgentKey),
+    /// An agent is gone, with all that was held on it.
+    RemoveAgent(AgentKey),
+    /// Resources are free again.
+    Recover {
+        /// Where.
+        agent: AgentKey,
+        /// Which, and who held them.
+        holding: Holding,
+        /// Set if they come from an offer that the framework has answered.
+        refusal: Option<Refusal>,
+    },
+}
+
+/// Resources that the allocator has set aside for an offer. The master must recover them if it makes none.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Proposal {
+    /// The agent's registration.
+    pub key: AgentKey,
+    /// The agent.
+    pub agent: AgentId,
+    /// What to offer to whom.
+    pub holding: Holding,
+}
