@@ -1,5 +1,17 @@
-//! The master.
+//! The Mesolith master.
+//!
+//! It owns frameworks, agents, offers and its view of their tasks, and serves the scheduler API. It takes
+//! subscriptions and calls from schedulers, reports from agents and proposals from the allocator, and sends events,
+//! orders and changes back. [`start`] runs it; [`Master`] is the state inside, which has no I/O and no clock.
 
+mod actor;
 mod config;
+mod http;
+mod registration;
+mod running;
+mod state;
 
 pub use config::Config;
+pub use registration::Registration;
+pub use running::{Running, start};
+pub use state::{Effect, Master, StreamId};

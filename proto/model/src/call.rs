@@ -45,14 +45,4 @@ impl CallError {
     pub fn invalid(reason: impl Into<String>) -> Self {
         Self::Invalid(Invalid(reason.into()))
     }
-
-    /// The HTTP status that answers the call.
-    pub fn status(&self) -> u16 {
-        match self {
-            Self::Invalid(_) => 400,
-            Self::NotSubscribed(_) => 403,
-            Self::Unsupported(_) => 501,
-            Self::Unavailable(_) => 503,
-        }
-    }
 }

@@ -19,7 +19,10 @@ use crate::{
 /// assert_eq!(json, r#"{"cpus":3.0,"gpus":0.0,"mem":0.0,"disk":0.0,"ports":"[1-2]"}"#);
 /// # Ok::<(), mesolith_model::Invalid>(())
 /// ```
-pub struct Legacy<'a, T>(pub &'a T);
+pub struct Legacy<T>(pub T);
+
+/// What an agent can do, by Mesos's names.
+pub const AGENT_CAPABILITIES: &[&str] = &["MULTI_ROLE", "HIERARCHICAL_ROLE", "RESERVATION_REFINEMENT"];
 
 /// Serializes what an iterator yields as an array, without collecting it.
 pub struct Each<I>(pub I);
@@ -50,7 +53,13 @@ impl Serialize for Reserved<'_> {
     }
 }
 
-impl Serialize for Legacy<'_, Resources> {
+impl Serialize for Legacy<Resources> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Legacy(&self.0).serialize(serializer)
+    }
+}
+
+impl Serialize for Legacy<&Resources> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         for name in &Name::STANDARD {
@@ -77,7 +86,7 @@ impl Serialize for Legacy<'_, Resources> {
     }
 }
 
-impl Serialize for Legacy<'_, Attributes> {
+impl Serialize for Legacy<&Attributes> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let value = |attribute: &v1::Attribute| match (&attribute.scalar, &attribute.ranges, &attribute.text) {
             (Some(scalar), ..) => serde_json::Value::from(scalar.value),
@@ -91,7 +100,7 @@ impl Serialize for Legacy<'_, Attributes> {
     }
 }
 
-impl Serialize for Legacy<'_, v1::Labels> {
+impl Serialize for Legacy<&v1::Labels> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.labels.iter().map(AsJson))
     }
@@ -115,7 +124,7 @@ impl Serialize for Status {
     }
 }
 
-impl Serialize for Legacy<'_, Task> {
+impl Serialize for Legacy<&Task> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let task = self.0;
         let mut map = serializer.serialize_map(None)?;
@@ -143,7 +152,7 @@ impl Serialize for Legacy<'_, Task> {
     }
 }
 
-impl Serialize for Legacy<'_, ExecutorSpec> {
+impl Serialize for Legacy<&ExecutorSpec> {
     /// Leaves out the environment, which may hold secrets.
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let info = &self.0.info;
@@ -163,7 +172,7 @@ impl Serialize for Legacy<'_, ExecutorSpec> {
     }
 }
 
-impl Serialize for Legacy<'_, Framework> {
+impl Serialize for Legacy<&Framework> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let info = self.0.info();
         let capabilities: Vec<_> = self.0.capabilities().map(|capability| capability.as_str_name()).collect();

@@ -1,6 +1,6 @@
 //! Responses of the endpoints that serve a document.
 
-use actix_web::http::header;
+use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 
 use super::Refusal;
@@ -21,6 +21,17 @@ pub fn json(request: &HttpRequest, body: Vec<u8>) -> HttpResponse {
             Refusal::bad_request(format!("jsonp is {name:?}; expected letters, digits, '_', '$' and '.'"))
                 .error_response()
         }
+    }
+}
+
+/// Like [`json`], for a large document: it is written on another thread, so that the worker's other calls go on.
+pub async fn render(
+    request: &HttpRequest,
+    write: impl FnOnce() -> serde_json::Result<Vec<u8>> + Send + 'static,
+) -> Result<HttpResponse, Refusal> {
+    match web::block(write).await.map_err(Refusal::stopping)? {
+        Ok(body) => Ok(json(request, body)),
+        Err(fault) => Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, format!("cannot write the page: {fault}"))),
     }
 }
 

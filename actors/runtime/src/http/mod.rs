@@ -14,10 +14,12 @@ mod refusal;
 mod reply;
 mod server;
 mod splitter;
+mod standard;
 
 pub use call::{read_body, read_call};
-pub use documents::{json, metrics_snapshot, prometheus};
+pub use documents::{json, metrics_snapshot, prometheus, render};
 pub use events::EventSender;
 pub use refusal::Refusal;
 pub use reply::Reply;
 pub use server::{Options, Server, serve};
+pub use standard::add_standard_routes;

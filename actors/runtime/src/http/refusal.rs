@@ -3,6 +3,7 @@
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName, HeaderValue};
 use actix_web::{HttpResponse, ResponseError};
+use mesolith_model::CallError;
 
 const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
@@ -31,6 +32,11 @@ impl Refusal {
         Self::new(StatusCode::NOT_IMPLEMENTED, format!("{what} is not supported"))
     }
 
+    /// A 503, for the error of a channel whose actor has stopped.
+    pub fn stopping<E>(_: E) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "the daemon is stopping")
+    }
+
     /// Adds a header, such as `Allow` or `Location`.
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
         self.headers.push((name, value));
@@ -45,6 +51,18 @@ impl Refusal {
              X-Content-Type-Options: nosniff\r\nContent-Length: {}\r\n\r\n{reason}",
             reason.len()
         )
+    }
+}
+
+impl From<CallError> for Refusal {
+    fn from(fault: CallError) -> Self {
+        let status = match fault {
+            CallError::Invalid(_) => StatusCode::BAD_REQUEST,
+            CallError::NotSubscribed(_) => StatusCode::FORBIDDEN,
+            CallError::Unsupported(_) => StatusCode::NOT_IMPLEMENTED,
+            CallError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, fault.to_string())
     }
 }
 

@@ -42,6 +42,11 @@ impl Reply {
         self.warn(HttpResponse::new(StatusCode::ACCEPTED))
     }
 
+    /// A 202, with a `Warning` if there is a remark: why a call that clients expect to succeed had no effect.
+    pub fn accepted_with(&self, remark: Option<String>) -> HttpResponse {
+        add_warning(self.accepted(), remark.map(|remark| printable(&remark)).as_deref())
+    }
+
     /// A 200 with no body and no `Content-Type`.
     pub fn ok(&self) -> HttpResponse {
         self.warn(HttpResponse::new(StatusCode::OK))
@@ -75,13 +80,17 @@ impl Reply {
         Ok((sender, self.warn(response)))
     }
 
-    fn warn(&self, mut response: HttpResponse) -> HttpResponse {
-        let quoted = self.ignored.as_ref().map(|ignored| ignored.replace('\\', "\\\\").replace('"', "\\\""));
-        if let Some(Ok(warning)) = quoted.map(|quoted| HeaderValue::try_from(format!("299 - \"{quoted}\""))) {
-            response.headers_mut().insert(header::WARNING, warning);
-        }
-        response
+    fn warn(&self, response: HttpResponse) -> HttpResponse {
+        add_warning(response, self.ignored.as_deref())
     }
+}
+
+fn add_warning(mut response: HttpResponse, text: Option<&str>) -> HttpResponse {
+    let quoted = text.map(|text| text.replace('\\', "\\\\").replace('"', "\\\""));
+    if let Some(Ok(warning)) = quoted.map(|quoted| HeaderValue::try_from(format!("299 - \"{quoted}\""))) {
+        response.headers_mut().append(header::WARNING, warning);
+    }
+    response
 }
 
 fn describe(ignored: &[impl Display]) -> String {

@@ -1,5 +1,6 @@
 //! A snapshot of metrics that actors fill on request, in Mesos's JSON or in Prometheus's text format.
 
+mod cluster;
 mod prometheus;
 
 use std::collections::BTreeMap;

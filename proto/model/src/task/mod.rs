@@ -1,11 +1,13 @@
 //! Tasks: what a framework asks for, and the record of what became of it.
 
 mod container;
+mod counts;
 mod executor;
 mod program;
 mod record;
 mod spec;
 
+pub use counts::TaskCounts;
 pub use executor::ExecutorSpec;
 use mesolith_wire::v1::TaskState;
 pub use program::Program;

@@ -1,0 +1,176 @@
+//! The actix shell around the master's state: it feeds the state, and carries out its effects.
+
+use std::collections::BTreeMap;
+
+use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
+use mesolith_allocator::{AgentKey, AllocatorActor, Changes, Proposals};
+use mesolith_model::{
+    CallError, Invalid,
+    scheduler::{Call, Subscription},
+};
+use mesolith_runtime::{Alarm, Clock, Time, Wake, http::EventSender, link};
+use mesolith_wire::{
+    link::{ToAgent, ToMaster},
+    v1::scheduler::Event,
+};
+use tokio::sync::oneshot;
+
+use crate::{Effect, Master, Registration, StreamId};
+
+/// What the HTTP workers hand to the master.
+pub(crate) enum Input {
+    Subscribe {
+        stream: StreamId,
+        events: EventSender<Event>,
+        subscription: Result<Box<Subscription>, Invalid>,
+    },
+    Call {
+        framework: String,
+        stream: Option<StreamId>,
+        call: Call,
+        verdict: Verdict,
+    },
+    StreamClosed(StreamId),
+    Register {
+        key: AgentKey,
+        orders: link::Sender<ToAgent>,
+        registration: Result<Box<Registration>, Invalid>,
+    },
+    Reports(AgentKey, Vec<ToMaster>),
+    LinkClosed(AgentKey, String),
+    /// Looks at the state. It runs on the master's thread, so it must be quick.
+    Read(Reader),
+}
+
+type Verdict = oneshot::Sender<Result<Option<String>, CallError>>;
+type Reader = Box<dyn FnOnce(&Master, Time) + Send>;
+
+impl Message for Input {
+    type Result = ();
+}
+
+pub(crate) struct MasterActor {
+    state: Master,
+    clock: Clock,
+    alarm: Alarm,
+    allocator: Addr<AllocatorActor>,
+    streams: BTreeMap<StreamId, EventSender<Event>>,
+    links: BTreeMap<AgentKey, link::Sender<ToAgent>>,
+}
+
+impl MasterActor {
+    pub fn new(state: Master, clock: Clock, allocator: Addr<AllocatorActor>) -> Self {
+        Self { state, clock, alarm: Alarm::default(), allocator, streams: BTreeMap::new(), links: BTreeMap::new() }
+    }
+
+    fn carry_out(&mut self, ctx: &mut Context<Self>) {
+        let mut changes = Vec::new();
+        for effect in self.state.effects() {
+            match effect {
+                Effect::Event(stream, event) => self.streams.get(&stream).into_iter().for_each(|own| own.send(&event)),
+                Effect::EndStream(stream) => _ = self.streams.remove(&stream),
+                Effect::Owe(stream, bytes) => self.streams.get(&stream).into_iter().for_each(|own| own.set_owed(bytes)),
+                Effect::AwaitReader(stream) => self.await_reader(stream, ctx),
+                Effect::Order(key, order) => {
+                    let order = ToAgent { message: Some(order) };
+                    self.links.get(&key).into_iter().for_each(|link| link.send(&order));
+                }
+                Effect::EndLink(key) => _ = self.links.remove(&key),
+                Effect::Allocator(change) => changes.push(change),
+            }
+        }
+        if !changes.is_empty() {
+            self.allocator.do_send(Changes(changes));
+        }
+        self.alarm.set(ctx, &self.clock, self.state.next_deadline());
+    }
+
+    fn await_reader(&self, stream: StreamId, ctx: &mut Context<Self>) {
+        // A stream that has closed counts as drained, and must not be answered in vain.
+        let Some(events) = self.streams.get(&stream).filter(|events| !events.is_closed()) else { return };
+        let (drained, master) = (events.drained(), ctx.address());
+        actix::spawn(async move {
+            drained.await;
+            master.do_send(Drained(stream));
+        });
+    }
+
+    /// Holds the answer to a call while the caller is behind with its events, so that it cannot outrun itself.
+    fn answer(&self, stream: Option<StreamId>, verdict: Verdict, outcome: Result<Option<String>, CallError>) {
+        match stream.and_then(|stream| self.streams.get(&stream)).filter(|events| events.is_congested()) {
+            None => _ = verdict.send(outcome),
+            Some(events) => {
+                let relieved = events.relieved();
+                actix::spawn(async move {
+                    relieved.await;
+                    _ = verdict.send(outcome);
+                });
+            }
+        }
+    }
+}
+
+impl Actor for MasterActor {
+    type Context = Context<Self>;
+}
+
+impl Handler<Input> for MasterActor {
+    type Result = ();
+
+    fn handle(&mut self, input: Input, ctx: &mut Context<Self>) {
+        let now = self.clock.now();
+        match input {
+            Input::Subscribe { stream, events, subscription } => {
+                self.streams.insert(stream, events);
+                self.state.subscribe(stream, subscription, now);
+            }
+            Input::Call { framework, stream, call, verdict } => {
+                let outcome = self.state.call(&framework, stream, call, now);
+                self.carry_out(ctx);
+                return self.answer(stream, verdict, outcome);
+            }
+            Input::StreamClosed(stream) => self.state.stream_closed(stream, now),
+            Input::Register { key, orders, registration } => {
+                self.links.insert(key, orders);
+                self.state.register(key, registration.map(|registration| *registration), now);
+            }
+            Input::Reports(key, reports) => reports.into_iter().for_each(|report| self.state.report(key, report, now)),
+            Input::LinkClosed(key, cause) => self.state.link_closed(key, &cause, now),
+            Input::Read(read) => read(&self.state, now),
+        }
+        self.carry_out(ctx);
+    }
+}
+
+struct Drained(StreamId);
+
+impl Message for Drained {
+    type Result = ();
+}
+
+impl Handler<Drained> for MasterActor {
+    type Result = ();
+
+    fn handle(&mut self, Drained(stream): Drained, ctx: &mut Context<Self>) {
+        self.state.stream_drained(stream, self.clock.now());
+        self.carry_out(ctx);
+    }
+}
+
+impl Handler<Proposals> for MasterActor {
+    type Result = ();
+
+    fn handle(&mut self, Proposals(proposals): Proposals, ctx: &mut Context<Self>) {
+        self.state.propose(proposals, self.clock.now());
+        self.carry_out(ctx);
+    }
+}
+
+impl Handler<Wake> for MasterActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
+        self.state.wake(self.clock.now());
+        self.carry_out(ctx);
+    }
+}

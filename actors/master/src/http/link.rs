@@ -1,0 +1,51 @@
+//! The master's end of an agent's link.
+
+use std::{
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
+
+use actix::Addr;
+use actix_web::{HttpRequest, HttpResponse, web};
+use mesolith_allocator::AgentKey;
+use mesolith_runtime::{http::Refusal, link};
+use mesolith_wire::link::{ToAgent, ToMaster, to_master::Message};
+
+use super::Edge;
+use crate::{
+    Registration,
+    actor::{Input, MasterActor},
+};
+
+const TIME_TO_REGISTER: Duration = Duration::from_secs(60);
+
+static LINKS: AtomicU64 = AtomicU64::new(0);
+
+pub(super) async fn open(
+    request: HttpRequest,
+    payload: web::Payload,
+    edge: web::Data<Edge>,
+) -> Result<HttpResponse, Refusal> {
+    let (response, orders, reports) = link::accept(&request, payload)?;
+    actix::spawn(relay(orders, reports, edge.master.clone()));
+    Ok(response)
+}
+
+async fn relay(orders: link::Sender<ToAgent>, mut reports: link::Receiver<ToMaster>, master: Addr<MasterActor>) {
+    let Ok(Ok(first)) = tokio::time::timeout(TIME_TO_REGISTER, reports.next()).await else { return };
+    let mut first = first.into_iter();
+    let Some(ToMaster { message: Some(Message::Register(register)) }) = first.next() else { return };
+    let key = AgentKey(LINKS.fetch_add(1, Ordering::Relaxed));
+    master.do_send(Input::Register { key, orders, registration: Registration::parse(register).map(Box::new) });
+
+    let mut batch = first.collect();
+    let cause = loop {
+        // Waiting for the actor leaves a flood in the agent's socket, and not in the mailbox.
+        _ = master.send(Input::Reports(key, batch)).await;
+        match reports.next().await {
+            Ok(next) => batch = next,
+            Err(cause) => break cause,
+        }
+    };
+    master.do_send(Input::LinkClosed(key, cause.to_string()));
+}

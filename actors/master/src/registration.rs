@@ -1,0 +1,96 @@
+//! What an agent states when it opens its link, checked.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
+};
+
+use mesolith_model::{
+    AgentId, Attributes, ExecutorSpec, Framework, FrameworkId, Invalid, Node, Resources, Role, Run, Task, TaskStateExt,
+    link::PROTOCOL,
+};
+use mesolith_wire::{link, v1};
+
+/// An agent, with all that it holds. What its tasks and executors use fits its resources.
+#[derive(Clone, Debug)]
+pub struct Registration {
+    pub(crate) id: Option<AgentId>,
+    pub(crate) node: Node,
+    pub(crate) total: Resources,
+    pub(crate) attributes: Attributes,
+    pub(crate) frameworks: BTreeMap<FrameworkId, Framework>,
+    pub(crate) tasks: Vec<Task>,
+    pub(crate) executors: Vec<HeldExecutor>,
+    /// The tasks and executors that it is ending already.
+    pub(crate) abandoned: BTreeSet<Run>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct HeldExecutor {
+    pub run: Run,
+    pub framework: FrameworkId,
+    pub role: Role,
+    pub spec: ExecutorSpec,
+}
+
+impl Registration {
+    /// Checks the first message of a link.
+    pub fn parse(wire: link::Register) -> Result<Self, Invalid> {
+        if wire.protocol != PROTOCOL {
+            let theirs = wire.protocol;
+            return Err(Invalid(format!("the agent speaks version {theirs} of the link, and this master {PROTOCOL}")));
+        }
+        let tasks = wire.tasks.iter().filter(|held| held.abandoned()).map(|held| Run(held.run));
+        let executors = wire.executors.iter().filter(|held| held.abandoned()).map(|held| Run(held.run));
+        let task = |held: link::HeldTask| Task::from_wire(held.task, Run(held.run));
+        let registration = Self {
+            abandoned: tasks.chain(executors).collect(),
+            id: wire.info.id.map(|id| AgentId::parse(&id.value)).transpose()?,
+            node: node(wire.info.hostname, &wire.address)?,
+            total: Resources::from_wire(&wire.info.resources)?,
+            attributes: Attributes::from_wire(wire.info.attributes)?,
+            frameworks: wire.frameworks.into_iter().map(framework).collect::<Result<_, _>>()?,
+            tasks: wire.tasks.into_iter().map(task).collect::<Result<_, _>>()?,
+            executors: wire.executors.into_iter().map(executor).collect::<Result<_, _>>()?,
+        };
+        registration.check().map(|()| registration)
+    }
+
+    fn check(&self) -> Result<(), Invalid> {
+        let nothing = Resources::default();
+        let tasks = self.tasks.iter().map(|task| {
+            let resources = if task.state.is_terminal() { &nothing } else { &task.resources };
+            (task.run, &task.framework_id, resources, Some(&task.agent_id) == self.id.as_ref())
+        });
+        let executors = self.executors.iter().map(|held| (held.run, &held.framework, &held.spec.resources, true));
+        let (mut free, mut runs) = (self.total.clone(), BTreeSet::new());
+        for (run, framework, resources, is_here) in tasks.chain(executors) {
+            if !is_here || !runs.insert(run) || !self.frameworks.contains_key(framework) {
+                return Err(Invalid(format!("the agent's account of what it runs for {framework} contradicts itself")));
+            }
+            if !free.take(resources) {
+                return Err(Invalid(format!("the agent's tasks use more than its resources, {}", self.total)));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn node(hostname: String, address: &v1::Address) -> Result<Node, Invalid> {
+    match (address.ip().parse(), u16::try_from(address.port)) {
+        (Ok(ip), Ok(port)) => Ok(Node { hostname, address: SocketAddr::new(ip, port) }),
+        _ => Err(Invalid("the agent's address is not an IP address and a port".into())),
+    }
+}
+
+fn framework(info: v1::FrameworkInfo) -> Result<(FrameworkId, Framework), Invalid> {
+    let framework = Framework::parse(info)?;
+    let id = framework.id().cloned().ok_or_else(|| Invalid("the agent names a framework without an id".into()))?;
+    Ok((id, framework))
+}
+
+fn executor(held: link::HeldExecutor) -> Result<HeldExecutor, Invalid> {
+    let framework = FrameworkId::parse(held.info.framework_id.as_ref().map_or("", |id| &id.value))?;
+    let spec = ExecutorSpec::parse(held.info, framework.as_str())?;
+    Ok(HeldExecutor { run: Run(held.run), role: Role::parse(&held.role)?, framework, spec })
+}

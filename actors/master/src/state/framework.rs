@@ -1,0 +1,123 @@
+//! What the master knows of one framework.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use mesolith_allocator::Holding;
+use mesolith_model::{AgentId, ExecutorId, ExecutorSpec, Framework, FrameworkId, OfferId, Role, Run, Task, TaskId};
+use mesolith_runtime::Time;
+
+use super::{StreamId, recent::Recent, reconcile::Questions};
+use crate::Config;
+
+#[derive(Debug)]
+pub(super) struct FrameworkEntry {
+    pub id: FrameworkId,
+    pub spec: Arc<Framework>,
+    pub presence: Presence,
+    pub registered: Time,
+    pub reregistered: Option<Time>,
+    pub offers: BTreeSet<OfferId>,
+    /// Tasks that run, or whose last update awaits its acknowledgement.
+    pub tasks: BTreeMap<TaskId, TaskEntry>,
+    pub executors: BTreeMap<AgentId, BTreeMap<ExecutorId, Arc<Executor>>>,
+    pub unreachable: Recent<TaskId, Arc<Task>>,
+    pub completed: VecDeque<Arc<Task>>,
+}
+
+#[derive(Debug)]
+pub(super) enum Presence {
+    Subscribed(Stream),
+    Disconnected,
+    /// Known only from an agent that runs something of it.
+    Recovered,
+}
+
+#[derive(Debug)]
+pub(super) struct Stream {
+    pub id: StreamId,
+    pub suppressed: BTreeSet<Role>,
+    pub questions: Questions,
+}
+
+#[derive(Debug)]
+pub(super) struct TaskEntry {
+    /// Shared with snapshots, and copied only when it changes under one.
+    pub record: Arc<Task>,
+    pub pending: Pending,
+}
+
+/// What the master waits for on behalf of a task.
+#[derive(Debug, PartialEq)]
+pub(super) enum Pending {
+    Nothing,
+    /// The task's end after a KILL, which is repeated if the agent registers again.
+    Kill(Option<Duration>),
+    /// The acknowledgement of the terminal update with this uuid.
+    LastAcknowledgement([u8; 16]),
+}
+
+#[derive(Debug)]
+pub(crate) struct Executor {
+    pub run: Run,
+    pub agent: AgentId,
+    pub role: Role,
+    pub spec: ExecutorSpec,
+}
+
+impl Executor {
+    pub fn holding(&self, framework: &FrameworkId) -> Holding {
+        Holding { framework: framework.clone(), role: self.role.clone(), resources: self.spec.resources.clone() }
+    }
+}
+
+pub(super) fn holding_of(task: &Task) -> Holding {
+    Holding { framework: task.framework_id.clone(), role: task.role.clone(), resources: task.resources.clone() }
+}
+
+impl FrameworkEntry {
+    pub fn new(id: FrameworkId, spec: Arc<Framework>, config: &Config, now: Time) -> Self {
+        Self {
+            id,
+            spec,
+            presence: Presence::Recovered,
+            registered: now,
+            reregistered: None,
+            offers: BTreeSet::new(),
+            tasks: BTreeMap::new(),
+            executors: BTreeMap::new(),
+            unreachable: Recent::new(config.max_unreachable_tasks_per_framework),
+            completed: VecDeque::new(),
+        }
+    }
+
+    pub fn stream(&self) -> Option<&Stream> {
+        if let Presence::Subscribed(stream) = &self.presence { Some(stream) } else { None }
+    }
+
+    pub fn stream_mut(&mut self) -> Option<&mut Stream> {
+        if let Presence::Subscribed(stream) = &mut self.presence { Some(stream) } else { None }
+    }
+
+    pub fn wants_offers(&self, role: &Role) -> bool {
+        self.spec.roles().contains(role) && self.stream().is_some_and(|stream| !stream.suppressed.contains(role))
+    }
+
+    pub fn executor(&self, agent: &str, id: &str) -> Option<&Arc<Executor>> {
+        self.executors.get(agent)?.get(id)
+    }
+
+    /// Its tasks and executors, by the agent that has them.
+    pub fn runs(&self) -> BTreeMap<AgentId, Vec<Run>> {
+        let tasks = self.tasks.values().map(|task| (&task.record.agent_id, task.record.run));
+        let executors = self.executors.values().flat_map(BTreeMap::values).map(|own| (&own.agent, own.run));
+        let mut runs = BTreeMap::<_, Vec<_>>::new();
+        for (agent, run) in tasks.chain(executors) {
+            runs.entry(agent.clone()).or_default().push(run);
+        }
+        runs
+    }
+}

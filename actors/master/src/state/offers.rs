@@ -1,0 +1,124 @@
+//! Offers: made from the allocator's proposals, and ended by an answer or by the master.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use mesolith_allocator::{Change, Holding, Proposal, Refusal};
+use mesolith_model::{AgentId, Capability, ExecutorId, FrameworkId, OfferId};
+use mesolith_runtime::Time;
+use mesolith_wire::v1;
+
+use super::{Effect, Master, Timer, agent::AgentFacts, events, framework::FrameworkEntry};
+
+/// Keeps an event well below the 4 MiB that some clients take as the largest record.
+const OFFERS_PER_EVENT: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Offer {
+    pub id: OfferId,
+    pub agent: AgentId,
+    pub holding: Holding,
+}
+
+impl Master {
+    /// Makes offers of what the allocator has set aside, and hands back what has been overtaken by events.
+    pub fn propose(&mut self, proposals: Vec<Proposal>, now: Time) {
+        self.now = now;
+        let mut made = BTreeMap::<FrameworkId, Vec<v1::Offer>>::new();
+        for proposal in proposals {
+            let framework = proposal.holding.framework.clone();
+            let Some(offer) = self.make_offer(proposal) else { continue };
+            let batch = made.entry(framework.clone()).or_default();
+            batch.push(offer);
+            if batch.len() == OFFERS_PER_EVENT {
+                self.notify(&framework, events::offers(made.remove(&framework).unwrap_or_default()));
+            }
+        }
+        for (framework, offers) in made {
+            self.notify(&framework, events::offers(offers));
+        }
+    }
+
+    fn make_offer(&mut self, Proposal { key, agent: agent_id, holding }: Proposal) -> Option<v1::Offer> {
+        let agent = self.agents.get_mut(&agent_id).filter(|agent| agent.key == key)?;
+        let framework = self.frameworks.get_mut(&holding.framework);
+        let Some(framework) = framework.filter(|framework| agent.connected && framework.wants_offers(&holding.role))
+        else {
+            self.effects.push(Effect::Allocator(Change::Recover { agent: key, holding, refusal: None }));
+            return None;
+        };
+        assert!(
+            agent.free.take(&holding.resources),
+            "the allocator proposed resources of {agent_id} that are not free"
+        );
+
+        let id = OfferId::issue(self.id, self.serials.offer);
+        self.serials.offer += 1;
+        if let Some(timeout) = self.config.offer_timeout {
+            self.deadlines.set(Timer::Offer(id.clone()), self.now + timeout);
+        }
+        agent.offers.insert(id.clone());
+        framework.offers.insert(id.clone());
+        let offer = Offer { id: id.clone(), agent: agent_id, holding };
+        let wire = offer.to_wire(framework, &agent.facts);
+        self.offers.insert(id, offer.into());
+        Some(wire)
+    }
+
+    /// Removes an offer, and leaves its resources to the caller.
+    fn withdraw(&mut self, id: &str) -> Option<Offer> {
+        let offer = Arc::unwrap_or_clone(self.offers.remove(id)?);
+        self.deadlines.cancel(&Timer::Offer(offer.id.clone()));
+        if let Some(agent) = self.agents.get_mut(&offer.agent) {
+            agent.offers.remove(id);
+        }
+        if let Some(framework) = self.frameworks.get_mut(&offer.holding.framework) {
+            framework.offers.remove(id);
+        }
+        Some(offer)
+    }
+
+    /// Removes an offer that was made to this framework, and leaves those of others alone.
+    pub(super) fn withdraw_own(&mut self, framework: &FrameworkId, id: &str) -> Option<Offer> {
+        self.offers.get(id).filter(|offer| offer.holding.framework == *framework)?;
+        self.withdraw(id)
+    }
+
+    pub(super) fn rescind(&mut self, id: &OfferId) {
+        let Some(offer) = self.withdraw(id.as_str()) else { return };
+        self.notify(&offer.holding.framework, events::rescind(id));
+        self.release(&offer.agent, offer.holding, None);
+    }
+
+    /// An offer that is gone already is no fault: a RESCIND may be on its way.
+    pub(super) fn decline(&mut self, framework: &FrameworkId, ids: &[String], duration: Duration) {
+        for id in ids {
+            if let Some(offer) = self.withdraw_own(framework, id) {
+                self.release(&offer.agent, offer.holding, Some(Refusal { duration, launched: false }));
+            }
+        }
+    }
+}
+
+impl Offer {
+    fn to_wire(&self, framework: &FrameworkEntry, agent: &AgentFacts) -> v1::Offer {
+        let role = framework.spec.can(Capability::MultiRole).then_some(&self.holding.role);
+        let executors = framework.executors.get(&agent.id).into_iter().flat_map(BTreeMap::keys);
+        v1::Offer {
+            id: self.id.to_wire(),
+            framework_id: framework.id.to_wire(),
+            agent_id: agent.id.to_wire(),
+            hostname: agent.node.hostname.clone(),
+            url: Some(v1::Url {
+                scheme: "http".into(),
+                address: agent.node.to_wire(),
+                path: Some("/slave(1)".into()),
+                ..Default::default()
+            }),
+            resources: self.holding.resources.to_wire(framework.spec.format(), role),
+            attributes: agent.attributes.as_wire().to_vec(),
+            executor_ids: executors.map(ExecutorId::to_wire).collect(),
+            allocation_info: role.map(|role| v1::resource::AllocationInfo { role: Some(role.to_string()) }),
+            ..Default::default()
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Reconciliation. Answers are made as fast as the scheduler reads them, so that a million fit a small buffer.
+
+use std::{collections::VecDeque, ops::Bound};
+
+use mesolith_model::{CallError, FrameworkId, Task, TaskId, scheduler::Named};
+use mesolith_runtime::Time;
+use mesolith_wire::v1::{self, TaskState, task_status::Reason};
+
+use super::{
+    Effect, Master, StreamId,
+    events::{self, Verdict},
+    framework::FrameworkEntry,
+};
+
+const ANSWERS_AT_ONCE: usize = 1024;
+
+/// Calls are held while a stream is congested, so only those of many connections at once can reach this multiple of
+/// `--max_stream_buffer`.
+const MOST_BUFFERS_OWED: usize = 8;
+
+#[derive(Debug)]
+enum Question {
+    One(Named),
+    /// Every task whose id lies beyond this bound.
+    All(Bound<TaskId>),
+}
+
+impl Question {
+    fn bytes(&self) -> usize {
+        let Self::One(named) = self else { return size_of::<Self>() };
+        size_of::<Self>() + named.task.len() + named.agent.as_ref().map_or(0, String::len)
+    }
+}
+
+/// What a stream has asked and not been told yet. While there is any, the master awaits the reader.
+#[derive(Debug, Default)]
+pub(super) struct Questions {
+    queue: VecDeque<Question>,
+    bytes: usize,
+}
+
+impl Questions {
+    fn push(&mut self, question: Question) {
+        self.bytes += question.bytes();
+        self.queue.push_back(question);
+    }
+
+    fn pop(&mut self) -> Option<Question> {
+        self.queue.pop_front().inspect(|question| self.bytes -= question.bytes())
+    }
+
+    fn resume(&mut self, after: TaskId) {
+        self.push(Question::All(Bound::Excluded(after)));
+        self.queue.rotate_right(1);
+    }
+}
+
+impl Master {
+    pub(super) fn reconcile(&mut self, framework: &FrameworkId, tasks: Vec<Named>) -> Result<(), CallError> {
+        let Some(stream) = self.frameworks.get_mut(framework).and_then(FrameworkEntry::stream_mut) else {
+            return Ok(());
+        };
+        let questions = &mut stream.questions;
+        if questions.bytes / MOST_BUFFERS_OWED > self.config.max_stream_buffer {
+            let advice =
+                "too many earlier questions await their answers (--max_stream_buffer); read the event stream first";
+            return Err(CallError::Unavailable(advice.into()));
+        }
+        let was_idle = questions.queue.is_empty();
+        if tasks.is_empty() {
+            questions.push(Question::All(Bound::Unbounded));
+        }
+        tasks.into_iter().for_each(|task| questions.push(Question::One(task)));
+        match was_idle {
+            true => self.answer(framework),
+            false => self.effects.push(Effect::Owe(stream.id, questions.bytes)),
+        }
+        Ok(())
+    }
+
+    /// Takes the news that a scheduler has read its events, and makes the next answers.
+    pub fn stream_drained(&mut self, stream: StreamId, now: Time) {
+        self.now = now;
+        if let Some(framework) = self.streams.get(&stream).cloned() {
+            self.answer(&framework);
+        }
+    }
+
+    fn answer(&mut self, id: &FrameworkId) {
+        let Some(stream) = self.frameworks.get_mut(id).and_then(FrameworkEntry::stream_mut) else { return };
+        let (stream, mut questions) = (stream.id, std::mem::take(&mut stream.questions));
+        let (framework, mut answers) = (&self.frameworks[id], Vec::new());
+        while answers.len() < ANSWERS_AT_ONCE {
+            match questions.pop() {
+                None => break,
+                Some(Question::One(named)) => answers.push(self.answer_one(framework, named)),
+                Some(Question::All(from)) => {
+                    let next = framework.tasks.range((from, Bound::Unbounded)).take(ANSWERS_AT_ONCE);
+                    let next: Vec<_> = next.map(|(_, task)| &task.record).collect();
+                    answers.extend(next.iter().map(|task| self.latest(task)));
+                    if let Some(last) = next.get(ANSWERS_AT_ONCE - 1) {
+                        questions.resume(last.id.clone());
+                    }
+                }
+            }
+        }
+        self.effects.extend(answers.into_iter().map(|status| Effect::Event(stream, events::update(status).into())));
+        self.effects.push(Effect::Owe(stream, questions.bytes));
+        if !questions.queue.is_empty()
+            && let Some(own) = self.frameworks.get_mut(id).and_then(FrameworkEntry::stream_mut)
+        {
+            own.questions = questions;
+            self.effects.push(Effect::AwaitReader(stream));
+        }
+    }
+
+    /// The state of the last update that was passed on, so that an answer never overtakes the task's updates.
+    fn latest(&self, task: &Task) -> v1::TaskStatus {
+        let last = task.statuses().next_back().unwrap_or_default();
+        let verdict =
+            Verdict::new(task.reported_state(), Reason::Reconciliation, "Reconciliation: the task's latest state");
+        v1::TaskStatus {
+            healthy: last.healthy,
+            check_status: last.check_status,
+            container_status: last.container_status,
+            ..verdict.status_of(task, self.now)
+        }
+    }
+
+    fn answer_one(&self, framework: &FrameworkEntry, named: Named) -> v1::TaskStatus {
+        if let Some(task) = framework.tasks.get(named.task.as_str()) {
+            return self.latest(&task.record);
+        }
+        let remembered = framework.unreachable.get(named.task.as_str()).map(|task| task.agent_id.as_str());
+        let agent = named.agent.as_deref().or(remembered).unwrap_or_default();
+        let unreachable_time = self.unreachable.get(agent).copied().map(events::time_info);
+        let (state, message) = match unreachable_time {
+            Some(_) => (TaskState::TaskUnreachable, "Reconciliation: the task's agent is unreachable"),
+            None if self.agents.contains_key(agent) => {
+                (TaskState::TaskGone, "Reconciliation: that agent has no such task")
+            }
+            None => (TaskState::TaskUnknown, "Reconciliation: the master knows no such task"),
+        };
+        let verdict = Verdict::new(framework.spec.understood(state), Reason::Reconciliation, message);
+        v1::TaskStatus { unreachable_time, ..verdict.status(named, self.now) }
+    }
+}

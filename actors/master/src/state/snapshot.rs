@@ -1,0 +1,84 @@
+//! A copy of the state that shares its records, for readers that work on other threads.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use mesolith_model::{Framework, Resources, Task};
+use mesolith_runtime::Time;
+use uuid::Uuid;
+
+use super::{
+    Master,
+    framework::{FrameworkEntry, Presence},
+};
+pub(crate) use super::{agent::AgentFacts, framework::Executor, offers::Offer};
+use crate::Config;
+
+#[derive(Debug)]
+pub(crate) struct Snapshot {
+    pub config: Arc<Config>,
+    pub id: Uuid,
+    pub started: Time,
+    pub agents: Vec<AgentView>,
+    pub unreachable_agents: usize,
+    pub frameworks: Vec<FrameworkView>,
+    pub completed: Vec<Arc<FrameworkView>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct AgentView {
+    pub facts: Arc<AgentFacts>,
+    pub connected: bool,
+    pub free: Resources,
+    pub offers: Vec<Arc<Offer>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct FrameworkView {
+    pub spec: Arc<Framework>,
+    pub connected: bool,
+    pub recovered: bool,
+    pub registered: Time,
+    pub reregistered: Option<Time>,
+    pub unregistered: Option<Time>,
+    pub offers: Vec<Arc<Offer>>,
+    pub executors: Vec<Arc<Executor>>,
+    pub tasks: Vec<Arc<Task>>,
+    pub unreachable_tasks: Vec<Arc<Task>>,
+    pub completed_tasks: Vec<Arc<Task>>,
+}
+
+impl Master {
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        let agents = self.agents.values().map(|agent| AgentView {
+            facts: agent.facts.clone(),
+            connected: agent.connected,
+            free: agent.free.clone(),
+            offers: agent.offers.iter().map(|id| self.offers[id].clone()).collect(),
+        });
+        Snapshot {
+            config: self.config.clone(),
+            id: self.id,
+            started: self.started,
+            agents: agents.collect(),
+            unreachable_agents: self.unreachable.values().len(),
+            frameworks: self.frameworks.values().map(|framework| self.view_of(framework)).collect(),
+            completed: self.completed.iter().cloned().collect(),
+        }
+    }
+
+    pub(super) fn view_of(&self, framework: &FrameworkEntry) -> FrameworkView {
+        FrameworkView {
+            spec: framework.spec.clone(),
+            connected: framework.stream().is_some(),
+            recovered: matches!(framework.presence, Presence::Recovered),
+            registered: framework.registered,
+            reregistered: framework.reregistered,
+            unregistered: None,
+            offers: framework.offers.iter().map(|id| self.offers[id].clone()).collect(),
+            executors: framework.executors.values().flat_map(BTreeMap::values).cloned().collect(),
+            tasks: framework.tasks.values().map(|task| task.record.clone()).collect(),
+            unreachable_tasks: framework.unreachable.values().cloned().collect(),
+            completed_tasks: framework.completed.iter().cloned().collect(),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! A framework's life: subscribing, failing over, disconnecting and being removed.
+
+use std::{sync::Arc, time::Duration};
+
+use mesolith_allocator::Change;
+use mesolith_model::{Framework, FrameworkId, Invalid, scheduler::Subscription};
+use mesolith_runtime::Time;
+use mesolith_wire::{
+    link::{self, to_agent::Message},
+    v1::{TaskState, task_status::Reason},
+};
+use tracing::{info, warn};
+
+use super::{
+    Effect, Master, StreamId, Timer,
+    events::{self, Verdict},
+    framework::{FrameworkEntry, Presence, Stream},
+    metrics::Counter,
+    reconcile::Questions,
+    snapshot::FrameworkView,
+};
+
+pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(15);
+
+/// A framework that lost its stream through no fault of its own, because the master restarted, has at least this long
+/// to come back.
+const RECOVERY_GRACE: Duration = Duration::from_secs(600);
+
+impl Master {
+    /// Takes a SUBSCRIBE. A refused one gets an ERROR on its stream, and leaves any earlier subscription as it is.
+    pub fn subscribe(&mut self, stream: StreamId, subscription: Result<Box<Subscription>, Invalid>, now: Time) {
+        self.now = now;
+        match subscription.and_then(|subscription| self.admit(*subscription)) {
+            Ok((id, subscription)) => self.connect(stream, id, subscription),
+            Err(fault) => {
+                warn!(%fault, "refused a subscription");
+                self.effects.push(Effect::Event(stream, events::error(fault.0).into()));
+                self.effects.push(Effect::EndStream(stream));
+            }
+        }
+    }
+
+    /// Takes the end of a stream's connection, which starts the framework's failover timeout.
+    pub fn stream_closed(&mut self, stream: StreamId, now: Time) {
+        self.now = now;
+        let Some(id) = self.streams.get(&stream).cloned() else { return };
+        self.disconnect(&id);
+        let timeout = self.frameworks[&id].spec.failover_timeout();
+        info!(framework = %id, failover_timeout = ?timeout, "a framework has disconnected");
+        self.deadlines.set(Timer::Failover(id), now + timeout);
+    }
+
+    fn admit(&mut self, mut subscription: Subscription) -> Result<(FrameworkId, Subscription), Invalid> {
+        let framework = &mut subscription.framework;
+        let Some(id) = framework.id().cloned() else {
+            self.counters.count(Counter::RegisterFramework);
+            let id = self.new_framework_id();
+            framework.set_id(id.clone());
+            return Ok((id, subscription));
+        };
+        self.counters.count(Counter::ReregisterFramework);
+        if self.removed.get(&id).is_some() {
+            // Frameworks look for the first words, and then drop the id that they have stored.
+            return Err(Invalid(format!("Framework has been removed: {id} cannot return; subscribe without an id")));
+        }
+        if let Some(earlier) = self.frameworks.get(&id) {
+            if earlier.spec.info().principal != framework.info().principal {
+                return Err(Invalid(format!("the framework {id} cannot change its principal")));
+            }
+            if framework.keep_fixed_fields(&earlier.spec) {
+                warn!(framework = %id, "a framework cannot change 'user' or 'checkpoint'; they stay as they were");
+            }
+        }
+        Ok((id, subscription))
+    }
+
+    fn new_framework_id(&mut self) -> FrameworkId {
+        loop {
+            let id = FrameworkId::issue(self.id, self.serials.framework);
+            self.serials.framework += 1;
+            if !self.frameworks.contains_key(&id) && self.removed.get(&id).is_none() {
+                return id;
+            }
+        }
+    }
+
+    fn connect(&mut self, stream: StreamId, id: FrameworkId, Subscription { framework, suppressed }: Subscription) {
+        self.notify(&id, events::error("Framework failed over: another scheduler has subscribed with its id".into()));
+        self.disconnect(&id);
+        self.deadlines.cancel(&Timer::Failover(id.clone()));
+        info!(framework = %id, name = ?framework.info().name, "a framework has subscribed");
+
+        let (spec, now) = (Arc::new(framework), self.now);
+        let entry = self.frameworks.entry(id.clone()).and_modify(|entry| entry.reregistered = Some(now));
+        let entry = entry.or_insert_with(|| FrameworkEntry::new(id.clone(), spec.clone(), &self.config, now));
+        entry.spec = spec.clone();
+        entry.presence = Presence::Subscribed(Stream {
+            id: stream,
+            suppressed: suppressed.clone(),
+            questions: Questions::default(),
+        });
+        let agents = entry.runs().into_keys();
+        self.streams.insert(stream, id.clone());
+
+        self.notify(&id, events::subscribed(&id, &self.info));
+        self.beat(&id);
+        for agent in agents {
+            self.order(
+                &agent,
+                Message::FrameworkSubscribed(link::FrameworkSubscribed { framework: spec.info().clone() }),
+            );
+        }
+        self.effects.push(Effect::Allocator(Change::Activate { id, framework: spec, suppressed }));
+    }
+
+    pub(super) fn beat(&mut self, id: &FrameworkId) {
+        self.notify(id, events::heartbeat());
+        self.deadlines.set(Timer::Heartbeat(id.clone()), self.now + HEARTBEAT_INTERVAL);
+    }
+
+    /// Ends the framework's stream, if it has one, and takes its offers back.
+    fn disconnect(&mut self, id: &FrameworkId) {
+        let Some(entry) = self.frameworks.get_mut(id) else { return };
+        let Some(stream) = entry.stream().map(|stream| stream.id) else { return };
+        entry.presence = Presence::Disconnected;
+        let offers = entry.offers.clone();
+        self.streams.remove(&stream);
+        self.deadlines.cancel(&Timer::Heartbeat(id.clone()));
+        self.effects.push(Effect::EndStream(stream));
+        self.effects.push(Effect::Allocator(Change::Deactivate(id.clone())));
+        offers.iter().for_each(|offer| self.rescind(offer));
+    }
+
+    /// Takes note of a framework that an agent runs something of, unless it is known or removed.
+    pub(super) fn recover_framework(&mut self, id: FrameworkId, framework: Framework) {
+        if !self.frameworks.contains_key(&id) && self.removed.get(&id).is_none() {
+            let timeout = framework.failover_timeout().max(RECOVERY_GRACE);
+            self.deadlines.set(Timer::Failover(id.clone()), self.now + timeout);
+            self.frameworks.insert(id.clone(), FrameworkEntry::new(id, framework.into(), &self.config, self.now));
+        }
+    }
+
+    /// Ends a framework with all its tasks and executors.
+    pub(super) fn remove_framework(&mut self, id: &FrameworkId, cause: &str) {
+        self.disconnect(id);
+        let Some(entry) = self.frameworks.get(id) else { return };
+        info!(framework = %id, cause, "removing a framework");
+        let message = format!("The framework was removed: {cause}");
+        let verdict = Verdict::new(TaskState::TaskKilled, Reason::FrameworkRemoved, message);
+        for (agent, runs) in entry.runs() {
+            self.abandon(&agent, runs, &verdict);
+        }
+        self.deadlines.cancel(&Timer::Failover(id.clone()));
+        self.removed.insert(id.clone(), ());
+        let Some(entry) = self.frameworks.remove(id) else { return };
+        self.completed.push_back(FrameworkView { unregistered: Some(self.now), ..self.view_of(&entry) }.into());
+        if self.completed.len() > self.config.max_completed_frameworks {
+            self.completed.pop_front();
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! What master and agent must agree on before they exchange the messages of [`mesolith_wire::link`].
+
+/// Where on the master's port an agent opens its link.
+pub const PATH: &str = "/link";
+
+/// Raised when an older peer could misread a message.
+pub const PROTOCOL: u32 = 1;
