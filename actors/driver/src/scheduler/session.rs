@@ -1,0 +1,209 @@
+//! Keeps a framework subscribed, and passes its events on.
+
+use std::{io, time::Duration};
+
+use mesolith_detector::{Backoff, dial};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinHandle,
+    time::{Instant, sleep, timeout},
+};
+
+use super::{
+    Event, Framework,
+    calls::bare,
+    link::{Link, State},
+};
+use crate::{
+    Detector, Error,
+    http::{Endpoint, Opened, Pipeline, Reply, Subscription},
+    v1::{
+        self,
+        scheduler::{self as wire, Call, call},
+    },
+};
+
+const PATH: &str = "/api/v1/scheduler";
+/// With this many events waiting for the scheduler, the driver stops reading.
+const QUEUED_EVENTS: usize = 16_384;
+const MOST_REDIRECTS: usize = 5;
+const MISSED_HEARTBEATS: f64 = 3.0;
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// How long the first subscription waits for a master that answers, and is not ready.
+const ELECTION: Duration = Duration::from_secs(30);
+
+struct Session {
+    master: Detector,
+    info: v1::FrameworkInfo,
+    state: watch::Sender<State>,
+    events: mpsc::Sender<Result<Event, Error>>,
+    backoff: Backoff,
+}
+
+/// One subscription.
+struct Current {
+    stream: Subscription,
+    longest_silence: Duration,
+    greeting: Event,
+    broken: mpsc::Receiver<String>,
+    calls: JoinHandle<()>,
+}
+
+/// Subscribes, and leaves the rest to a task.
+pub(super) async fn start(
+    master: Detector,
+    framework: Framework,
+    state: watch::Sender<State>,
+) -> Result<mpsc::Receiver<Result<Event, Error>>, Error> {
+    let (events, queue) = mpsc::channel(QUEUED_EVENTS);
+    let mut session = Session { master, info: framework.info, state, events, backoff: Backoff::new(LONGEST_PAUSE) };
+    let first = session.subscribe(framework.patience).await?;
+    tokio::spawn(async move {
+        let ended = session.run(first).await;
+        session.state.send_replace(State::Stopped);
+        if let Err(error) = ended {
+            let _ = session.events.send(Err(error)).await;
+        }
+    });
+    Ok(queue)
+}
+
+impl Session {
+    async fn run(&mut self, mut current: Current) -> Result<(), Error> {
+        let mut state = self.state.subscribe();
+        let mut stopped = async || drop(state.wait_for(|state| matches!(state, State::Stopped)).await);
+        loop {
+            let since = Instant::now();
+            let reason = tokio::select! {
+                biased;
+                () = stopped() => break,
+                reason = self.relay(&mut current) => reason?,
+            };
+            if !self.enter(State::Disconnected) {
+                break;
+            }
+            let _ = self.events.send(Ok(Event::Disconnected { reason })).await;
+            if since.elapsed() > LONGEST_PAUSE {
+                self.backoff.reset();
+            }
+            // The old stream stays open meanwhile, so that a master that still has it starts no failover timeout.
+            current = tokio::select! {
+                biased;
+                () = stopped() => break,
+                next = async {
+                    sleep(self.backoff.next_delay()).await;
+                    self.subscribe(Duration::MAX).await
+                } => next?,
+            };
+        }
+        // The master refuses the calls of a framework whose stream has closed.
+        let _ = current.calls.await;
+        Ok(())
+    }
+
+    /// Returns why the subscription ended.
+    async fn relay(&self, current: &mut Current) -> Result<String, Error> {
+        let _ = self.events.send(Ok(current.greeting.clone())).await;
+        loop {
+            // The stream goes first: if it ends in an ERROR, subscribing again could oust a successor.
+            let event = tokio::select! {
+                biased;
+                event = timeout(current.longest_silence, current.stream.next()) => match event {
+                    Ok(Ok(event)) => event,
+                    Ok(Err(cause)) => return Ok(cause.to_string()),
+                    Err(_) => return Ok(format!("no heartbeat for {:?}", current.longest_silence)),
+                },
+                Some(reason) = current.broken.recv() => return Ok(reason),
+            };
+            if let Some(event) = Event::from_wire(event)? {
+                let _ = self.events.send(Ok(event)).await;
+            }
+        }
+    }
+
+    /// Returns false if the driver has stopped.
+    fn enter(&self, next: State) -> bool {
+        self.state.send_if_modified(|state| {
+            let running = !matches!(state, State::Stopped);
+            if running {
+                *state = next;
+            }
+            running
+        })
+    }
+
+    async fn subscribe(&mut self, patience: Duration) -> Result<Current, Error> {
+        let start = Instant::now();
+        loop {
+            let error = match self.attempt().await {
+                Ok(current) => return Ok(current),
+                Err(error) => error,
+            };
+            let limit = match error {
+                Error::Master(_) | Error::Unanswered { .. } => patience,
+                Error::Refused { status: 307 | 429 | 500.., .. } => patience.max(ELECTION),
+                _ => return Err(error),
+            };
+            if start.elapsed() >= limit {
+                return Err(error);
+            }
+            tracing::debug!("Will try to subscribe again: {error}");
+            sleep(self.backoff.next_delay().min(limit.saturating_sub(start.elapsed()))).await;
+        }
+    }
+
+    async fn attempt(&mut self) -> Result<Current, Error> {
+        let subscribe = Some(call::Subscribe { framework_info: self.info.clone(), ..Default::default() });
+        let call = Call { framework_id: self.info.id.clone(), subscribe, ..bare(call::Type::Subscribe) };
+        let (mut socket, mut address) = self.master.connect().await?;
+        let mut redirects = 0;
+        loop {
+            let endpoint = Endpoint::new(&address, PATH);
+            let opened = Subscription::open(socket, &endpoint.post(&call)).await;
+            let reply = match opened.map_err(|cause| unanswered(&address, cause))? {
+                Opened::Stream(stream, head, first) => {
+                    return self.begin(endpoint, stream, head.header("Mesos-Stream-Id"), first);
+                }
+                Opened::Refused(reply) => reply,
+            };
+            redirects += 1;
+            let leader = leader_in(&reply).filter(|_| redirects <= MOST_REDIRECTS);
+            address = leader.ok_or_else(|| reply.refusal(&address, "SUBSCRIBE"))??.to_string();
+            socket = dial(&address).await.map_err(|cause| unanswered(&address, cause))?;
+        }
+    }
+
+    fn begin(
+        &mut self,
+        endpoint: Endpoint,
+        stream: Subscription,
+        stream_id: Option<&str>,
+        mut first: wire::Event,
+    ) -> Result<Current, Error> {
+        let master = endpoint.address.clone();
+        let (Some(subscribed), Some(stream_id)) = (first.subscribed.take(), stream_id) else {
+            Event::from_wire(first)?;
+            return Err(unanswered(&master, io::Error::other("its stream lacks SUBSCRIBED or a Mesos-Stream-Id")));
+        };
+        let interval = subscribed.heartbeat_interval_seconds.filter(|seconds| *seconds > 0.0);
+        let silence = interval.and_then(|seconds| Duration::try_from_secs_f64(seconds * MISSED_HEARTBEATS).ok());
+        let framework_id = self.info.id.insert(subscribed.framework_id).clone();
+        let ((pipeline, calls), (breaker, broken)) = (Pipeline::open(&master), mpsc::channel(1));
+        let endpoint = endpoint.with_header("Mesos-Stream-Id", stream_id);
+        self.enter(State::Subscribed(Link { framework_id: framework_id.clone(), endpoint, pipeline, broken: breaker }));
+        let greeting = Event::Subscribed { framework_id, master };
+        Ok(Current { stream, longest_silence: silence.unwrap_or(Duration::MAX), greeting, broken, calls })
+    }
+}
+
+/// Where a redirect leads. Mesos writes `//host:port/path`.
+fn leader_in(reply: &Reply) -> Option<Result<Detector, mesolith_detector::Error>> {
+    let location = reply.head.header("Location").filter(|_| reply.head.status == 307)?;
+    let (scheme, rest) = location.split_once("//").unwrap_or(("", location));
+    let authority = rest.split('/').next().unwrap_or(rest);
+    Some(if scheme.is_empty() { authority.parse() } else { format!("{scheme}//{authority}").parse() })
+}
+
+fn unanswered(address: &str, cause: io::Error) -> Error {
+    Error::Unanswered { address: address.into(), cause }
+}
