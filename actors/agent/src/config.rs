@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use mesolith_model::{Attributes, Node, Resources};
+use mesolith_model::{AgentId, Attributes, ExecutorId, Format, FrameworkId, Node, Resources};
+use mesolith_wire::v1;
 
 /// The agent's settings. Most fields are the flag of the same name.
 #[derive(Clone, Debug)]
@@ -37,4 +38,23 @@ pub struct Config {
     pub max_request_size: usize,
     /// How many bytes of events may wait for one reader.
     pub max_stream_buffer: usize,
+}
+
+impl Config {
+    /// Describes the agent, with the id that it has.
+    pub(crate) fn info(&self, id: Option<&AgentId>, format: Format) -> v1::AgentInfo {
+        v1::AgentInfo {
+            id: id.map(AgentId::to_wire),
+            hostname: self.node.hostname.clone(),
+            port: Some(self.node.address.port().into()),
+            resources: self.resources.to_wire(format, None),
+            attributes: self.attributes.as_wire().to_vec(),
+            domain: None,
+        }
+    }
+
+    /// The folder that holds a sandbox for each run of an executor or command task, and the link `latest`.
+    pub(crate) fn runs_dir(&self, agent: &AgentId, framework: &FrameworkId, executor: &ExecutorId) -> PathBuf {
+        self.work_dir.join(format!("slaves/{agent}/frameworks/{framework}/executors/{executor}/runs"))
+    }
 }

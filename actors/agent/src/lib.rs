@@ -1,5 +1,19 @@
-//! The agent.
+//! The Mesolith agent.
+//!
+//! It owns the tasks and executors of one machine and their status updates, and serves the executor API and the
+//! sandboxes. It takes orders from the master, calls from executors and events from the containerizer, and sends
+//! reports, events and commands back, each only after what it depends on is stored. [`start`] runs it; [`Agent`] is
+//! the state inside, which has no I/O and no clock.
 
+mod actor;
 mod config;
+mod dialer;
+mod http;
+mod running;
+mod state;
+mod stores;
 
 pub use config::Config;
+pub use running::{Running, start};
+pub use state::{Agent, Effect, StreamId};
+pub use stores::StartError;

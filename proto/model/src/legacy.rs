@@ -1,6 +1,6 @@
 //! The shapes in which endpoints such as `/state` show values. They are older than the v1 API's JSON, and flatter.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use mesolith_wire::{json::AsJson, v1};
 use serde::{Serialize, Serializer, ser::SerializeMap};
@@ -31,6 +31,11 @@ impl<I: Iterator<Item: Serialize> + Clone> Serialize for Each<I> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.clone())
     }
+}
+
+/// Serializes tasks as an array.
+pub fn tasks(tasks: &[Arc<Task>]) -> impl Serialize {
+    Each(tasks.iter().map(|task| Legacy(&**task)))
 }
 
 /// Splits resources by the role that they are reserved for, and leaves out the unreserved ones.

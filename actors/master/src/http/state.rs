@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use actix_web::{HttpRequest, HttpResponse, web};
 use mesolith_model::{
     AgentId, Attributes, ExecutorSpec, Framework, FrameworkId, MESOLITH_VERSION, MESOS_VERSION, OfferId, Resources,
-    Role, Task, TaskStateExt,
-    legacy::{AGENT_CAPABILITIES, Each, Legacy, Reserved},
+    Role, TaskStateExt,
+    legacy::{AGENT_CAPABILITIES, Each, Legacy, Reserved, tasks},
 };
 use mesolith_runtime::{
     Time,
@@ -113,7 +113,7 @@ fn agent(view: &AgentView) -> impl Serialize {
         used_resources: Legacy(facts.total.without(&view.free).without(&offered)),
         offered_resources: Legacy(offered),
         reserved_resources: Reserved(&facts.total),
-        unreserved_resources: Legacy(facts.total.filter(|resource| resource.role().is_none())),
+        unreserved_resources: Legacy(facts.total.unreserved()),
     }
 }
 
@@ -162,10 +162,6 @@ fn framework(view: &FrameworkView) -> impl Serialize {
 
 fn offered(offers: &[Arc<Offer>]) -> Resources {
     offers.iter().map(|offer| &offer.holding.resources).sum()
-}
-
-fn tasks(tasks: &[Arc<Task>]) -> impl Serialize {
-    Each(tasks.iter().map(|task| Legacy(&**task)))
 }
 
 fn offer(offer: &Offer) -> impl Serialize {

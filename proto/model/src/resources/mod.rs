@@ -59,6 +59,12 @@ impl Resources {
         Self(self.0.iter().filter(|resource| keep(resource)).cloned().collect())
     }
 
+    /// The entries that are reserved for no role.
+    #[must_use]
+    pub fn unreserved(&self) -> Self {
+        self.filter(|resource| resource.role().is_none())
+    }
+
     /// How much there is of one name, reserved or not. Ranges and sets count their members.
     pub fn quantity(&self, name: &Name) -> Scalar {
         let from = self.0.partition_point(|resource| resource.name < *name);

@@ -1,0 +1,220 @@
+//! The actix shell around the agent's state: it feeds the state, stores what that writes, and only then carries out
+//! the other effects.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
+use mesolith_containerizer::{Commands, Containerizer, Events};
+use mesolith_model::{
+    CallError,
+    executor::{Call, Caller, Subscription},
+};
+use mesolith_runtime::{
+    Alarm, Clock, Time, Wake,
+    http::EventSender,
+    link,
+    store::{self, Store, Writer},
+};
+use mesolith_wire::{
+    link::{ToAgent, ToMaster},
+    v1::executor::Event,
+};
+use tokio::sync::{oneshot, watch};
+
+use crate::{Agent, Effect, StreamId, stores};
+
+pub(crate) enum Input {
+    LinkOpened(link::Sender<ToMaster>),
+    Orders(Vec<ToAgent>),
+    LinkClosed,
+    Subscribe {
+        caller: Caller,
+        subscription: Subscription,
+        stream: StreamId,
+        events: EventSender<Event>,
+        verdict: Verdict,
+    },
+    Call {
+        caller: Caller,
+        call: Call,
+        verdict: Verdict,
+    },
+    StreamClosed(StreamId),
+    /// The store has committed the writes up to this ticket.
+    Committed(Result<u64, store::Error>),
+    /// Ends all tasks.
+    Close,
+    /// Looks at the state. It runs on the agent's thread, so it must be quick.
+    Read(Reader),
+}
+
+pub(crate) type Verdict = oneshot::Sender<Result<Option<String>, CallError>>;
+type Reader = Box<dyn FnOnce(&Agent, Time) + Send>;
+
+impl Message for Input {
+    type Result = ();
+}
+
+/// What the owner of an agent can wait for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Status {
+    pub registered: bool,
+    /// It has been closed, and its last process has ended.
+    pub closed: bool,
+    pub failure: Option<String>,
+}
+
+/// What the shell carries effects out with.
+pub(crate) struct Peers {
+    pub containerizer: Addr<Containerizer>,
+    pub identity: Store,
+    pub tasks: Writer,
+    pub status: watch::Sender<Status>,
+}
+
+pub(crate) struct AgentActor {
+    state: Agent,
+    clock: Clock,
+    alarm: Alarm,
+    peers: Peers,
+    link: Option<link::Sender<ToMaster>>,
+    streams: BTreeMap<StreamId, EventSender<Event>>,
+    /// Effects in order, each with the ticket of the last write before it.
+    held: VecDeque<(u64, Effect)>,
+    submitted: u64,
+    committed: u64,
+    flush_is_due: bool,
+}
+
+impl AgentActor {
+    pub fn new(state: Agent, clock: Clock, peers: Peers) -> Self {
+        let (alarm, streams, held) = Default::default();
+        Self { state, clock, alarm, peers, link: None, streams, held, submitted: 0, committed: 0, flush_is_due: false }
+    }
+
+    /// One transaction then takes the writes of all the messages that are in the mailbox now.
+    fn flush_soon(&mut self, ctx: &mut Context<Self>) {
+        if !std::mem::replace(&mut self.flush_is_due, true) {
+            ctx.notify(Wake);
+        }
+    }
+
+    fn submit(&mut self) {
+        let (mut writes, mut others) = (Vec::new(), Vec::new());
+        for effect in self.state.effects() {
+            match effect {
+                Effect::Store(write) => writes.push(write),
+                Effect::Identify(info) => {
+                    if let Err(fault) = self.peers.identity.write_now(&[stores::identity_write(*info)]) {
+                        return self.fail(&fault);
+                    }
+                }
+                other => others.push(other),
+            }
+        }
+        if !writes.is_empty() {
+            self.submitted = self.peers.tasks.submit(writes);
+        }
+        self.held.extend(others.into_iter().map(|effect| (self.submitted, effect)));
+    }
+
+    fn release(&mut self) {
+        let (ready, mut commands) = (self.held.partition_point(|(ticket, _)| *ticket <= self.committed), Vec::new());
+        for (_, effect) in self.held.drain(..ready) {
+            match effect {
+                Effect::Report(report) => {
+                    let report = ToMaster { message: Some(*report) };
+                    self.link.iter().for_each(|link| link.send(&report));
+                }
+                Effect::Container(command) => commands.push(command),
+                Effect::Event(stream, event) => self.streams.get(&stream).into_iter().for_each(|own| own.send(&event)),
+                Effect::EndStream(stream) => _ = self.streams.remove(&stream),
+                Effect::Store(_) | Effect::Identify(_) => {}
+            }
+        }
+        if !commands.is_empty() {
+            self.peers.containerizer.do_send(Commands(commands));
+        }
+    }
+
+    /// Without its store the agent could not keep its word, so nothing more leaves it.
+    fn fail(&mut self, fault: &store::Error) {
+        self.held.clear();
+        self.peers.status.send_modify(|status| status.failure = Some(fault.to_string()));
+    }
+
+    /// Reports that were meant for one link must not reach the next ahead of its registration.
+    fn replace_link(&mut self, link: Option<link::Sender<ToMaster>>) {
+        self.submit();
+        self.held.retain(|(_, effect)| !matches!(effect, Effect::Report(_)));
+        self.link = link;
+    }
+}
+
+impl Actor for AgentActor {
+    type Context = Context<Self>;
+}
+
+impl Handler<Input> for AgentActor {
+    type Result = ();
+
+    fn handle(&mut self, input: Input, ctx: &mut Context<Self>) {
+        let now = self.clock.now();
+        match input {
+            Input::LinkOpened(link) => {
+                self.replace_link(Some(link));
+                self.state.link_opened(now);
+            }
+            Input::Orders(orders) => orders.into_iter().for_each(|order| self.state.order(order, now)),
+            Input::LinkClosed => {
+                self.replace_link(None);
+                self.state.link_closed();
+            }
+            Input::Subscribe { caller, subscription, stream, events, verdict } => {
+                let outcome = self.state.subscribe(&caller, stream, subscription, now);
+                self.streams.extend(outcome.is_ok().then_some((stream, events)));
+                _ = verdict.send(outcome.map(|()| None));
+            }
+            // The 202 promises nothing; ACKNOWLEDGED does, and waits for the store.
+            Input::Call { caller, call, verdict } => _ = verdict.send(self.state.call(&caller, call, now)),
+            Input::StreamClosed(stream) => self.state.stream_closed(stream),
+            Input::Committed(Ok(ticket)) => self.committed = ticket,
+            Input::Committed(Err(fault)) => self.fail(&fault),
+            Input::Close => self.state.close(now),
+            Input::Read(read) => return read(&self.state, now),
+        }
+        self.flush_soon(ctx);
+    }
+}
+
+impl Handler<Events> for AgentActor {
+    type Result = ();
+
+    fn handle(&mut self, Events(events): Events, ctx: &mut Context<Self>) {
+        let now = self.clock.now();
+        events.into_iter().for_each(|event| self.state.container_event(event, now));
+        self.flush_soon(ctx);
+    }
+}
+
+impl Handler<Wake> for AgentActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
+        self.flush_is_due = false;
+        if self.peers.status.borrow().failure.is_some() {
+            return;
+        }
+        self.state.wake(self.clock.now());
+        self.submit();
+        self.release();
+        self.alarm.set(ctx, &self.clock, self.state.next_deadline());
+
+        let now = (self.state.is_registered(), self.state.is_closed() && self.held.is_empty());
+        self.peers.status.send_if_modified(|status| {
+            let before = (status.registered, status.closed);
+            (status.registered, status.closed) = now;
+            before != now
+        });
+    }
+}

@@ -1,0 +1,25 @@
+//! `/api/v1`: the operator API.
+
+use actix_web::{HttpRequest, HttpResponse, web};
+use mesolith_model::{CallError, call_type};
+use mesolith_runtime::http::{self, Refusal};
+use mesolith_wire::v1::agent::{Call, Response, call::Type, response};
+
+pub(super) async fn call(request: HttpRequest, payload: web::Payload) -> Result<HttpResponse, Refusal> {
+    let (call, reply) = http::read_call::<Call>(&request, payload).await?;
+    Ok(match answer(&call) {
+        Ok(response) => reply.message(&response),
+        Err(fault) => reply.refuse(fault.into()),
+    })
+}
+
+fn answer(call: &Call) -> Result<Response, CallError> {
+    match call_type(call.r#type)? {
+        Type::GetHealth => Ok(Response {
+            r#type: Some(response::Type::GetHealth.into()),
+            get_health: Some(response::GetHealth { healthy: true }),
+            ..Response::default()
+        }),
+        other => Err(CallError::Unsupported(format!("the operator call {}", other.as_str_name()))),
+    }
+}

@@ -1,0 +1,52 @@
+//! The environment of tasks and executors. Nothing of the agent's own is in it.
+
+use std::{collections::BTreeMap, path::Path, time::Duration};
+
+use mesolith_model::{AgentId, Program, units::format_duration};
+
+use super::{Agent, container::ContainerFacts};
+
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// The longest that an executor should wait between attempts to subscribe again.
+const SUBSCRIPTION_BACKOFF: Duration = Duration::from_secs(2);
+
+impl Agent {
+    /// Defaults, overridden in turn by `--executor_environment_variables`, the `MESOS_*` variables and the command's.
+    pub(super) fn environment(
+        &self,
+        agent: &AgentId,
+        facts: &ContainerFacts,
+        sandbox: &Path,
+        program: &Program,
+    ) -> Vec<(String, String)> {
+        let (config, sandbox) = (&self.config, sandbox.to_string_lossy());
+        let checkpoints = self.frameworks[&facts.framework].spec.checkpoints();
+        let mut all = BTreeMap::from([("PATH", PATH.into()), ("LIBPROCESS_IP", config.node.address.ip().to_string())]);
+        all.extend(config.executor_environment_variables.iter().map(|(name, value)| (name.as_str(), value.clone())));
+        all.extend([
+            ("LIBPROCESS_PORT", "0".into()),
+            ("MESOS_AGENT_ENDPOINT", config.node.address.to_string()),
+            ("MESOS_ALLOCATION_ROLE", facts.role.to_string()),
+            ("MESOS_CHECKPOINT", u8::from(checkpoints).to_string()),
+            ("MESOS_DIRECTORY", sandbox.to_string()),
+            ("MESOS_EXECUTOR_ID", facts.executor_id.to_string()),
+            ("MESOS_EXECUTOR_SHUTDOWN_GRACE_PERIOD", format_duration(self.shutdown_grace_period(facts))),
+            ("MESOS_FRAMEWORK_ID", facts.framework.to_string()),
+            ("MESOS_HTTP_COMMAND_EXECUTOR", "0".into()),
+            ("MESOS_SLAVE_ID", agent.to_string()),
+            ("MESOS_SLAVE_PID", config.node.agent_pid()),
+        ]);
+        if checkpoints {
+            all.insert("MESOS_RECOVERY_TIMEOUT", format_duration(config.recovery_timeout));
+            all.insert(
+                "MESOS_SUBSCRIPTION_BACKOFF_MAX",
+                format_duration(SUBSCRIPTION_BACKOFF.min(config.executor_reregistration_timeout)),
+            );
+        }
+        all.extend(program.environment.iter().map(|(name, value)| (name.as_str(), value.clone())));
+        // The keeper tells a task's stray processes by this one, so nothing overrides it.
+        all.insert("MESOS_SANDBOX", sandbox.into_owned());
+        all.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    }
+}

@@ -1,0 +1,79 @@
+//! The frameworks that have something on this agent, and what they had.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+};
+
+use mesolith_model::{ExecutorId, Framework, FrameworkId, Run};
+use mesolith_wire::v1;
+
+use super::{Agent, snapshot::ContainerView};
+
+const COMPLETED_FRAMEWORKS: usize = 50;
+
+#[derive(Debug)]
+pub(super) struct FrameworkEntry {
+    pub spec: Arc<Framework>,
+    /// Its tasks and containers. The entry lives as long as there are any.
+    pub runs: BTreeSet<Run>,
+    /// Its custom executors whose processes have not ended.
+    pub executors: BTreeMap<ExecutorId, Run>,
+    pub completed: VecDeque<Arc<ContainerView>>,
+}
+
+/// What is kept of a framework that has nothing left here.
+#[derive(Debug)]
+pub(super) struct History {
+    pub spec: Arc<Framework>,
+    pub completed: VecDeque<Arc<ContainerView>>,
+}
+
+impl Agent {
+    /// Records a framework, or its new description. The caller must give a new one a run.
+    pub(super) fn welcome_framework(&mut self, id: &FrameworkId, spec: Arc<Framework>) {
+        match self.frameworks.get_mut(id) {
+            Some(known) if known.spec == spec => return,
+            Some(known) => known.spec = spec,
+            None => {
+                let earlier = self.completed_frameworks.iter().rposition(|history| history.spec.id() == Some(id));
+                let history = earlier.and_then(|at| self.completed_frameworks.remove(at));
+                let completed = history.map(|history| history.completed).unwrap_or_default();
+                let entry = FrameworkEntry { spec, runs: BTreeSet::new(), executors: BTreeMap::new(), completed };
+                self.frameworks.insert(id.clone(), entry);
+            }
+        }
+        self.store_framework(id);
+    }
+
+    pub(super) fn framework_subscribed(&mut self, info: v1::FrameworkInfo) {
+        let Ok(mut spec) = Framework::parse(info) else { return };
+        let Some((id, known)) = spec.id().and_then(|id| self.frameworks.get_key_value(id)) else { return };
+        let (id, runs) = (id.clone(), known.runs.iter().copied().collect());
+        spec.keep_fixed_fields(&known.spec);
+        self.welcome_framework(&id, spec.into());
+        self.send_updates_again(runs);
+    }
+
+    /// Forgets a run that is neither a task nor a container any more, and its framework if that was its last.
+    pub(super) fn forget_run(&mut self, framework: &FrameworkId, run: Run) {
+        let Some(entry) = self.frameworks.get_mut(framework) else { return };
+        if !self.tasks.contains_key(&run) && !self.containers.contains_key(&run) {
+            entry.runs.remove(&run);
+        }
+        if !entry.runs.is_empty() {
+            return;
+        }
+        self.unstore_framework(framework);
+        if let Some(FrameworkEntry { spec, completed, .. }) = self.frameworks.remove(framework) {
+            push_bounded(&mut self.completed_frameworks, History { spec, completed }, COMPLETED_FRAMEWORKS);
+        }
+    }
+}
+
+pub(super) fn push_bounded<T>(history: &mut VecDeque<T>, item: T, most: usize) {
+    history.push_back(item);
+    if history.len() > most {
+        history.pop_front();
+    }
+}

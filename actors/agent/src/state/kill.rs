@@ -1,0 +1,63 @@
+//! Orders to end tasks and executors.
+
+use std::time::Duration;
+
+use mesolith_model::{Run, TaskStateExt};
+use mesolith_runtime::Time;
+
+use super::Agent;
+
+/// The longest grace period when the agent stops with all its tasks.
+const GRACE_WHEN_CLOSING: Duration = Duration::from_secs(2);
+
+impl Agent {
+    pub(super) fn kill(&mut self, run: Run, grace_period: Option<Duration>) {
+        match self.tasks.get(&run).filter(|task| !task.record.state.is_terminal()).and_then(|task| task.container) {
+            Some(container) if container == run => self.kill_command(run, grace_period),
+            Some(executor) => self.kill_on_executor(executor, run, grace_period),
+            None => {}
+        }
+    }
+
+    pub(super) fn shut_down(&mut self, run: Run) {
+        match self.containers.get(&run).map(|container| container.is_command()) {
+            Some(true) => self.kill(run, None),
+            Some(false) => self.shut_down_executor(run),
+            None => {}
+        }
+    }
+
+    /// Ends runs whose framework will hear no more of them. The master still learns when each has ended.
+    pub(super) fn abandon(&mut self, runs: &[Run]) {
+        // Executors go first, so that their tasks get SHUTDOWN and no KILL besides.
+        for &run in runs {
+            if let Some(container) = self.containers.get_mut(&run).filter(|container| !container.is_command()) {
+                container.abandoned = true;
+                self.store_container(run);
+                self.shut_down_executor(run);
+            }
+        }
+        for &run in runs {
+            let Some(task) = self.tasks.get(&run) else { continue };
+            let follows_executor = task.container.is_some_and(|own| self.containers[&own].abandoned);
+            self.silence(run);
+            if !follows_executor {
+                self.kill(run, None);
+            }
+        }
+    }
+
+    /// Ends every process soon, and launches no more. Frameworks hear of it as long as the link lasts.
+    pub fn close(&mut self, now: Time) {
+        (self.now, self.closing) = (now, true);
+        for run in self.processes.values().copied().collect::<Vec<_>>() {
+            self.shut_down(run);
+            self.escalate_within(run, GRACE_WHEN_CLOSING);
+        }
+    }
+
+    /// Whether the last process has ended after [`close`](Self::close).
+    pub fn is_closed(&self) -> bool {
+        self.closing && self.processes.is_empty()
+    }
+}

@@ -1,0 +1,153 @@
+//! Launching: a task gets a process of its own, or a place on an executor.
+
+use std::sync::Arc;
+
+use mesolith_containerizer::{Command, Download, Launch};
+use mesolith_model::{
+    AgentId, ExecutorId, ExecutorSpec, Framework, FrameworkId, Invalid, Program, Role, Run, Runner, Task, TaskSpec,
+};
+use mesolith_wire::{
+    link::{self, to_master::Message},
+    v1::{self, TaskState, task_status::Reason},
+};
+use tracing::{debug, error};
+
+use super::{
+    Agent, Effect,
+    container::{Container, ContainerFacts},
+    updates::{News, TaskEntry},
+};
+
+/// What the tasks of one order share.
+struct Owner {
+    agent: AgentId,
+    id: FrameworkId,
+    spec: Arc<Framework>,
+    role: Role,
+}
+
+impl Agent {
+    pub(super) fn launch(&mut self, launch: link::Launch) {
+        let owner = self.owner(launch.framework, &launch.role);
+        for order in launch.tasks {
+            let (run, executor_run) = (Run(order.run), order.executor_run.map(Run));
+            let new_executor = executor_run.filter(|_| order.starts_executor());
+            let task_id = order.task.task_id.clone();
+            let parsed = owner
+                .as_ref()
+                .map_err(Invalid::clone)
+                .and_then(|owner| TaskSpec::parse(order.task, owner.id.as_str()).map(|spec| (owner, spec)));
+            match parsed {
+                Ok((owner, spec)) => self.launch_task(owner, run, spec, executor_run, new_executor.is_some()),
+                Err(fault) => self.reject_unreadable(run, task_id, &fault),
+            }
+            if let Some(run) = new_executor.filter(|run| !self.containers.contains_key(run)) {
+                self.report(Message::ExecutorExited(link::ExecutorExited { run: run.0, status: None }));
+            }
+        }
+    }
+
+    fn owner(&self, info: v1::FrameworkInfo, role: &str) -> Result<Owner, Invalid> {
+        let mut spec = Framework::parse(info)?;
+        let (Some(agent), Some(id)) = (self.id.clone(), spec.id().cloned()) else {
+            return Err(Invalid("the agent or the framework has no id".into()));
+        };
+        if let Some(known) = self.frameworks.get(&id) {
+            spec.keep_fixed_fields(&known.spec);
+        }
+        Ok(Owner { agent, id, spec: spec.into(), role: Role::parse(role)? })
+    }
+
+    /// A master of a later version may pass what this agent cannot read.
+    fn reject_unreadable(&mut self, run: Run, task_id: v1::TaskId, fault: &Invalid) {
+        error!(task = ?task_id.value, %fault, "cannot read a launch");
+        let news =
+            News::from_agent(TaskState::TaskError, Reason::TaskInvalid, format!("The agent cannot run it: {fault}"));
+        let status = self.stamp(news, task_id);
+        self.report(Message::Update(link::Update { run: run.0, latest_state: status.state, status }));
+    }
+
+    fn launch_task(&mut self, owner: &Owner, run: Run, spec: TaskSpec, executor_run: Option<Run>, may_start: bool) {
+        debug!(framework = %owner.id, task = %spec.id, "launching a task");
+        self.welcome_framework(&owner.id, owner.spec.clone());
+        let place = match (&spec.runner, executor_run) {
+            _ if self.closing => Err((Reason::AgentRemoved, "The agent is stopping".into())),
+            (Runner::Command(program), _) => {
+                let facts =
+                    ContainerFacts { time_allowed: spec.max_completion_time, ..self.facts(owner, (&spec.id).into()) };
+                self.start_container(owner, run, facts, program);
+                Ok(run)
+            }
+            (Runner::Executor(executor), run) => {
+                let place = self.place_on_executor(owner, &spec, executor, run, may_start);
+                place.map_err(|message| (Reason::ExecutorTerminated, message))
+            }
+        };
+        let record = Task::new(&spec, run, owner.id.clone(), owner.agent.clone(), owner.role.clone());
+        self.add_task(TaskEntry::new(record, place.as_ref().ok().copied()));
+        self.store_task(run);
+        match place {
+            Ok(container) if container != run => {
+                self.hand_over(container, run, spec.into_wire(&owner.spec, &owner.role))
+            }
+            Ok(_) => {}
+            Err((reason, message)) => self.announce(run, News::from_agent(TaskState::TaskDropped, reason, message)),
+        }
+    }
+
+    fn place_on_executor(
+        &mut self,
+        owner: &Owner,
+        task: &TaskSpec,
+        executor: &ExecutorSpec,
+        run: Option<Run>,
+        may_start: bool,
+    ) -> Result<Run, String> {
+        let id = &executor.id;
+        let current = self.frameworks[&owner.id].executors.get(id).map(|run| (*run, &self.containers[run]));
+        match (current, run) {
+            (None, Some(run)) if may_start => {
+                let facts = ContainerFacts { executor: Some(executor.clone().into()), ..self.facts(owner, id.clone()) };
+                self.start_container(owner, run, facts, &executor.program);
+                Ok(run)
+            }
+            (None, _) => Err(format!("The executor {id} exited while the task was on its way")),
+            (Some((current, container)), _) if Some(current) != run || container.ending.is_some() => {
+                Err(format!("The executor {id} is shutting down; launch the task again once it has exited"))
+            }
+            (Some((_, container)), _) if container.tasks.contains_key(&task.id) => {
+                Err(format!("The executor {id} still has an earlier task with this id"))
+            }
+            (Some((current, _)), _) => Ok(current),
+        }
+    }
+
+    fn facts(&mut self, owner: &Owner, executor_id: ExecutorId) -> ContainerFacts {
+        let (id, framework, role) = ((self.new_uuid)().into(), owner.id.clone(), owner.role.clone());
+        ContainerFacts { id, framework, executor_id, role, executor: None, time_allowed: None }
+    }
+
+    fn start_container(&mut self, owner: &Owner, run: Run, facts: ContainerFacts, program: &Program) {
+        let sandbox = self.config.runs_dir(&owner.agent, &owner.id, &facts.executor_id).join(facts.id.as_str());
+        let download = |uri: &v1::command_info::Uri| Download {
+            uri: uri.value.trim().into(),
+            executable: uri.executable(),
+            extract: uri.extract(),
+            output_file: uri.output_file.clone(),
+        };
+        let launch = Launch {
+            container: facts.id.clone(),
+            user: self.config.switch_user.then(|| program.user.as_ref().unwrap_or(&owner.spec.info().user).clone()),
+            program: program.path.clone(),
+            argv: program.argv.clone(),
+            environment: self.environment(&owner.agent, &facts, &sandbox, program),
+            sandbox,
+            downloads: program.uris.iter().map(download).collect(),
+            survives_agent: owner.spec.checkpoints(),
+            wants_stderr: true,
+        };
+        self.add_container(run, Container::new(facts));
+        self.store_container(run);
+        self.effects.push(Effect::Container(Command::Launch(launch)));
+    }
+}

@@ -1,0 +1,210 @@
+//! The agent's state. Each public method takes one input and the time, and queues [`Effect`]s.
+
+mod check;
+mod command;
+mod container;
+mod environment;
+mod events;
+mod executor_api;
+mod executors;
+mod frameworks;
+mod kill;
+mod launch;
+mod metrics;
+mod records;
+mod register;
+pub(crate) mod snapshot;
+#[cfg(test)]
+mod tests;
+mod updates;
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use mesolith_containerizer::{Command, Event as ContainerEvent};
+use mesolith_model::{AgentId, ContainerId, FrameworkId, Run, TaskCounts};
+use mesolith_runtime::{Deadlines, Time, store::Write};
+use mesolith_wire::{
+    link::{ToAgent, to_agent, to_master},
+    v1::{self, executor::Event},
+};
+use uuid::Uuid;
+
+use self::{
+    container::{Container, Phase},
+    frameworks::{FrameworkEntry, History},
+    metrics::Counters,
+    register::Link,
+    updates::TaskEntry,
+};
+use crate::Config;
+
+/// Names one subscription of an executor. No two may have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StreamId(pub u64);
+
+/// Something that the state wants done. The others must wait until the writes of the same step are committed.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// Stores the agent's identity so that it survives a power loss.
+    Identify(Box<v1::AgentInfo>),
+    /// Changes the store of tasks.
+    Store(Write),
+    /// Sends a report on the present link.
+    Report(Box<to_master::Message>),
+    /// Tells the containerizer.
+    Container(Command),
+    /// Sends an event to an executor.
+    Event(StreamId, Box<Event>),
+    /// Ends a stream after the events that were sent.
+    EndStream(StreamId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    /// A task's oldest update has not been acknowledged.
+    Resend(Run),
+    /// A container's grace period is over.
+    Escalate(Run),
+    /// A command task has run for its `max_completion_time`.
+    Overdue(Run),
+    /// An executor has not subscribed.
+    Absent(Run),
+    Heartbeat(Run),
+}
+
+/// All that an agent knows.
+pub struct Agent {
+    config: Arc<Config>,
+    new_uuid: Box<dyn FnMut() -> Uuid + Send>,
+    id: Option<AgentId>,
+    link: Link,
+    started: Time,
+    now: Time,
+
+    frameworks: BTreeMap<FrameworkId, FrameworkEntry>,
+    completed_frameworks: VecDeque<History>,
+    /// Tasks that run, or whose last update awaits its acknowledgement.
+    tasks: BTreeMap<Run, TaskEntry>,
+    containers: BTreeMap<Run, Container>,
+    /// The containers whose end the containerizer has yet to report.
+    processes: BTreeMap<ContainerId, Run>,
+    streams: BTreeMap<StreamId, Run>,
+    /// The agent is about to stop with all its tasks, and launches no more.
+    closing: bool,
+
+    task_counts: TaskCounts,
+    counters: Counters,
+    deadlines: Deadlines<Timer>,
+    effects: Vec<Effect>,
+}
+
+impl Agent {
+    /// An agent without tasks. `new_uuid` is its only source of randomness.
+    pub fn new(
+        config: Arc<Config>,
+        id: Option<AgentId>,
+        new_uuid: impl FnMut() -> Uuid + Send + 'static,
+        now: Time,
+    ) -> Self {
+        Self {
+            config,
+            new_uuid: Box::new(new_uuid),
+            id,
+            link: Link::Down,
+            started: now,
+            now,
+            frameworks: BTreeMap::new(),
+            completed_frameworks: VecDeque::new(),
+            tasks: BTreeMap::new(),
+            containers: BTreeMap::new(),
+            processes: BTreeMap::new(),
+            streams: BTreeMap::new(),
+            closing: false,
+            task_counts: TaskCounts::default(),
+            counters: Counters::default(),
+            deadlines: Deadlines::default(),
+            effects: Vec::new(),
+        }
+    }
+
+    /// Its id, once a master has given it one.
+    pub fn id(&self) -> Option<&AgentId> {
+        self.id.as_ref()
+    }
+
+    /// The containers that may have a process.
+    pub fn processes(&self) -> impl ExactSizeIterator<Item = &ContainerId> {
+        self.processes.keys()
+    }
+
+    /// Takes the effects that have queued up.
+    pub fn effects(&mut self) -> impl Iterator<Item = Effect> + use<> {
+        std::mem::take(&mut self.effects).into_iter()
+    }
+
+    /// When [`wake`](Self::wake) is due.
+    pub fn next_deadline(&self) -> Option<Time> {
+        self.deadlines.next()
+    }
+
+    /// Acts on the deadlines that have passed.
+    pub fn wake(&mut self, now: Time) {
+        self.now = now;
+        while let Some(timer) = self.deadlines.pop_due(now) {
+            match timer {
+                Timer::Resend(run) => self.resend(run),
+                Timer::Escalate(run) => self.signal(run, Command::Kill),
+                Timer::Overdue(run) => self.end_overdue(run),
+                Timer::Absent(run) => self.end_absent(run),
+                Timer::Heartbeat(run) => self.beat(run),
+            }
+        }
+    }
+
+    /// Takes an order from the master.
+    pub fn order(&mut self, order: ToAgent, now: Time) {
+        use to_agent::Message::*;
+        self.now = now;
+        match order.message {
+            Some(Registered(registered)) => self.registered(registered),
+            Some(Ping(_)) => self.report(to_master::Message::Pong(Default::default())),
+            Some(Launch(launch)) => self.launch(launch),
+            Some(Kill(kill)) => self.kill(Run(kill.run), kill.grace_nanoseconds.map(Duration::from_nanos)),
+            Some(Acknowledge(own)) => self.acknowledged(Run(own.run), &own.uuid),
+            Some(FrameworkSubscribed(own)) => self.framework_subscribed(own.framework),
+            Some(Abandon(abandon)) => self.abandon(&abandon.runs.into_iter().map(Run).collect::<Vec<_>>()),
+            Some(ShutdownExecutor(own)) => self.shut_down(Run(own.run)),
+            Some(Data(data)) => self.relay_to_executor(Run(data.run), data.data),
+            Some(Refused(_)) | None => {}
+        }
+    }
+
+    /// Takes the containerizer's news of a process.
+    pub fn container_event(&mut self, event: ContainerEvent, now: Time) {
+        self.now = now;
+        match event {
+            ContainerEvent::Started { container, pid } => {
+                let Some(&run) = self.processes.get(&container) else { return };
+                self.containers.entry(run).and_modify(|container| container.phase = Phase::Running(pid));
+                self.process_started(run);
+            }
+            ContainerEvent::Failed { container, stage, message } => {
+                self.process_ended(container, container::Outcome::NotStarted { stage, message });
+            }
+            ContainerEvent::Exited { container, status, stderr_tail } => {
+                self.process_ended(container, container::Outcome::Exited { status, stderr_tail });
+            }
+        }
+    }
+
+    /// Sends a report if there is a link. What is lost without one, the next registration makes up for.
+    fn report(&mut self, report: to_master::Message) {
+        if !matches!(self.link, Link::Down) {
+            self.effects.push(Effect::Report(report.into()));
+        }
+    }
+}

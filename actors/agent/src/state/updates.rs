@@ -1,0 +1,214 @@
+//! Status updates. Each task's go out one at a time, in order, and again and again until they are acknowledged.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use mesolith_model::{Run, Task, TaskStateExt};
+use mesolith_wire::{
+    link::{self, to_master::Message},
+    v1::{
+        self, TaskState,
+        task_status::{Reason, Source},
+    },
+};
+use tracing::debug;
+
+use super::{Agent, Timer, container::Phase, frameworks::push_bounded};
+
+const FIRST_RETRY: Duration = Duration::from_secs(10);
+const LONGEST_RETRY: Duration = Duration::from_secs(600);
+const COMPLETED_TASKS_PER_EXECUTOR: usize = 200;
+
+#[derive(Debug)]
+pub(super) struct TaskEntry {
+    /// Shared with snapshots, and copied only when it changes under one.
+    pub record: Arc<Task>,
+    /// None if the launch was refused.
+    pub container: Option<Run>,
+    /// The updates that await their acknowledgement, by their numbers in the store.
+    pub pending: VecDeque<(u64, Box<v1::TaskStatus>)>,
+    pub retries: u32,
+    /// Its framework hears no more of it.
+    pub abandoned: bool,
+}
+
+impl TaskEntry {
+    pub fn new(record: Task, container: Option<Run>) -> Self {
+        Self { record: record.into(), container, pending: VecDeque::new(), retries: 0, abandoned: false }
+    }
+
+    /// The record without the statuses that have yet to be delivered, which a master must not pass on out of turn.
+    pub fn as_acknowledged(&self) -> v1::Task {
+        let mut task = self.record.to_wire();
+        task.statuses.retain(|status| self.pending.iter().all(|(_, pending)| pending.uuid != status.uuid));
+        task
+    }
+}
+
+/// A status that the agent itself makes.
+#[derive(Clone, Debug)]
+pub(super) struct News {
+    pub state: TaskState,
+    pub source: Source,
+    pub reason: Option<Reason>,
+    pub message: Option<String>,
+}
+
+impl News {
+    pub fn from_agent(state: TaskState, reason: Reason, message: impl Into<String>) -> Self {
+        Self { state, source: Source::Agent, reason: Some(reason), message: Some(message.into()) }
+    }
+
+    /// On a command task, as its executor would say it.
+    pub fn from_executor(state: TaskState, message: Option<String>) -> Self {
+        Self { state, source: Source::Executor, reason: None, message }
+    }
+}
+
+impl Agent {
+    pub(super) fn add_task(&mut self, task: TaskEntry) {
+        let record = &task.record;
+        if let Some(container) = task.container.and_then(|run| self.containers.get_mut(&run)) {
+            container.tasks.insert(record.id.clone(), record.run);
+        }
+        if let Some(framework) = self.frameworks.get_mut(&record.framework_id) {
+            framework.runs.insert(record.run);
+        }
+        self.task_counts.enter(record.state);
+        self.tasks.insert(record.run, task);
+    }
+
+    pub(super) fn stamp(&mut self, news: News, task_id: v1::TaskId) -> v1::TaskStatus {
+        v1::TaskStatus {
+            task_id,
+            state: news.state.into(),
+            source: Some(news.source.into()),
+            reason: news.reason.map(Into::into),
+            message: news.message,
+            uuid: Some((self.new_uuid)().into()),
+            ..Default::default()
+        }
+    }
+
+    /// Reports on a task, unless it has ended.
+    pub(super) fn announce(&mut self, run: Run, news: News) {
+        let Some(task) = self.tasks.get(&run).map(|task| &task.record).filter(|task| !task.state.is_terminal()) else {
+            return;
+        };
+        let news = News { state: self.frameworks[&task.framework_id].spec.understood(news.state), ..news };
+        let status = self.stamp(news, task.id.to_wire());
+        self.enqueue(run, status);
+    }
+
+    /// Takes the next status of a task that has not ended.
+    pub(super) fn enqueue(&mut self, run: Run, mut status: v1::TaskStatus) {
+        self.add_origin(run, &mut status);
+        let Some(task) = self.tasks.get_mut(&run) else { return };
+        let (record, state) = (Arc::make_mut(&mut task.record), status.state());
+        debug!(framework = %record.framework_id, task = %record.id, state = state.as_str_name(), "a task has news");
+        self.task_counts.shift(record.state, state);
+        self.counters.valid_updates += 1;
+        let ended = record.advance(state);
+        record.remember(&status);
+
+        let goes_next = task.pending.is_empty() && !task.abandoned;
+        if !task.abandoned {
+            task.pending.push_back((task.pending.back().map_or(0, |(number, _)| number + 1), status.into()));
+            self.store_newest_update(run);
+        }
+        self.store_task(run);
+        if ended && !(goes_next && self.is_registered()) {
+            self.report(Message::TaskEnded(link::TaskEnded { run: run.0, state: state.into() }));
+        }
+        if goes_next {
+            self.send_oldest(run);
+        }
+        self.retire_task_if_done(run);
+    }
+
+    fn add_origin(&self, run: Run, status: &mut v1::TaskStatus) {
+        let task = &self.tasks[&run];
+        status.agent_id = Some(task.record.agent_id.to_wire());
+        status.timestamp = status.timestamp.filter(|time| time.is_finite()).or(Some(self.now.as_secs_f64()));
+        status.executor_id =
+            Some(task.record.executor_id.clone().unwrap_or_else(|| (&task.record.id).into()).to_wire());
+        let Some(container) = task.container.map(|run| &self.containers[&run]) else { return };
+        let own = status.container_status.get_or_insert_default();
+        own.container_id = Some(container.facts.id.to_wire());
+        if let Phase::Running(pid) = container.phase {
+            own.executor_pid = Some(pid);
+        }
+        if own.network_infos.is_empty() {
+            let ip = self.config.node.address.ip();
+            let protocol =
+                if ip.is_ipv4() { v1::network_info::Protocol::IPv4 } else { v1::network_info::Protocol::IPv6 };
+            let address =
+                v1::network_info::IpAddress { protocol: Some(protocol.into()), ip_address: Some(ip.to_string()) };
+            own.network_infos = vec![v1::NetworkInfo { ip_addresses: vec![address], ..Default::default() }];
+        }
+    }
+
+    fn send_oldest(&mut self, run: Run) {
+        let Some(task) = self.tasks.get(&run).filter(|_| self.is_registered()) else { return };
+        let Some((_, status)) = task.pending.front() else { return };
+        let wait = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(task.retries)).min(LONGEST_RETRY);
+        let update = link::Update { run: run.0, status: (**status).clone(), latest_state: task.record.state.into() };
+        self.deadlines.set(Timer::Resend(run), self.now + wait);
+        self.report(Message::Update(update));
+    }
+
+    pub(super) fn resend(&mut self, run: Run) {
+        self.tasks.entry(run).and_modify(|task| task.retries += 1);
+        self.send_oldest(run);
+    }
+
+    /// For a listener that is new, and may have missed them.
+    pub(super) fn send_updates_again(&mut self, runs: Vec<Run>) {
+        for run in runs {
+            self.tasks.entry(run).and_modify(|task| task.retries = 0);
+            self.send_oldest(run);
+        }
+    }
+
+    /// Only the oldest update can be acknowledged. Any other uuid is a repetition or a mistake.
+    pub(super) fn acknowledged(&mut self, run: Run, uuid: &[u8]) {
+        let Some(task) = self.tasks.get_mut(&run) else { return };
+        let Some(number) = task.pending.front().filter(|(_, oldest)| oldest.uuid() == uuid).map(|(number, _)| *number)
+        else {
+            return;
+        };
+        task.pending.pop_front();
+        task.retries = 0;
+        self.unstore_update(run, number);
+        self.deadlines.cancel(&Timer::Resend(run));
+        self.send_oldest(run);
+        self.retire_task_if_done(run);
+    }
+
+    /// Drops a task's updates, present and future.
+    pub(super) fn silence(&mut self, run: Run) {
+        let Some(task) = self.tasks.get_mut(&run) else { return };
+        task.abandoned = true;
+        for (number, _) in std::mem::take(&mut task.pending) {
+            self.unstore_update(run, number);
+        }
+        self.store_task(run);
+        self.deadlines.cancel(&Timer::Resend(run));
+        self.retire_task_if_done(run);
+    }
+
+    fn retire_task_if_done(&mut self, run: Run) {
+        if !self.tasks.get(&run).is_some_and(|task| task.record.state.is_terminal() && task.pending.is_empty()) {
+            return;
+        }
+        let Some(TaskEntry { record, container, .. }) = self.tasks.remove(&run) else { return };
+        let framework = record.framework_id.clone();
+        self.unstore_task(&framework, run);
+        if let Some((run, container)) = container.and_then(|run| Some((run, self.containers.get_mut(&run)?))) {
+            container.tasks.remove(&record.id);
+            container.session.iter_mut().for_each(|session| session.forget_task(record.run));
+            push_bounded(&mut container.completed, record, COMPLETED_TASKS_PER_EXECUTOR);
+            self.retire_container_if_done(run);
+        }
+        self.forget_run(&framework, run);
+    }
+}
