@@ -1,0 +1,229 @@
+//! The decisions of a run: which task goes where, and when it is over. It has no I/O and no clock.
+
+mod offers;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
+
+use mesolith_driver::{
+    Event, Plan, TaskId, TaskState, TaskStateExt, TaskStatus,
+    v1::{self, task_status::Reason},
+};
+
+use self::offers::Offers;
+use super::{
+    outcome::Tally,
+    template::{Template, index_of, task_id},
+};
+
+/// How long nothing may run before the user is told why.
+const QUIET_WAIT: Duration = Duration::from_secs(2);
+
+/// What the session should do.
+#[derive(Debug)]
+pub enum Action {
+    /// `offer` is one of the plan's, and tells where the agent is.
+    Launch {
+        plan: Plan,
+        offer: Box<v1::Offer>,
+    },
+    Decline(Vec<v1::OfferId>),
+    Suppress,
+    Revive,
+    Kill(TaskId),
+    Reconcile(Vec<TaskId>),
+    /// Show the output of this task, and if the status is terminal, all the rest of it.
+    Follow(Box<TaskStatus>),
+    Remark(String),
+}
+
+/// A time in which no task could be launched.
+struct Wait {
+    since: Instant,
+    /// The offers that came closest: their share of what a task needs, and what they have.
+    closest: Option<(f64, String)>,
+    explained: bool,
+}
+
+pub struct Job {
+    template: Template,
+    /// How long offers are held for more to join them. Two runs that each held half an agent would wait for ever.
+    hold: Duration,
+    offers: Offers,
+    /// The first index that has never been launched.
+    next: u64,
+    /// Tasks whose launch came to nothing.
+    returned: BTreeSet<u64>,
+    /// The tasks that were launched and have not ended, with their agents.
+    live: BTreeMap<u64, v1::AgentId>,
+    suppressed: bool,
+    stopped: bool,
+    wait: Wait,
+    pub tally: Tally,
+    pub actions: Vec<Action>,
+}
+
+impl Job {
+    pub fn new(template: Template, hold: Duration, now: Instant) -> Self {
+        Self {
+            template,
+            hold,
+            offers: Offers::default(),
+            next: 0,
+            returned: BTreeSet::new(),
+            live: BTreeMap::new(),
+            suppressed: false,
+            stopped: false,
+            wait: Wait { since: now, closest: None, explained: false },
+            tally: Tally::default(),
+            actions: Vec::new(),
+        }
+    }
+
+    pub fn handle(&mut self, event: Event, now: Instant) {
+        match event {
+            Event::Subscribed { .. } if !self.live.is_empty() => {
+                self.actions.push(Action::Reconcile(self.live.keys().copied().map(task_id).collect()));
+                if self.stopped {
+                    self.stop();
+                }
+            }
+            Event::Disconnected { .. } => (self.offers, self.suppressed) = (Offers::default(), false),
+            Event::Offers(offers) => offers.into_iter().for_each(|offer| self.offers.add(offer, now)),
+            Event::Rescind(id) => self.offers.rescind(&id),
+            Event::Update(status) => self.update(status, now),
+            Event::Failure(failure) if failure.executor_id.is_none() => self.lose_agent(failure.agent_id, now),
+            _ => {}
+        }
+    }
+
+    /// Launches what fits, if `has_room` allows, and keeps no offers once nothing is left to launch.
+    pub fn place(&mut self, has_room: bool, now: Instant) {
+        while has_room
+            && self.waiting().is_some()
+            && let Some((agent, plan)) = self.offers.next_untried()
+        {
+            self.fill(&agent, plan);
+        }
+        self.adjust_demand();
+        if self.suppressed {
+            self.release(Duration::ZERO, now);
+        }
+    }
+
+    /// Does what depends on time alone.
+    pub fn tick(&mut self, has_room: bool, now: Instant) {
+        self.release(self.hold, now);
+        // Waiting for its own tasks to end, or for a reader, is a run's ordinary state.
+        if !has_room || !self.live.is_empty() || self.waiting().is_none() {
+            self.wait.since = now;
+        }
+        if now.duration_since(self.wait.since) >= QUIET_WAIT && !std::mem::replace(&mut self.wait.explained, true) {
+            let needs = describe(self.template.needs.iter().map(|(name, amount)| (name.as_str(), amount.to_f64())));
+            let found = match &self.wait.closest {
+                Some((_, offer)) => format!("the largest offer has {offer}"),
+                None => "there are no offers: no agent is registered, or none has anything free for this role".into(),
+            };
+            self.actions.push(Action::Remark(format!("waiting for {needs} on one agent; {found}")));
+        }
+    }
+
+    /// Takes back tasks that never reached an agent.
+    pub fn put_back(&mut self, task_ids: &[TaskId]) {
+        let indexes = task_ids.iter().filter_map(index_of);
+        self.returned.extend(indexes.filter(|index| self.live.remove(index).is_some()));
+    }
+
+    /// Launches no more, and kills what runs.
+    pub fn stop(&mut self) {
+        self.stopped = true;
+        self.actions.extend(self.live.keys().map(|index| Action::Kill(task_id(*index))));
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.live.is_empty() && self.waiting().is_none()
+    }
+
+    /// The index to launch next.
+    fn waiting(&self) -> Option<u64> {
+        let fresh = (self.next < self.template.count).then_some(self.next);
+        self.returned.first().copied().or(fresh).filter(|_| !self.stopped)
+    }
+
+    fn fill(&mut self, agent: &str, mut plan: Plan) {
+        let most = self.template.most_per_call();
+        while let Some(index) = self.waiting()
+            && plan.tasks().len() < most
+            && self.template.add_to(&mut plan, index)
+        {
+            self.next += u64::from(!self.returned.remove(&index));
+            self.live.insert(index, v1::AgentId { value: agent.into() });
+        }
+        if plan.tasks().is_empty() {
+            return self.note_miss(&plan);
+        }
+        (self.wait.closest, self.wait.explained) = (None, false);
+        // Before the launch, so that its leftovers are not offered again.
+        self.adjust_demand();
+        self.actions.extend(self.offers.spend(agent).map(|offer| Action::Launch { plan, offer: offer.into() }));
+    }
+
+    fn note_miss(&mut self, plan: &Plan) {
+        let needs = &self.template.needs;
+        let share = needs.iter().map(|(name, amount)| plan.left(name.as_str()) / amount.to_f64()).fold(1.0, f64::min);
+        if self.wait.closest.as_ref().is_none_or(|(best, _)| share >= *best) {
+            let has = needs.iter().map(|(name, _)| (name.as_str(), plan.left(name.as_str())));
+            self.wait.closest = Some((share, describe(has)));
+        }
+    }
+
+    fn adjust_demand(&mut self) {
+        let sated = self.waiting().is_none();
+        if std::mem::replace(&mut self.suppressed, sated) != sated {
+            self.actions.push(if sated { Action::Suppress } else { Action::Revive });
+        }
+    }
+
+    fn release(&mut self, after: Duration, now: Instant) {
+        let released = self.offers.release(after, now);
+        self.actions.extend((!released.is_empty()).then_some(Action::Decline(released)));
+    }
+
+    fn update(&mut self, mut status: Box<TaskStatus>, now: Instant) {
+        let Some(index) = index_of(&status.task_id) else { return };
+        let Some(agent_id) = self.live.get(&index) else { return };
+        status.agent_id = Some(agent_id.clone());
+        let because = |reason: Reason| status.reason == Some(reason.into());
+        match status.state() {
+            TaskState::TaskLost | TaskState::TaskDropped if because(Reason::InvalidOffers) => {
+                return self.put_back(std::slice::from_ref(&status.task_id));
+            }
+            // Its own update, which has the exit code, is still to come.
+            TaskState::TaskFailed if because(Reason::Reconciliation) => return,
+            TaskState::TaskKilled if self.stopped => drop(self.live.remove(&index)),
+            state if state.is_terminal() => {
+                self.live.remove(&index);
+                self.tally.add(index, &status);
+            }
+            _ => {}
+        }
+        self.wait.since = now;
+        self.actions.push(Action::Follow(status));
+    }
+
+    fn lose_agent(&mut self, agent_id: Option<v1::AgentId>, now: Instant) {
+        let there = self.live.iter().filter(|(_, own)| Some(*own) == agent_id.as_ref());
+        for task_id in there.map(|(index, _)| task_id(*index)).collect::<Vec<_>>() {
+            let (state, message) = (TaskState::TaskLost.into(), Some("its agent was removed".into()));
+            self.update(TaskStatus { task_id, state, message, ..Default::default() }.into(), now);
+        }
+    }
+}
+
+fn describe<'a>(amounts: impl Iterator<Item = (&'a str, f64)>) -> String {
+    amounts.map(|(name, amount)| format!("{name}:{amount}")).collect::<Vec<_>>().join(";")
+}
