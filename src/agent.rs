@@ -1,0 +1,199 @@
+//! `mesolith agent`: from flags to a running agent.
+
+use std::{collections::BTreeMap, ffi::OsString, net::SocketAddr, ops::RangeInclusive, process::ExitCode};
+
+use mesolith_agent::{Config, Running, StartError};
+use mesolith_detector::Detector;
+use mesolith_model::{Attributes, Resources, Role, quoted};
+
+use crate::{
+    Error,
+    endpoint::{Endpoint, Reach},
+    flags::{Flags, tables},
+    logging, process,
+    resources::{Declared, Machine, PORTS},
+    work_dir,
+};
+
+/// An agent in this process.
+pub struct Agent {
+    running: Running,
+    address: SocketAddr,
+    resources: Resources,
+}
+
+impl Agent {
+    /// Starts an agent with the flags of `mesolith agent`, inside an actix system. It reads no `MESOS_*` variable.
+    pub fn start(flags: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Self, Error> {
+        let words: Vec<_> = flags.into_iter().map(Into::into).collect();
+        Plan::new(Flags::parse(&tables::AGENT, &words, &[])?, Reach::Loopback)?.start(PORTS)
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// What it offers, given and detected.
+    pub fn resources(&self) -> &Resources {
+        &self.resources
+    }
+
+    /// Waits until the master has admitted it.
+    pub async fn registered(&self) {
+        self.running.registered().await;
+    }
+
+    /// Waits for an error after which it cannot go on.
+    pub async fn failed(&self) -> Error {
+        Error(self.running.failed().await)
+    }
+
+    /// Kills all its tasks, and waits for their end.
+    pub async fn end_tasks(&self) {
+        self.running.end_tasks().await;
+    }
+
+    /// Stops it. The tasks of checkpointing frameworks run on, for the next agent in the same `--work_dir`.
+    pub async fn stop(self) {
+        self.running.stop().await;
+    }
+}
+
+/// Runs an agent until a signal comes or it fails.
+pub(crate) fn main(flags: Flags, reach: Reach) -> Result<ExitCode, Error> {
+    let plan = Plan::new(flags, reach)?;
+    logging::for_daemon(&plan.flags, "agent")?;
+    Ok(process::serve(async |mut signals| {
+        let agent = plan.start(PORTS)?;
+        let signal = tokio::select! {
+            signal = signals.next() => signal,
+            error = agent.failed() => return Err(error),
+        };
+        tracing::info!("stopping on {signal}");
+        signals.interrupt(agent.stop()).await;
+        Ok(())
+    }))
+}
+
+/// An agent whose flags have passed every check. Nothing is bound or created yet.
+pub(crate) struct Plan {
+    flags: Flags,
+    detector: Detector,
+    declared: Declared,
+    attributes: Attributes,
+    variables: BTreeMap<String, String>,
+    endpoint: Endpoint,
+}
+
+impl Plan {
+    pub fn new(flags: Flags, reach: Reach) -> Result<Self, Error> {
+        let detector: Detector = flags.read("master", str::parse)?;
+        let default_role = flags.read("default_role", Role::parse)?;
+        let reach = if reach == Reach::Loopback { Reach::of(detector.host()) } else { reach };
+        Ok(Self {
+            detector,
+            declared: flags.read("resources", |text| Declared::parse(text, default_role))?,
+            attributes: flags.read("attributes", str::parse)?,
+            variables: flags.read("executor_environment_variables", variables)?,
+            endpoint: Endpoint::resolve(&flags, reach)?,
+            flags,
+        })
+    }
+
+    /// Starts it. It offers `ports` unless its flags name some.
+    pub fn start(self, ports: RangeInclusive<u64>) -> Result<Agent, Error> {
+        let Self { flags, detector, declared, attributes, variables, endpoint } = self;
+        let (listener, listening) = endpoint.listen(&flags)?;
+        let work_dir = work_dir::prepare(&flags)?;
+        let machine = Machine::measure(&work_dir, ports).map_err(|error| flags.error("work_dir", error))?;
+        let resources = declared.complete(&machine).map_err(|fault| flags.error("resources", fault))?;
+        let config = Config {
+            node: listening.node.clone(),
+            work_dir,
+            resources: resources.clone(),
+            attributes,
+            flags: flags.to_map(),
+            switch_user: flags.get("switch_user"),
+            executor_environment_variables: variables,
+            executor_registration_timeout: flags.get("executor_registration_timeout"),
+            executor_reregistration_timeout: flags.get("executor_reregistration_timeout"),
+            executor_shutdown_grace_period: flags.get("executor_shutdown_grace_period"),
+            recovery_timeout: flags.get("recovery_timeout"),
+            registration_backoff_factor: flags.get("registration_backoff_factor"),
+            max_completed_executors_per_framework: flags.get("max_completed_executors_per_framework"),
+            max_request_size: flags.get("max_request_size"),
+            max_stream_buffer: flags.get("max_stream_buffer"),
+        };
+        let running = mesolith_agent::start(config, detector, listener).map_err(|error| match error {
+            StartError::Store(_) => flags.error("work_dir", error),
+            _ => Error(error.to_string()),
+        })?;
+        listening.announce("agent", &flags);
+        tracing::info!("the agent offers {resources}");
+        Ok(Agent { running, address: listening.address, resources })
+    }
+}
+
+fn variables(text: &str) -> Result<BTreeMap<String, String>, String> {
+    if text.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let object: serde_json::Map<_, _> =
+        serde_json::from_str(text).map_err(|_| "expected a JSON object, or file://PATH")?;
+    let check = |(name, value): (String, _)| match value {
+        _ if name.is_empty() || name.contains(['=', '\0']) => {
+            Err(format!("no variable can be named {}", quoted(&name)))
+        }
+        serde_json::Value::String(value) if !value.contains('\0') => Ok((name, value)),
+        _ => Err(format!("the value of {} must be a string, without NUL characters", quoted(&name))),
+    };
+    object.into_iter().map(check).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::flags::tests::agent;
+
+    fn plan(argument: &str) -> Result<Plan, Error> {
+        Plan::new(agent(&[argument])?, Reach::Loopback)
+    }
+
+    #[test]
+    fn variables_for_executors_are_an_object_of_strings() {
+        let plan = plan(r#"--executor_environment_variables={"A": "1", "b.c": ""}"#).unwrap();
+        assert_eq!(plan.variables, [("A".into(), "1".into()), ("b.c".into(), String::new())].into());
+    }
+
+    #[test]
+    fn a_fault_in_a_notation_names_the_flag_and_the_value() {
+        for (flag, value, fault) in [
+            ("resources", "cpus:four", "expected a number, ranges or a set"),
+            ("resources", "cpus:1;mem:1GB", "\"mem:1GB\": expected a number of MB"),
+            ("attributes", "rack", "expected a name and a value"),
+            ("default_role", "a b", "is not a valid role"),
+            ("executor_environment_variables", "[]", "expected a JSON object"),
+            ("executor_environment_variables", "/etc/variables", "or file://PATH"),
+            ("executor_environment_variables", r#"{"A": 1}"#, "the value of \"A\" must be a string"),
+            ("executor_environment_variables", r#"{"A": "\u0000"}"#, "without NUL"),
+            ("executor_environment_variables", r#"{"A=B": ""}"#, "no variable can be named \"A=B\""),
+        ] {
+            let error = plan(&format!("--{flag}={value}")).err().unwrap().0;
+            assert!(error.starts_with(&format!("--{flag}: {value:?}")) && error.contains(fault), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_bad_flag_stops_the_start_before_anything_is_created_and_shows_no_password() {
+        let folder = tempfile::tempdir().unwrap();
+        let work_dir = folder.path().join("new");
+        let flags = ["--master=zk://me:hunter2@localhost/mesos", "--work_dir", work_dir.to_str().unwrap()];
+        let error = Agent::start(flags).err().unwrap().0;
+        assert!(
+            error.starts_with("--master: ") && error.contains("not supported") && !error.contains("hunter2"),
+            "{error}"
+        );
+        assert!(!work_dir.exists());
+    }
+}

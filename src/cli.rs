@@ -1,0 +1,175 @@
+//! Chooses the subcommand.
+
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    path::Path,
+    process::ExitCode,
+};
+
+use mesolith_model::{MESOLITH_VERSION, MESOS_VERSION, quoted};
+
+use crate::{
+    Error, agent,
+    endpoint::Reach,
+    flags::{self, Flags, Table, tables},
+    local, master, process,
+};
+
+const COMMANDS: [&str; 4] = ["run", "local", "master", "agent"];
+
+const OVERVIEW: &str = "\
+Mesolith is a cluster resource manager that speaks the APIs of Apache Mesos.
+
+Usage: mesolith COMMAND [FLAGS]
+
+Commands:
+  run      Run a command on a cluster, and show its output
+  local    Run a whole cluster on this machine
+  master   Run a master
+  agent    Run an agent
+
+`mesolith COMMAND --help` lists the flags of a command, and `mesolith --version` prints the version.
+For a first task: mesolith run --local -- echo hello
+";
+
+/// What the first words of a command line ask for.
+#[derive(Debug, PartialEq)]
+enum Request {
+    Help,
+    Version,
+    Command { name: &'static str, words: Vec<OsString>, reach: Reach },
+}
+
+/// Runs a command line, whose first word is the program's name, and takes charge of signals, panics and logging.
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    process::abort_on_panic();
+    match understand(&arguments) {
+        Ok(Request::Help) => print(OVERVIEW),
+        Ok(Request::Version) => print_version(),
+        Ok(Request::Command { name, words, reach }) => match name {
+            "master" => with_flags(&tables::MASTER, &words, |flags| master::main(flags, reach)),
+            "agent" => with_flags(&tables::AGENT, &words, |flags| agent::main(flags, reach)),
+            "local" => with_flags(&tables::LOCAL, &words, local::main),
+            _ => run(words),
+        },
+        Err(fault) => {
+            let _ = write!(io::stderr(), "mesolith: {fault}\n\n{OVERVIEW}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn understand(arguments: &[OsString]) -> Result<Request, String> {
+    let (program, words) = arguments.split_first().ok_or("no command given")?;
+    let as_mesos = |name| Ok(Request::Command { name, words: words.to_vec(), reach: Reach::Network });
+    match Path::new(program).file_name().and_then(|name| name.to_str()) {
+        Some("mesos-master") => return as_mesos("master"),
+        Some("mesos-agent" | "mesos-slave") => return as_mesos("agent"),
+        _ => {}
+    }
+    let command = |word: &OsString, words: Vec<OsString>| match COMMANDS.into_iter().find(|name| word == name) {
+        Some(name) => Ok(Request::Command { name, words, reach: Reach::Loopback }),
+        None => Err(unknown(&word.to_string_lossy())),
+    };
+    let (first, rest) = words.split_first().ok_or("no command given")?;
+    match (first.to_str(), rest) {
+        (Some("--help" | "-h" | "help"), []) => Ok(Request::Help),
+        (Some("--help" | "-h" | "help"), [topic, ..]) => command(topic, vec!["--help".into()]),
+        (Some("--version" | "-V" | "version"), _) => Ok(Request::Version),
+        _ => command(first, rest.to_vec()),
+    }
+}
+
+fn unknown(word: &str) -> String {
+    let meant = match word {
+        "slave" => Some("agent"),
+        "execute" | "exec" => Some("run"),
+        _ => flags::nearest(&word.to_ascii_lowercase(), COMMANDS.into_iter()),
+    };
+    match meant {
+        _ if word.starts_with('-') => "the command goes before its flags".into(),
+        Some(meant) => format!("unknown command {}: did you mean `mesolith {meant}`?", quoted(word)),
+        None => format!("unknown command {}", quoted(word)),
+    }
+}
+
+fn with_flags(
+    table: &'static Table,
+    words: &[OsString],
+    command: impl FnOnce(Flags) -> Result<ExitCode, Error>,
+) -> ExitCode {
+    let asks_for = |names: [&str; 3]| words.iter().any(|word| names.iter().any(|name| word == name));
+    if asks_for(["--help", "--help=true", "-h"]) {
+        return print(&flags::help::render(table));
+    }
+    if asks_for(["--version", "--version=true", "-V"]) {
+        return print_version();
+    }
+    let variables: Vec<_> = std::env::vars_os().collect();
+    Flags::parse(table, words, &variables).and_then(command).unwrap_or_else(|error| {
+        for line in error.0.lines() {
+            let _ = writeln!(io::stderr(), "mesolith {}: {line}", table.command);
+        }
+        ExitCode::FAILURE
+    })
+}
+
+fn run(words: Vec<OsString>) -> ExitCode {
+    let command = crate::run::command().bin_name("mesolith run").no_binary_name(true);
+    crate::run::main(&command.get_matches_from(words))
+}
+
+fn print_version() -> ExitCode {
+    print(&format!("mesolith {MESOLITH_VERSION} (Mesos API {MESOS_VERSION})\n"))
+}
+
+/// Unlike `print!`, this does not panic when the reader has gone.
+fn print(text: &str) -> ExitCode {
+    let _ = io::stdout().write_all(text.as_bytes());
+    ExitCode::SUCCESS
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStringExt;
+
+    use super::*;
+    use crate::flags::tests::words;
+
+    fn command(name: &'static str, line: &str, reach: Reach) -> Result<Request, String> {
+        Ok(Request::Command { name, words: words(line), reach })
+    }
+
+    #[test]
+    fn the_first_word_is_the_command() {
+        assert_eq!(understand(&words("mesolith agent --port=1")), command("agent", "--port=1", Reach::Loopback));
+        assert_eq!(understand(&words("mesolith help local")), command("local", "--help", Reach::Loopback));
+        assert_eq!(understand(&words("mesolith --help")), Ok(Request::Help));
+        assert_eq!(understand(&words("mesolith --version")), Ok(Request::Version));
+    }
+
+    #[test]
+    fn under_a_name_of_mesos_the_binary_is_that_daemon_and_listens_as_it_does() {
+        for (program, name) in
+            [("/usr/sbin/mesos-master", "master"), ("mesos-agent", "agent"), ("./mesos-slave", "agent")]
+        {
+            assert_eq!(understand(&words(&format!("{program} --port=1"))), command(name, "--port=1", Reach::Network));
+        }
+    }
+
+    #[test]
+    fn a_missing_or_unknown_command_gets_advice() {
+        for (line, advice) in [
+            ("", "no command given"),
+            ("mesolith", "no command given"),
+            ("mesolith mastre", "unknown command \"mastre\": did you mean `mesolith master`?"),
+            ("mesolith slave", "unknown command \"slave\": did you mean `mesolith agent`?"),
+            ("mesolith frobnicate", "unknown command \"frobnicate\""),
+            ("mesolith --port=1 master", "the command goes before its flags"),
+        ] {
+            assert_eq!(understand(&words(line)), Err(advice.into()));
+        }
+        assert!(understand(&[OsString::from_vec(vec![0xff]), OsString::from_vec(vec![0xfe])]).is_err());
+    }
+}

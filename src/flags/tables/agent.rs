@@ -1,0 +1,152 @@
+//! The flags of `mesolith agent`.
+
+use std::time::Duration;
+
+use super::{INTERNAL, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_MODULES, daemon::DAEMON};
+use crate::flags::{
+    kind::{COUNT, DURATION, INTERVAL, Kind::*, PORT, SIZE, TEXT},
+    row::{Flag, Table, ignored, refused, works},
+};
+
+pub static AGENT: Table = Table {
+    command: "agent",
+    usage: "--master=HOST:PORT --work_dir=FOLDER [FLAGS]",
+    about: "Runs an agent, which brings this machine's resources to a master and runs tasks on them.",
+    reads_variables: true,
+    parts: &[OWN, DAEMON],
+};
+
+const NO_CGROUPS: &str = "Mesolith does not use cgroups";
+const NO_DOCKER: &str = "Mesolith runs neither Docker nor images";
+const NO_FETCHER_CACHE: &str = "the fetcher has no cache";
+const NO_GC: &str = "sandboxes are never removed, so watch the free space in --work_dir";
+const NO_ISOLATION: &str = "tasks are plain processes, without isolation";
+const NO_NETWORKS: &str = "tasks use the host's network";
+const NO_OVERSUBSCRIPTION: &str = "Mesolith does not oversubscribe";
+const NO_PROVIDERS: &str = "Mesolith has no resource providers";
+const NO_SYSTEMD: &str = "tasks stay in the agent's systemd unit, so give that KillMode=process";
+const ONLY_TCP: &str = "executors reach the agent over TCP alone";
+const ONE_RECOVERY: &str = "the agent has one way to recover";
+
+#[rustfmt::skip]
+const OWN: &[Flag] = &[
+    works("master", Form("HOST:PORT"), "The master to register with.").required(),
+    works("work_dir", Folder, "Holds the sandboxes and the agent's state. The agent creates and locks it.").required(),
+    works("port", PORT, "The port to listen on; 0 is any.").default("5051"),
+    works("resources", Form("RESOURCES"), "What the agent offers, such as cpus:4;mem:8192;ports(web):[80-90], or a \
+        JSON array. Of cpus, mem, disk and ports, those that it does not name are detected."),
+    works("default_role", Form("ROLE"), "The role for which resources are reserved that name none.").default("*"),
+    works("attributes", Form("ATTRIBUTES"), "What offers say about the agent, such as rack:r1;level:3."),
+    works("switch_user", Switch, "Run each task as the user that it names, which needs root for any user but the \
+        agent's own.").default("true"),
+    works("executor_environment_variables", Json, "Variables for every task and executor, as an object of strings."),
+    works("executor_registration_timeout", INTERVAL, "How long a new executor may take to subscribe.").default("1mins"),
+    works("executor_reregistration_timeout", INTERVAL, "How long an executor may take to subscribe again after the \
+        agent has restarted.").default("2secs"),
+    works("executor_shutdown_grace_period", DURATION, "How long an executor may take to exit after it is told \
+        to.").default("5secs"),
+    works("recovery_timeout", DURATION, "How long the tasks of checkpointing frameworks run on without an \
+        agent.").default("15mins"),
+    works("registration_backoff_factor", Lasting(Duration::ZERO, Duration::from_secs(60)), "The longest wait between \
+        two attempts to reach the master, up to 1mins.").default("1secs"),
+    works("max_completed_executors_per_framework", COUNT, "How many ended executors and command tasks of each \
+        framework /state shows.").default("150"),
+
+    ignored("allowed_devices", Json, NO_CGROUPS),
+    ignored("appc_simple_discovery_uri_prefix", TEXT, NO_DOCKER).default("http://"),
+    ignored("appc_store_dir", TEXT, NO_DOCKER).default("/tmp/mesos/store/appc"),
+    ignored("authenticatee", TEXT, NO_AUTHENTICATION).default("crammd5"),
+    ignored("authentication_backoff_factor", DURATION, NO_AUTHENTICATION).default("1secs"),
+    ignored("authentication_timeout_max", DURATION, NO_AUTHENTICATION).default("1mins"),
+    ignored("authentication_timeout_min", DURATION, NO_AUTHENTICATION).default("5secs"),
+    ignored("cgroups_cpu_enable_pids_and_tids_count", Switch, NO_CGROUPS).default("false"),
+    ignored("cgroups_destroy_timeout", DURATION, NO_CGROUPS).default("1mins"),
+    ignored("cgroups_hierarchy", TEXT, NO_CGROUPS).default("/sys/fs/cgroup"),
+    ignored("cgroups_net_cls_primary_handle", TEXT, NO_CGROUPS),
+    ignored("cgroups_net_cls_secondary_handles", TEXT, NO_CGROUPS),
+    ignored("cgroups_root", TEXT, NO_CGROUPS).default("mesos"),
+    ignored("container_disk_watch_interval", DURATION, NO_ISOLATION).default("15secs"),
+    ignored("default_container_dns", Json, NO_NETWORKS),
+    ignored("default_container_shm_size", SIZE, NO_ISOLATION),
+    ignored("disk_watch_interval", DURATION, NO_GC).default("1mins"),
+    ignored("docker", TEXT, NO_DOCKER).default("docker"),
+    ignored("docker_config", Secret, NO_DOCKER),
+    ignored("docker_ignore_runtime", Switch, NO_DOCKER).default("false"),
+    ignored("docker_kill_orphans", Switch, NO_DOCKER).default("true"),
+    ignored("docker_mesos_image", TEXT, NO_DOCKER),
+    ignored("docker_registry", TEXT, NO_DOCKER).default("https://registry-1.docker.io"),
+    ignored("docker_remove_delay", DURATION, NO_DOCKER).default("6hrs"),
+    ignored("docker_socket", TEXT, NO_DOCKER).default("/var/run/docker.sock"),
+    ignored("docker_stop_timeout", DURATION, NO_DOCKER).default("0ns"),
+    ignored("docker_store_dir", TEXT, NO_DOCKER).default("/tmp/mesos/store/docker"),
+    ignored("docker_volume_checkpoint_dir", TEXT, NO_DOCKER).default("/var/run/mesos/isolators/docker/volume"),
+    ignored("docker_volume_chown", Switch, NO_DOCKER).default("false"),
+    ignored("domain_socket_location", TEXT, ONLY_TCP),
+    ignored("executor_reregistration_retry_interval", DURATION, INTERNAL),
+    ignored("fetcher_cache_dir", TEXT, NO_FETCHER_CACHE).default("/tmp/mesos/fetch"),
+    ignored("fetcher_cache_size", SIZE, NO_FETCHER_CACHE).default("2GB"),
+    ignored("fetcher_stall_timeout", DURATION, INTERNAL).default("1mins"),
+    ignored("gc_delay", DURATION, NO_GC).default("1weeks"),
+    ignored("gc_disk_headroom", Fraction, NO_GC).default("0.1"),
+    ignored("gc_non_executor_container_sandboxes", Switch, NO_GC).default("false"),
+    ignored("hadoop_home", TEXT, "the fetcher does not use Hadoop"),
+    ignored("host_path_volume_force_creation", TEXT, NO_ISOLATION),
+    ignored("http_authenticators", List, NO_AUTHENTICATION),
+    ignored("http_command_executor", Switch, "command tasks run without an executor").default("false"),
+    ignored("http_heartbeat_interval", DURATION, INTERNAL).default("30secs"),
+    ignored("image_gc_config", Json, NO_DOCKER),
+    ignored("image_provisioner_backend", TEXT, NO_DOCKER),
+    ignored("launcher_dir", TEXT, INTERNAL),
+    ignored("network_cni_metrics", Switch, NO_NETWORKS).default("true"),
+    ignored("network_cni_plugins_dir", TEXT, NO_NETWORKS),
+    ignored("network_cni_root_dir_persist", Switch, NO_NETWORKS).default("false"),
+    ignored("oversubscribed_resources_interval", DURATION, NO_OVERSUBSCRIPTION).default("15secs"),
+    ignored("perf_duration", DURATION, NO_CGROUPS).default("10secs"),
+    ignored("perf_events", List, NO_CGROUPS),
+    ignored("perf_interval", DURATION, NO_CGROUPS).default("1mins"),
+    ignored("qos_correction_interval_min", DURATION, NO_OVERSUBSCRIPTION).default("0ns"),
+    ignored("revocable_cpu_low_priority", Switch, NO_OVERSUBSCRIPTION).default("true"),
+    ignored("runtime_dir", TEXT, "the agent keeps all its state in --work_dir").default("/var/run/mesos"),
+    ignored("sandbox_directory", TEXT, NO_DOCKER).default("/mnt/mesos/sandbox"),
+    ignored("systemd_enable_support", Switch, NO_SYSTEMD).default("true"),
+    ignored("systemd_runtime_directory", TEXT, NO_SYSTEMD).default("/run/systemd/system"),
+
+    refused("agent_features", Json, "the agent's capabilities are fixed"),
+    refused("agent_subsystems", List, NO_CGROUPS).formerly("slave_subsystems"),
+    refused("authenticate_http_executors", Switch, NO_AUTHENTICATION).default("false"),
+    refused("authenticate_http_readwrite", Switch, NO_AUTHENTICATION).default("false"),
+    refused("authorizer", TEXT, NO_AUTHORIZATION).default("local"),
+    refused("bounding_capabilities", Json, NO_ISOLATION),
+    refused("cgroups_enable_cfs", Switch, NO_CGROUPS).default("false"),
+    refused("cgroups_limit_swap", Switch, NO_CGROUPS).default("false"),
+    refused("container_logger", TEXT, NO_MODULES),
+    refused("containerizers", List, NO_DOCKER).default("mesos"),
+    refused("credential", Secret, NO_AUTHENTICATION),
+    refused("csi_plugin_config_dir", TEXT, NO_PROVIDERS),
+    refused("default_container_info", Json, NO_ISOLATION),
+    refused("disallow_sharing_agent_ipc_namespace", Switch, NO_ISOLATION).default("false"),
+    refused("disallow_sharing_agent_pid_namespace", Switch, NO_ISOLATION).default("false"),
+    refused("disk_profile_adaptor", TEXT, NO_PROVIDERS),
+    refused("effective_capabilities", Json, NO_ISOLATION).formerly("allowed_capabilities"),
+    refused("enforce_container_disk_quota", Switch, NO_ISOLATION).default("false"),
+    refused("frameworks_home", TEXT, "the fetcher has no folder for relative paths"),
+    refused("http_credentials", Secret, NO_AUTHENTICATION),
+    refused("http_executor_domain_sockets", Switch, ONLY_TCP).default("false"),
+    refused("image_providers", List, NO_DOCKER),
+    refused("ip6", TEXT, "a daemon has one address, which is --ip"),
+    refused("ip6_discovery_command", TEXT, "a daemon has one address, which is --ip"),
+    refused("isolation", List, NO_ISOLATION)
+        .default("posix/cpu,posix/mem").unless(&["posix/cpu", "posix/mem", "filesystem/posix"]),
+    refused("jwt_secret_key", Secret, NO_AUTHENTICATION).formerly("executor_secret_key"),
+    refused("launcher", TEXT, NO_ISOLATION).default("posix"),
+    refused("network_cni_config_dir", TEXT, NO_NETWORKS),
+    refused("nvidia_gpu_devices", List, NO_ISOLATION),
+    refused("qos_controller", TEXT, NO_OVERSUBSCRIPTION),
+    refused("reconfiguration_policy", OneOf(&["equal", "additive"]), ONE_RECOVERY).default("equal"),
+    refused("recover", OneOf(&["reconnect", "cleanup"]), ONE_RECOVERY).default("reconnect"),
+    refused("resource_estimator", TEXT, NO_OVERSUBSCRIPTION),
+    refused("resource_provider_config_dir", TEXT, NO_PROVIDERS),
+    refused("secret_resolver", TEXT, NO_MODULES),
+    refused("strict", Switch, ONE_RECOVERY).default("true"),
+    refused("volume_gid_range", TEXT, NO_ISOLATION),
+];

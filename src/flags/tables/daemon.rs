@@ -1,0 +1,42 @@
+//! The flags that master and agent share.
+
+use super::{FORMATS, INTERNAL, LEVELS, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_DOMAINS, NO_MODULES, NO_ZOOKEEPER};
+use crate::flags::{
+    kind::{COUNT, DURATION, Kind::*, TEXT},
+    row::{Flag, ignored, refused, works},
+};
+
+#[rustfmt::skip]
+pub const DAEMON: &[Flag] = &[
+    works("ip", Ip, "The address to listen on; 0.0.0.0 is all. Without it the daemon listens on 127.0.0.1, or on all \
+        if it is started under a mesos-* name or its --master is not a loopback address."),
+    works("ip_discovery_command", Form("COMMAND"), "A shell command that prints the address, in place of --ip."),
+    works("advertise_ip", Ip, "The address that others are told to use, if it is not the one listened on."),
+    works("advertise_port", Between(1, 65535), "The port that others are told to use, if it is not the one \
+        listened on."),
+    works("hostname", Form("NAME"), "What the daemon calls its host."),
+    works("hostname_lookup", Switch, "Without --hostname, look up the name of the advertised address. If this is off, \
+        the address is the name.").default("true"),
+    works("max_request_size", Size(1 << 10, 1 << 30), "The largest request body, from 1KB to 1GB.").default("16MB"),
+    works("max_stream_buffer", Size(1 << 10, 1 << 30), "How much may wait for one reader of events before it is \
+        disconnected, from 1KB to 1GB.").default("8MB"),
+    works("logging_level", LEVELS, "The lowest level that is logged.").default("INFO"),
+    works("log_format", FORMATS, "Log lines of text, or a JSON object on each line.").default("text"),
+    works("log_dir", Folder, "Also append the log to mesolith-master.log or mesolith-agent.log in this folder."),
+    works("quiet", Switch, "Log nothing but errors to stderr. The file in --log_dir still gets all.").default("false"),
+
+    ignored("external_log_file", TEXT, "Mesolith has no web UI"),
+    ignored("initialize_driver_logging", Switch, INTERNAL).default("true"),
+    ignored("logbufsecs", COUNT, INTERNAL).default("0"),
+    ignored("memory_profiling", Switch, INTERNAL).default("false"),
+    ignored("zk_session_timeout", DURATION, NO_ZOOKEEPER).default("10secs"),
+
+    refused("acls", Json, NO_AUTHORIZATION),
+    refused("authenticate_http_readonly", Switch, NO_AUTHENTICATION).default("false"),
+    refused("domain", Json, NO_DOMAINS),
+    refused("firewall_rules", Json, "Mesolith cannot switch endpoints off"),
+    refused("hooks", List, "Mesolith has no hooks"),
+    refused("master_detector", TEXT, NO_MODULES),
+    refused("modules", Json, NO_MODULES),
+    refused("modules_dir", TEXT, NO_MODULES),
+];

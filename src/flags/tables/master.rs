@@ -1,0 +1,89 @@
+//! The flags of `mesolith master`.
+
+use std::time::Duration;
+
+use super::{INTERNAL, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_DOMAINS, NO_MODULES, NO_ZOOKEEPER, daemon::DAEMON};
+use crate::flags::{
+    kind::{COUNT, DURATION, INTERVAL, Kind::*, PORT, SIZE, TEXT},
+    row::{Flag, Table, ignored, refused, works},
+};
+
+pub static MASTER: Table = Table {
+    command: "master",
+    usage: "--work_dir=FOLDER [FLAGS]",
+    about: "Runs a master, which offers the resources of its agents to frameworks.",
+    reads_variables: true,
+    parts: &[OWN, DAEMON],
+};
+
+const NO_REGISTRY: &str = "the master keeps its state in memory alone";
+const ONLY_DRF: &str = "Mesolith shares by dominant resource fairness alone, with equal weights";
+
+#[rustfmt::skip]
+const OWN: &[Flag] = &[
+    works("work_dir", Folder, "The master's folder, which it creates and locks.").required(),
+    works("port", PORT, "The port to listen on; 0 is any.").default("5050"),
+    works("cluster", Form("NAME"), "The cluster's name, for people."),
+    works("offer_timeout", INTERVAL, "Rescind an offer that a framework has held for this long."),
+    works("allocation_interval", INTERVAL, "The shortest time for which declined resources stay away from the \
+        framework that declined them. Other offers do not wait for it.").default("1secs"),
+    works("min_allocatable_resources", Form("MINIMUMS"), "An offer must meet one of these, which | separates. An empty \
+        value allows any offer.").default("cpus:0.01|mem:32"),
+    works("filter_gpu_resources", Switch, "Offer agents that have gpus only to frameworks with the capability \
+        GPU_RESOURCES.").default("true"),
+    works("fair_sharing_excluded_resource_names", List, "Resources that do not count toward a share."),
+    works("agent_ping_timeout", Lasting(Duration::from_secs(1), Duration::from_secs(900)), "The time between pings to \
+        an agent, from 1secs to 15mins.").default("15secs").formerly("slave_ping_timeout"),
+    works("max_agent_ping_timeouts", Between(1, 1_000_000), "How many pings in a row an agent may miss before it is \
+        unreachable.").default("5").formerly("max_slave_ping_timeouts"),
+    works("max_completed_frameworks", COUNT, "How many removed frameworks /state shows.").default("50"),
+    works("max_completed_tasks_per_framework", COUNT, "How many ended tasks of each framework /state shows.")
+        .default("1000"),
+    works("max_unreachable_tasks_per_framework", COUNT, "How many unreachable tasks of each framework are \
+        remembered.").default("1000"),
+
+    ignored("agent_reregister_timeout", DURATION, NO_REGISTRY).default("10mins").formerly("slave_reregister_timeout"),
+    ignored("allocator_agent_recovery_factor", Fraction, NO_REGISTRY).default("0.8"),
+    ignored("allocator_recovery_timeout", DURATION, NO_REGISTRY).default("10mins"),
+    ignored("authentication_v0_timeout", DURATION, NO_AUTHENTICATION).default("15secs"),
+    ignored("authenticators", List, NO_AUTHENTICATION).default("crammd5"),
+    ignored("http_authenticators", List, NO_AUTHENTICATION).default("basic"),
+    ignored("http_framework_authenticators", List, NO_AUTHENTICATION),
+    ignored("log_auto_initialize", Switch, NO_REGISTRY).default("true"),
+    ignored("max_operator_event_stream_subscribers", COUNT, "the master has no event stream for operators")
+        .default("1000"),
+    ignored("offer_constraints_re2_max_mem", SIZE, INTERNAL).default("4KB"),
+    ignored("offer_constraints_re2_max_program_size", COUNT, INTERNAL).default("100"),
+    ignored("publish_per_framework_metrics", Switch, "the master has no metrics for each framework").default("true"),
+    ignored("quorum", COUNT, NO_REGISTRY),
+    ignored("recovery_agent_removal_limit", Percentage, NO_REGISTRY)
+        .default("100%").formerly("recovery_slave_removal_limit"),
+    ignored("registry", OneOf(&["in_memory", "replicated_log"]), NO_REGISTRY)
+        .default("in_memory").unless(&["in_memory"]),
+    ignored("registry_fetch_timeout", DURATION, NO_REGISTRY).default("1mins"),
+    ignored("registry_gc_interval", DURATION, NO_REGISTRY).default("15mins"),
+    ignored("registry_max_agent_age", DURATION, NO_REGISTRY).default("2weeks"),
+    ignored("registry_max_agent_count", COUNT, NO_REGISTRY).default("102400"),
+    ignored("registry_store_timeout", DURATION, NO_REGISTRY).default("20secs"),
+    ignored("webui_dir", TEXT, "Mesolith has no web UI"),
+
+    refused("agent_removal_rate_limit", TEXT, "Mesolith limits no rates").formerly("slave_removal_rate_limit"),
+    refused("allocator", TEXT, NO_MODULES).default("hierarchical").unless(&["hierarchical", "HierarchicalDRF"]),
+    refused("authenticate_agents", Switch, NO_AUTHENTICATION).default("false").formerly("authenticate_slaves"),
+    refused("authenticate_frameworks", Switch, NO_AUTHENTICATION).default("false").formerly("authenticate"),
+    refused("authenticate_http_frameworks", Switch, NO_AUTHENTICATION).default("false"),
+    refused("authenticate_http_readwrite", Switch, NO_AUTHENTICATION).default("false").formerly("authenticate_http"),
+    refused("authorizers", List, NO_AUTHORIZATION).default("local"),
+    refused("credentials", Secret, NO_AUTHENTICATION),
+    refused("framework_sorter", TEXT, ONLY_DRF).default("drf"),
+    refused("master_contender", TEXT, NO_MODULES),
+    refused("rate_limits", Json, "Mesolith limits no rates"),
+    refused("registry_strict", Switch, NO_REGISTRY).default("false"),
+    refused("require_agent_domain", Switch, NO_DOMAINS).default("false"),
+    refused("role_sorter", TEXT, ONLY_DRF).default("drf").formerly("user_sorter"),
+    refused("roles", List, "the master admits every role"),
+    refused("root_submissions", Switch, NO_AUTHORIZATION).default("true"),
+    refused("weights", List, ONLY_DRF),
+    refused("whitelist", File, "the master offers every agent").unless(&["*"]),
+    refused("zk", TEXT, NO_ZOOKEEPER),
+];

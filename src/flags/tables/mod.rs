@@ -1,0 +1,18 @@
+//! Every flag of every subcommand. Together the daemons' tables hold all flags of Mesos 1.12.
+
+mod agent;
+mod daemon;
+mod local;
+mod master;
+
+pub use self::{agent::AGENT, local::LOCAL, master::MASTER};
+
+const INTERNAL: &str = "it tunes the internals of Mesos";
+const NO_AUTHENTICATION: &str = "Mesolith has no authentication";
+const NO_AUTHORIZATION: &str = "Mesolith has no authorization";
+const NO_DOMAINS: &str = "Mesolith has no fault domains";
+const NO_MODULES: &str = "Mesolith loads no modules";
+const NO_ZOOKEEPER: &str = "Mesolith does not use ZooKeeper";
+
+const LEVELS: super::Kind = super::Kind::OneOf(&["DEBUG", "INFO", "WARNING", "ERROR"]);
+const FORMATS: super::Kind = super::Kind::OneOf(&["text", "json"]);

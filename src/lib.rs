@@ -1,0 +1,44 @@
+//! Mesolith is a cluster resource manager that speaks the APIs of Apache Mesos.
+//!
+//! This library starts a [`Master`], an [`Agent`] or a whole [`local::LocalCluster`] in the calling process, inside an
+//! actix system. An agent starts its own binary again as the parent of its tasks, so a program that holds one must
+//! call [`run_helper_if_asked`] before anything else.
+//!
+//! ```no_run
+//! use mesolith::{Agent, Master};
+//!
+//! fn main() -> Result<(), mesolith::Error> {
+//!     mesolith::run_helper_if_asked();
+//!     actix::System::new().block_on(async {
+//!         let master = Master::start(["--work_dir=/tmp/demo/master", "--port=0"])?;
+//!         let address = master.address().to_string();
+//!         let agent = Agent::start(["--master", &address, "--work_dir=/tmp/demo/agent", "--port=0"])?;
+//!         agent.registered().await;
+//!         agent.stop().await;
+//!         master.stop().await;
+//!         Ok(())
+//!     })
+//! }
+//! ```
+
+mod agent;
+mod cli;
+mod endpoint;
+mod flags;
+pub mod local;
+mod logging;
+mod master;
+mod process;
+mod resources;
+mod run;
+mod work_dir;
+
+pub use agent::Agent;
+pub use cli::main;
+pub use master::Master;
+pub use mesolith_containerizer::run_helper_if_asked;
+
+/// Why something did not start, or had to stop: a line for each cause, which names the flag and value behind it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub(crate) String);

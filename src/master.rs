@@ -1,0 +1,138 @@
+//! `mesolith master`: from flags to a running master.
+
+use std::{ffi::OsString, net::SocketAddr, process::ExitCode};
+
+use mesolith_master::{Config, Running};
+use mesolith_model::{Invalid, Name};
+use mesolith_runtime::store::{DirLock, lock_dir};
+
+use crate::{
+    Error,
+    endpoint::{Endpoint, Reach},
+    flags::{Flags, tables},
+    logging, process, work_dir,
+};
+
+/// A master in this process.
+pub struct Master {
+    running: Running,
+    address: SocketAddr,
+    _lock: DirLock,
+}
+
+impl Master {
+    /// Starts a master with the flags of `mesolith master`, inside an actix system. It reads no `MESOS_*` variable.
+    pub fn start(flags: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Self, Error> {
+        let words: Vec<_> = flags.into_iter().map(Into::into).collect();
+        Plan::new(Flags::parse(&tables::MASTER, &words, &[])?, Reach::Loopback)?.start()
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Closes its port and its connections. Tasks run on.
+    pub async fn stop(self) {
+        self.running.stop().await;
+    }
+}
+
+/// Runs a master until a signal comes.
+pub(crate) fn main(flags: Flags, reach: Reach) -> Result<ExitCode, Error> {
+    let plan = Plan::new(flags, reach)?;
+    logging::for_daemon(&plan.flags, "master")?;
+    process::raise_descriptor_limit();
+    Ok(process::serve(async |mut signals| {
+        let master = plan.start()?;
+        let signal = signals.next().await;
+        tracing::info!("stopping on {signal}");
+        signals.interrupt(master.stop()).await;
+        Ok(())
+    }))
+}
+
+/// A master whose flags have passed every check. Nothing is bound or created yet.
+struct Plan {
+    flags: Flags,
+    allocator: mesolith_allocator::Config,
+    endpoint: Endpoint,
+}
+
+impl Plan {
+    fn new(flags: Flags, reach: Reach) -> Result<Self, Error> {
+        let allocator = mesolith_allocator::Config {
+            allocation_interval: flags.get("allocation_interval"),
+            min_allocatable_resources: flags.read("min_allocatable_resources", |text| list(text, '|', str::parse))?,
+            filter_gpu_resources: flags.get("filter_gpu_resources"),
+            fair_sharing_excluded_resource_names: flags
+                .read("fair_sharing_excluded_resource_names", |text| list(text, ',', Name::parse))?,
+        };
+        Ok(Self { allocator, endpoint: Endpoint::resolve(&flags, reach)?, flags })
+    }
+
+    fn start(self) -> Result<Master, Error> {
+        let Self { flags, allocator, endpoint } = self;
+        let (listener, listening) = endpoint.listen(&flags)?;
+        let lock = lock_dir(work_dir::prepare(&flags)?).map_err(|error| flags.error("work_dir", error.fault))?;
+        let config = Config {
+            node: listening.node.clone(),
+            cluster: flags.text("cluster").filter(|name| !name.is_empty()).map(String::from),
+            flags: flags.to_map(),
+            offer_timeout: flags.get("offer_timeout"),
+            agent_ping_timeout: flags.get("agent_ping_timeout"),
+            max_agent_ping_timeouts: flags.get("max_agent_ping_timeouts"),
+            max_completed_frameworks: flags.get("max_completed_frameworks"),
+            max_completed_tasks_per_framework: flags.get("max_completed_tasks_per_framework"),
+            max_unreachable_tasks_per_framework: flags.get("max_unreachable_tasks_per_framework"),
+            max_request_size: flags.get("max_request_size"),
+            max_stream_buffer: flags.get("max_stream_buffer"),
+            allocator,
+        };
+        let running =
+            mesolith_master::start(config, listener).map_err(|error| Error(format!("cannot start: {error}")))?;
+        listening.announce("master", &flags);
+        Ok(Master { running, address: listening.address, _lock: lock })
+    }
+}
+
+fn list<T, C: FromIterator<T>>(
+    text: &str,
+    separator: char,
+    parse: fn(&str) -> Result<T, Invalid>,
+) -> Result<C, Invalid> {
+    text.split([separator, '\n']).map(str::trim).filter(|item| !item.is_empty()).map(parse).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::flags::tests::master;
+
+    fn allocator(arguments: &[&str]) -> Result<mesolith_allocator::Config, Error> {
+        Plan::new(master(arguments)?, Reach::Loopback).map(|plan| plan.allocator)
+    }
+
+    #[test]
+    fn the_lists_of_the_allocator_are_split_and_checked() {
+        let config = allocator(&["--fair_sharing_excluded_resource_names=gpus, disk"]).unwrap();
+        assert_eq!(config.min_allocatable_resources, ["cpus:0.01".parse().unwrap(), "mem:32".parse().unwrap()]);
+        assert_eq!(config.fair_sharing_excluded_resource_names, [Name::GPUS, Name::DISK].into());
+        assert_eq!(allocator(&["--min_allocatable_resources="]).unwrap().min_allocatable_resources, []);
+        let error = allocator(&["--min_allocatable_resources=cpus:1|mem"]).unwrap_err();
+        assert!(error.0.starts_with("--min_allocatable_resources: \"cpus:1|mem\": \"mem\": expected"), "{error}");
+    }
+
+    #[test]
+    fn a_work_dir_holds_one_master_at_a_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let flags = ["--port=0", "--work_dir", folder.path().to_str().unwrap()];
+        actix::System::new().block_on(async {
+            let first = Master::start(flags).unwrap();
+            let error = Master::start(flags).err().unwrap();
+            assert!(error.0.starts_with("--work_dir: ") && error.0.ends_with("uses this folder"), "{error}");
+            first.stop().await;
+            Master::start(flags).unwrap().stop().await;
+        });
+    }
+}

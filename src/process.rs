@@ -1,0 +1,67 @@
+//! What concerns the whole process: panics, signals and limits.
+
+use std::{panic, process::ExitCode};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::Error;
+
+/// Makes a panic on any thread end the process. A daemon recovers from its store, but not from a dead actor.
+pub fn abort_on_panic() {
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        report(info);
+        std::process::abort()
+    }));
+}
+
+/// Allows as many open files as the hard limit does, since every agent and framework takes one or two.
+pub fn raise_descriptor_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
+}
+
+/// SIGTERM and SIGINT, which no longer end the process once this exists.
+pub struct StopSignals([Signal; 2]);
+
+impl StopSignals {
+    fn catch() -> Result<Self, Error> {
+        let catch = |kind| signal(kind).map_err(|error| Error(format!("cannot catch signals: {error}")));
+        Ok(Self([catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?]))
+    }
+
+    /// Waits for the next one, and returns its name.
+    pub async fn next(&mut self) -> &'static str {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => "SIGTERM",
+            _ = interrupt.recv() => "SIGINT",
+        }
+    }
+
+    /// Runs `work` to its end, or until a signal comes.
+    pub async fn interrupt<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            outcome = work => Some(outcome),
+            _ = self.next() => None,
+        }
+    }
+}
+
+/// Runs a daemon in an actix system of its own, and logs its error if it has one.
+pub fn serve(daemon: impl AsyncFnOnce(StopSignals) -> Result<(), Error>) -> ExitCode {
+    let system = actix::System::new();
+    let outcome = system.block_on(async { daemon(StopSignals::catch()?).await });
+    // Dropping it would wait for blocking work, such as the lookup of a name.
+    std::mem::forget(system);
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            error.0.lines().for_each(|line| tracing::error!("{line}"));
+            ExitCode::FAILURE
+        }
+    }
+}
