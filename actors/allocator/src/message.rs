@@ -57,6 +57,17 @@ pub enum Change {
         /// Those in use.
         used: Vec<Holding>,
     },
+    /// An operation has changed an agent's resources. What frameworks have refused of them still counts.
+    Reset {
+        /// Where.
+        agent: AgentKey,
+        /// Marks the proposals that follow. Earlier ones are void, and must not be recovered.
+        generation: u64,
+        /// All its resources.
+        total: Resources,
+        /// All that is offered or in use.
+        held: Vec<Holding>,
+    },
     /// An agent has disconnected. It is offered no more, and still counts toward shares.
     DeactivateAgent(AgentKey),
     /// An agent is gone, with all that was held on it.
@@ -77,6 +88,8 @@ pub enum Change {
 pub struct Proposal {
     /// The agent's registration.
     pub key: AgentKey,
+    /// That of the agent's latest [`Change::Reset`], or 0.
+    pub generation: u64,
     /// The agent.
     pub agent: AgentId,
     /// What to offer to whom.

@@ -11,6 +11,8 @@ const SHORTEST_REST: Duration = Duration::from_millis(1);
 #[derive(Debug)]
 pub(super) struct Agent {
     pub id: AgentId,
+    pub generation: u64,
+    /// Without shared volumes, which the master attaches to offers itself.
     pub total: Resources,
     pub free: Resources,
     pub held: BTreeMap<MemberKey, Resources>,
@@ -23,7 +25,16 @@ pub(super) struct Agent {
 impl Agent {
     pub fn new(id: AgentId, total: Resources) -> Self {
         let has_gpus = !total.quantity(&Name::GPUS).is_zero();
-        Self { id, free: total.clone(), total, held: BTreeMap::new(), active: true, has_gpus, declines: 0 }
+        Self {
+            id,
+            generation: 0,
+            free: total.clone(),
+            total,
+            held: BTreeMap::new(),
+            active: true,
+            has_gpus,
+            declines: 0,
+        }
     }
 
     /// Returns whether the member held nothing here before.

@@ -15,7 +15,7 @@ use std::{
     sync::Arc,
 };
 
-use mesolith_model::{Framework, FrameworkId, Role};
+use mesolith_model::{Framework, FrameworkId, Resources, Role};
 use mesolith_runtime::{Deadlines, Time};
 
 use self::{
@@ -77,18 +77,21 @@ impl Allocator {
                 }
             }
             Change::AddAgent { key, id, total, used } => {
-                self.shares.add_to_total(&total);
-                self.agents.insert(key, Agent::new(id, total));
-                for holding in used {
-                    let member = self.enrol(&holding.framework, &holding.role);
-                    self.hold(key, member, &holding.resources);
-                }
-                self.dirty.insert(key);
+                self.add_agent(key, Agent::new(id, exclusive(&total)), used);
+            }
+            Change::Reset { agent: key, generation, total, held } => {
+                let Some(old) = self.take_agent(key) else { return };
+                let mut agent = Agent::new(old.id, exclusive(&total));
+                (agent.generation, agent.active) = (generation, old.active);
+                self.add_agent(key, agent, held);
             }
             Change::DeactivateAgent(key) => {
                 self.agents.get_mut(&key).into_iter().for_each(|agent| agent.active = false)
             }
-            Change::RemoveAgent(key) => self.remove_agent(key),
+            Change::RemoveAgent(key) => {
+                self.refusals.forget_agent(key);
+                self.take_agent(key);
+            }
             Change::Recover { agent, holding, refusal } => self.recover(agent, holding, refusal, now),
         }
     }
@@ -132,25 +135,36 @@ impl Allocator {
         }
     }
 
-    fn hold(&mut self, agent: AgentKey, member: MemberKey, resources: &mesolith_model::Resources) {
+    fn hold(&mut self, agent: AgentKey, member: MemberKey, resources: &Resources) {
         let Some(agent) = self.agents.get_mut(&agent) else { return };
         self.members[member].agents_held += usize::from(agent.hold(member, resources));
         self.shares.charge(member, resources);
     }
 
-    fn remove_agent(&mut self, key: AgentKey) {
-        let Some(agent) = self.agents.remove(&key) else { return };
-        self.shares.take_from_total(&agent.total);
-        self.refusals.forget_agent(key);
-        self.resting.cancel(&key);
-        for (member, resources) in agent.held {
-            self.shares.credit(member, &resources);
-            self.members[member].agents_held -= 1;
-            self.retire_if_idle(member);
+    fn add_agent(&mut self, key: AgentKey, agent: Agent, held: Vec<Holding>) {
+        self.shares.add_to_total(&agent.total);
+        self.agents.insert(key, agent);
+        for holding in held {
+            let member = self.enrol(&holding.framework, &holding.role);
+            self.hold(key, member, &exclusive(&holding.resources));
         }
+        self.dirty.insert(key);
     }
 
-    fn recover(&mut self, key: AgentKey, holding: Holding, refusal: Option<Refusal>, now: Time) {
+    fn take_agent(&mut self, key: AgentKey) -> Option<Agent> {
+        let agent = self.agents.remove(&key)?;
+        self.shares.take_from_total(&agent.total);
+        self.resting.cancel(&key);
+        for (member, resources) in &agent.held {
+            self.shares.credit(*member, resources);
+            self.members[*member].agents_held -= 1;
+            self.retire_if_idle(*member);
+        }
+        Some(agent)
+    }
+
+    fn recover(&mut self, key: AgentKey, mut holding: Holding, refusal: Option<Refusal>, now: Time) {
+        holding.resources = exclusive(&holding.resources);
         let member = self.members.find(&holding.framework, &holding.role);
         let (Some(agent), Some(member)) = (self.agents.get_mut(&key), member) else { return };
         let Some(was_last) = agent.release(member, &holding.resources) else { return };
@@ -171,4 +185,8 @@ impl Allocator {
         }
         self.retire_if_idle(member);
     }
+}
+
+fn exclusive(resources: &Resources) -> Resources {
+    resources.filter(|resource| !resource.is_shared())
 }

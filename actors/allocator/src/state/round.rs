@@ -25,7 +25,8 @@ impl Allocator {
                 self.hold(key, member, &resources);
                 let member = &self.members[member];
                 let holding = Holding { framework: member.framework.clone(), role: member.role.clone(), resources };
-                proposals.push(Proposal { key, agent: self.agents[&key].id.clone(), holding });
+                let agent = &self.agents[&key];
+                proposals.push(Proposal { key, generation: agent.generation, agent: agent.id.clone(), holding });
             }
         }
         proposals
@@ -38,9 +39,15 @@ impl Allocator {
             return None;
         }
         self.shares.order().find_map(|(role, mut members)| {
-            let resources = agent.free.filter(|resource| resource.is_available_to(role));
-            let member = members.find(|member| self.will_have(*member, key, agent, &resources))?;
-            Some((member, resources))
+            members.find_map(|member| {
+                let framework = self.members[member].subscriber.as_ref()?;
+                let resources = agent.free.filter(|resource| {
+                    resource.is_available_to(role)
+                        && (resource.reservations().len() < 2 || framework.can(Capability::ReservationRefinement))
+                        && (!resource.is_revocable() || framework.can(Capability::RevocableResources))
+                });
+                self.will_have(member, key, agent, &resources).then_some((member, resources))
+            })
         })
     }
 

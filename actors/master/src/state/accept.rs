@@ -83,6 +83,9 @@ impl Master {
 
     fn turn_down(&mut self, framework: &FrameworkId, task: Named, verdict: Verdict) {
         warn!(%framework, task = %quoted(&task.task), cause = verdict.message, "refused to launch a task");
+        let agent = task.agent.as_deref().and_then(|agent| AgentId::parse(agent).ok());
+        let cause = format!("task {}: {}", quoted(&task.task), verdict.message);
+        self.note_refused_operation(framework, "LAUNCH", agent.as_ref(), cause);
         self.counters.tasks.enter(verdict.state);
         self.notify(framework, events::update(verdict.status(task, self.now)));
     }

@@ -10,7 +10,7 @@ use mesolith_allocator::Holding;
 use mesolith_model::{AgentId, ExecutorId, ExecutorSpec, Framework, FrameworkId, OfferId, Role, Run, Task, TaskId};
 use mesolith_runtime::Time;
 
-use super::{StreamId, recent::Recent, reconcile::Questions};
+use super::{StreamId, recent::Recent, reconcile::Questions, refused::Refused};
 use crate::Config;
 
 #[derive(Debug)]
@@ -26,6 +26,8 @@ pub(super) struct FrameworkEntry {
     pub executors: BTreeMap<AgentId, BTreeMap<ExecutorId, Arc<Executor>>>,
     pub unreachable: Recent<TaskId, Arc<Task>>,
     pub completed: VecDeque<Arc<Task>>,
+    /// Its latest refused operations, oldest first.
+    pub refused: VecDeque<Refused>,
 }
 
 #[derive(Debug)]
@@ -91,6 +93,7 @@ impl FrameworkEntry {
             executors: BTreeMap::new(),
             unreachable: Recent::new(config.max_unreachable_tasks_per_framework),
             completed: VecDeque::new(),
+            refused: VecDeque::new(),
         }
     }
 

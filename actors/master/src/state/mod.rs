@@ -12,6 +12,7 @@ mod metrics;
 mod offers;
 mod recent;
 mod reconcile;
+mod refused;
 mod register;
 pub(crate) mod snapshot;
 mod subscribe;

@@ -38,7 +38,7 @@ impl Master {
         }
     }
 
-    fn make_offer(&mut self, Proposal { key, agent: agent_id, holding }: Proposal) -> Option<v1::Offer> {
+    fn make_offer(&mut self, Proposal { key, agent: agent_id, holding, .. }: Proposal) -> Option<v1::Offer> {
         let agent = self.agents.get_mut(&agent_id).filter(|agent| agent.key == key)?;
         let framework = self.frameworks.get_mut(&holding.framework);
         let Some(framework) = framework.filter(|framework| agent.connected && framework.wants_offers(&holding.role))
