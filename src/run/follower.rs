@@ -74,8 +74,8 @@ impl Follower {
 
     async fn copy(&self, stream: Stream) -> Result<(), String> {
         let (mut cursor, mut running) = (Cursor::new(self.screen.whole_lines), self.running.clone());
-        let mut pause = SHORTEST_PAUSE;
-        // Most tasks of a large run are over by then, and need reading only once.
+        // Of many tasks, the short ones are over by then, and need reading only once.
+        let mut pause = if self.screen.whole_lines { LONGEST_PAUSE } else { SHORTEST_PAUSE };
         let _ = timeout(pause, running.changed()).await;
         loop {
             let has_ended = running.has_changed().is_err();

@@ -145,9 +145,9 @@ impl Session<'_> {
                 Some(error) = self.stdout_failure.recv() => return Err(Abort::stdout(error)),
                 _ = ticks.tick() => self.tick(has_room)?,
                 Some((task_ids, verdict)) = self.launches.next() => match verdict {
-                    Err(error) if error.is_temporary() => self.job.put_back(&task_ids),
+                    Err(error) if error.is_temporary() => task_ids.iter().for_each(|id| self.job.put_back(id)),
                     Err(error @ Error::Refused { .. }) => {
-                        self.job.put_back(&task_ids);
+                        task_ids.iter().for_each(|id| self.job.put_back(id));
                         return Err(Abort::failure(error));
                     }
                     // After a call that got no answer, reconciliation tells what became of its tasks.

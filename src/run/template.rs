@@ -1,8 +1,6 @@
 //! What each task of a run looks like.
 
-use mesolith_driver::{Plan, Quantities, TaskId, argv, shell, v1};
-
-const TASK_ID_PREFIX: &str = "task-";
+use mesolith_driver::{Plan, Quantities, argv, shell, v1};
 
 #[derive(Clone)]
 pub struct Template {
@@ -43,9 +41,9 @@ impl ExecutorFile {
 }
 
 impl Template {
-    /// Adds the task with that index to the plan, if it fits.
-    pub fn add_to(&self, plan: &mut Plan, index: u64) -> bool {
-        let Some(task) = plan.add_task(&task_id(index).value, &self.needs) else { return false };
+    /// Adds the task with that id and index to the plan, if it fits.
+    pub fn add_to(&self, plan: &mut Plan, id: &str, index: u64) -> bool {
+        let Some(task) = plan.add_task(id, &self.needs) else { return false };
         task.name = if self.count == 1 { self.name.clone() } else { format!("{}-{index}", self.name) };
         let place = [("MESOLITH_TASK_INDEX", index), ("MESOLITH_TASK_COUNT", self.count)];
         let place = place.map(|(name, number)| (name.to_owned(), number.to_string()));
@@ -85,14 +83,6 @@ impl Template {
             ..Default::default()
         }
     }
-}
-
-pub fn task_id(index: u64) -> TaskId {
-    TaskId { value: format!("{TASK_ID_PREFIX}{index}") }
-}
-
-pub fn index_of(task_id: &TaskId) -> Option<u64> {
-    task_id.value.strip_prefix(TASK_ID_PREFIX)?.parse().ok()
 }
 
 fn with_variables(command: v1::CommandInfo, variables: impl Iterator<Item = (String, String)>) -> v1::CommandInfo {

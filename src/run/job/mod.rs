@@ -5,7 +5,7 @@ mod offers;
 mod tests;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     time::{Duration, Instant},
 };
 
@@ -15,10 +15,7 @@ use mesolith_driver::{
 };
 
 use self::offers::Offers;
-use super::{
-    outcome::Tally,
-    template::{Template, index_of, task_id},
-};
+use super::{outcome::Tally, template::Template};
 
 /// How long nothing may run before the user is told why.
 const QUIET_WAIT: Duration = Duration::from_secs(2);
@@ -49,6 +46,14 @@ struct Wait {
     explained: bool,
 }
 
+struct Live {
+    index: u64,
+    attempt: u32,
+    agent_id: v1::AgentId,
+    /// It was sent to the present master, and has had no update.
+    in_doubt: bool,
+}
+
 pub struct Job {
     template: Template,
     /// How long offers are held for more to join them. Two runs that each held half an agent would wait for ever.
@@ -56,10 +61,11 @@ pub struct Job {
     offers: Offers,
     /// The first index that has never been launched.
     next: u64,
-    /// Tasks whose launch came to nothing.
-    returned: BTreeSet<u64>,
-    /// The tasks that were launched and have not ended, with their agents.
-    live: BTreeMap<u64, v1::AgentId>,
+    /// The indexes whose launch came to nothing, each with the number of its attempts.
+    returned: BTreeMap<u64, u32>,
+    /// The tasks that were launched and have not ended, by id.
+    live: BTreeMap<String, Live>,
+    master_id: String,
     suppressed: bool,
     stopped: bool,
     wait: Wait,
@@ -74,8 +80,9 @@ impl Job {
             hold,
             offers: Offers::default(),
             next: 0,
-            returned: BTreeSet::new(),
+            returned: BTreeMap::new(),
             live: BTreeMap::new(),
+            master_id: String::new(),
             suppressed: false,
             stopped: false,
             wait: Wait { since: now, closest: None, explained: false },
@@ -86,12 +93,7 @@ impl Job {
 
     pub fn handle(&mut self, event: Event, now: Instant) {
         match event {
-            Event::Subscribed { .. } if !self.live.is_empty() => {
-                self.actions.push(Action::Reconcile(self.live.keys().copied().map(task_id).collect()));
-                if self.stopped {
-                    self.stop();
-                }
-            }
+            Event::Subscribed { master_id, .. } => self.catch_up(master_id),
             Event::Disconnected { .. } => (self.offers, self.suppressed) = (Offers::default(), false),
             Event::Offers(offers) => offers.into_iter().for_each(|offer| self.offers.add(offer, now)),
             Event::Rescind(id) => self.offers.rescind(&id),
@@ -132,36 +134,53 @@ impl Job {
         }
     }
 
-    /// Takes back tasks that never reached an agent.
-    pub fn put_back(&mut self, task_ids: &[TaskId]) {
-        let indexes = task_ids.iter().filter_map(index_of);
-        self.returned.extend(indexes.filter(|index| self.live.remove(index).is_some()));
+    /// Takes back a task that never reached an agent.
+    pub fn put_back(&mut self, task_id: &TaskId) {
+        self.returned.extend(self.live.remove(&task_id.value).map(|task| (task.index, task.attempt + 1)));
     }
 
     /// Launches no more, and kills what runs.
     pub fn stop(&mut self) {
         self.stopped = true;
-        self.actions.extend(self.live.keys().map(|index| Action::Kill(task_id(*index))));
+        self.actions.extend(self.live.keys().map(|id| Action::Kill(task_id(id))));
     }
 
     pub fn is_over(&self) -> bool {
         self.live.is_empty() && self.waiting().is_none()
     }
 
-    /// The index to launch next.
-    fn waiting(&self) -> Option<u64> {
-        let fresh = (self.next < self.template.count).then_some(self.next);
-        self.returned.first().copied().or(fresh).filter(|_| !self.stopped)
+    /// The index to launch next, and how often that was tried before.
+    fn waiting(&self) -> Option<(u64, u32)> {
+        let fresh = (self.next < self.template.count).then_some((self.next, 0));
+        let returned = self.returned.first_key_value().map(|(index, attempt)| (*index, *attempt));
+        returned.or(fresh).filter(|_| !self.stopped)
+    }
+
+    fn catch_up(&mut self, master_id: String) {
+        // A new master may not know a task although it runs.
+        if master_id.is_empty() || master_id != self.master_id {
+            self.live.values_mut().for_each(|task| task.in_doubt = false);
+        }
+        self.master_id = master_id;
+        if !self.live.is_empty() {
+            self.actions.push(Action::Reconcile(self.live.keys().map(|id| task_id(id)).collect()));
+        }
+        if self.stopped {
+            self.stop();
+        }
     }
 
     fn fill(&mut self, agent: &str, mut plan: Plan) {
         let most = self.template.most_per_call();
-        while let Some(index) = self.waiting()
-            && plan.tasks().len() < most
-            && self.template.add_to(&mut plan, index)
-        {
-            self.next += u64::from(!self.returned.remove(&index));
-            self.live.insert(index, v1::AgentId { value: agent.into() });
+        while let Some((index, attempt)) = self.waiting().filter(|_| plan.tasks().len() < most) {
+            // Each attempt has an id of its own, so that late news of one is not taken for the next.
+            let id = if attempt == 0 { format!("task-{index}") } else { format!("task-{index}.{attempt}") };
+            if !self.template.add_to(&mut plan, &id, index) {
+                break;
+            }
+            self.next += u64::from(self.returned.remove(&index).is_none());
+            self.live
+                .insert(id, Live { index, attempt, agent_id: v1::AgentId { value: agent.into() }, in_doubt: true });
         }
         if plan.tasks().is_empty() {
             return self.note_miss(&plan);
@@ -194,20 +213,20 @@ impl Job {
     }
 
     fn update(&mut self, mut status: Box<TaskStatus>, now: Instant) {
-        let Some(index) = index_of(&status.task_id) else { return };
-        let Some(agent_id) = self.live.get(&index) else { return };
-        status.agent_id = Some(agent_id.clone());
+        let Some(task) = self.live.get_mut(&status.task_id.value) else { return };
+        status.agent_id = Some(task.agent_id.clone());
         let because = |reason: Reason| status.reason == Some(reason.into());
+        let never_arrived = std::mem::take(&mut task.in_doubt) && because(Reason::Reconciliation);
         match status.state() {
-            TaskState::TaskLost | TaskState::TaskDropped if because(Reason::InvalidOffers) => {
-                return self.put_back(std::slice::from_ref(&status.task_id));
+            TaskState::TaskLost | TaskState::TaskDropped if never_arrived || because(Reason::InvalidOffers) => {
+                return self.put_back(&status.task_id);
             }
             // Its own update, which has the exit code, is still to come.
             TaskState::TaskFailed if because(Reason::Reconciliation) => return,
-            TaskState::TaskKilled if self.stopped => drop(self.live.remove(&index)),
+            TaskState::TaskKilled if self.stopped => drop(self.live.remove(&status.task_id.value)),
             state if state.is_terminal() => {
-                self.live.remove(&index);
-                self.tally.add(index, &status);
+                self.tally.add(task.index, &status);
+                self.live.remove(&status.task_id.value);
             }
             _ => {}
         }
@@ -216,12 +235,16 @@ impl Job {
     }
 
     fn lose_agent(&mut self, agent_id: Option<v1::AgentId>, now: Instant) {
-        let there = self.live.iter().filter(|(_, own)| Some(*own) == agent_id.as_ref());
-        for task_id in there.map(|(index, _)| task_id(*index)).collect::<Vec<_>>() {
+        let there = self.live.iter().filter(|(_, task)| Some(&task.agent_id) == agent_id.as_ref());
+        for task_id in there.map(|(id, _)| task_id(id)).collect::<Vec<_>>() {
             let (state, message) = (TaskState::TaskLost.into(), Some("its agent was removed".into()));
             self.update(TaskStatus { task_id, state, message, ..Default::default() }.into(), now);
         }
     }
+}
+
+fn task_id(id: &str) -> TaskId {
+    TaskId { value: id.into() }
 }
 
 fn describe<'a>(amounts: impl Iterator<Item = (&'a str, f64)>) -> String {

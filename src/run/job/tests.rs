@@ -1,3 +1,5 @@
+use std::fmt::Display;
+
 use mesolith_model::{Format, Program, Resources};
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
@@ -10,13 +12,14 @@ const NOTHING: [&str; 0] = [];
 struct Harness {
     job: Job,
     now: Instant,
+    master_id: &'static str,
     launched: Vec<v1::TaskInfo>,
 }
 
 impl Harness {
     fn new(line: &str) -> Self {
         let now = Instant::now();
-        Self { job: Job::new(template(line), HOLD, now), now, launched: Vec::new() }
+        Self { job: Job::new(template(line), HOLD, now), now, master_id: "first", launched: Vec::new() }
     }
 
     /// Lets the job place tasks, and returns all that it wants done.
@@ -55,8 +58,8 @@ impl Harness {
         }]))
     }
 
-    fn update(&mut self, index: u64, state: TaskState, reason: Option<Reason>) -> Vec<String> {
-        let (task_id, state, reason) = (task_id(index), state.into(), reason.map(Into::into));
+    fn update(&mut self, number: impl Display, state: TaskState, reason: Option<Reason>) -> Vec<String> {
+        let (task_id, state, reason) = (task_id(&format!("task-{number}")), state.into(), reason.map(Into::into));
         self.event(Event::Update(TaskStatus { task_id, state, reason, ..Default::default() }.into()))
     }
 
@@ -68,7 +71,8 @@ impl Harness {
 
     fn reconnect(&mut self) -> Vec<String> {
         self.job.handle(Event::Disconnected { reason: String::new() }, self.now);
-        self.event(Event::Subscribed { framework_id: Default::default(), master: String::new() })
+        let master_id = self.master_id.into();
+        self.event(Event::Subscribed { framework_id: Default::default(), master: String::new(), master_id })
     }
 }
 
@@ -121,7 +125,25 @@ fn a_task_whose_offer_had_gone_is_launched_again() {
     let mut run = Harness::new("--mem 1 true");
     run.offer("a1", "cpus:1;mem:9");
     assert_eq!(run.update(0, TaskState::TaskLost, Some(Reason::InvalidOffers)), ["revive"]);
-    assert_eq!(run.offer("b1", "cpus:1;mem:9"), ["suppress", "launch task-0 on b"]);
+    assert_eq!(run.offer("b1", "cpus:1;mem:9"), ["suppress", "launch task-0.1 on b"]);
+    assert_eq!(run.update(0, TaskState::TaskLost, Some(Reason::Reconciliation)), NOTHING);
+}
+
+#[test]
+fn a_task_that_the_master_does_not_know_is_launched_again_only_if_it_cannot_have_run() {
+    for (has_run, master_id, expected) in
+        [(false, "first", "revive"), (true, "first", "follow task-0"), (false, "second", "follow task-0")]
+    {
+        let mut run = Harness::new("--mem 1 true");
+        run.reconnect();
+        run.offer("a1", "cpus:1;mem:9");
+        if has_run {
+            run.update(0, TaskState::TaskRunning, None);
+        }
+        run.master_id = master_id;
+        run.reconnect();
+        assert_eq!(run.update(0, TaskState::TaskLost, Some(Reason::Reconciliation)), [expected]);
+    }
 }
 
 #[test]
@@ -192,10 +214,12 @@ proptest! {
                 4 => run.reconnect(),
                 _ => run.pass(HOLD / 2),
             };
-            prop_assert!(run.job.returned.iter().all(|index| !run.job.live.contains_key(index)));
+            prop_assert!(run.job.live.values().all(|task| !run.job.returned.contains_key(&task.index)));
         }
         run.offer("last", "cpus:8;mem:8");
-        (0..8).for_each(|index| drop(run.update(index, TaskState::TaskFinished, None)));
+        for task in run.launched.clone() {
+            run.update(&task.task_id.value["task-".len()..], TaskState::TaskFinished, None);
+        }
         prop_assert!(run.job.is_over() && run.job.offers.release(Duration::ZERO, run.now).is_empty());
         prop_assert_eq!(run.job.tally.summary(8, Duration::ZERO).unwrap(), "8 tasks in 0.00 s: 8 succeeded, 0 failed");
     }

@@ -18,6 +18,8 @@ pub enum Event {
         framework_id: v1::FrameworkId,
         /// The leading master, as `host:port`.
         master: String,
+        /// Changes when the master restarts or another one leads. Empty if the master does not tell.
+        master_id: String,
     },
     /// The subscription is lost, and all offers are void. The driver subscribes again by itself.
     Disconnected {

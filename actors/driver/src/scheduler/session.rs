@@ -191,7 +191,8 @@ impl Session {
         let ((pipeline, calls), (breaker, broken)) = (Pipeline::open(&master), mpsc::channel(1));
         let endpoint = endpoint.with_header("Mesos-Stream-Id", stream_id);
         self.enter(State::Subscribed(Link { framework_id: framework_id.clone(), endpoint, pipeline, broken: breaker }));
-        let greeting = Event::Subscribed { framework_id, master };
+        let master_id = subscribed.master_info.unwrap_or_default().id;
+        let greeting = Event::Subscribed { framework_id, master, master_id };
         Ok(Current { stream, longest_silence: silence.unwrap_or(Duration::MAX), greeting, broken, calls })
     }
 }
