@@ -1,0 +1,10 @@
+//! Tests with real processes and sockets, all on loopback.
+
+mod api;
+mod examples;
+mod executors;
+mod files;
+mod harness;
+mod restarts;
+mod run;
+mod tasks;

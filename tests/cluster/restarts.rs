@@ -1,0 +1,87 @@
+//! Daemons that are killed and started again, and links that break.
+
+use std::fs;
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::harness::{Cluster, Scheduler, eventually, is_alive, read_pid, wait_gone};
+
+const UNTIL_TOLD: &str = "echo $$ > pid; until [ -s code ]; do sleep 0.05; done; exit $(cat code)";
+
+#[test]
+fn an_agent_dials_a_restarted_master_and_brings_its_tasks() {
+    let cluster = Cluster::new();
+    let mut master = cluster.master(&[]);
+    let agent = cluster.agent(&master, &[]);
+    let mut scheduler = Scheduler::subscribe(&master, json!({}));
+    scheduler.launch("t", UNTIL_TOLD);
+    scheduler.until("t", "TASK_RUNNING");
+
+    master.stop(Signal::KILL);
+    master.start(&[]);
+    eventually("the agent's return", || (master.metric("master/tasks_running") == 1.0).then_some(()));
+    let mut scheduler = Scheduler::subscribe(&master, json!({"id": {"value": scheduler.id}}));
+    assert_eq!(master.metric("master/cpus_used"), 0.5);
+    fs::write(agent.sandbox(&scheduler.id, "t").join("code"), "0").unwrap();
+    scheduler.until("t", "TASK_FINISHED");
+}
+
+#[test]
+fn checkpointed_tasks_outlive_their_agent_and_report_their_true_exit_status() {
+    let cluster = Cluster::new();
+    let master = cluster.master(&[]);
+    let mut agent = cluster.agent(&master, &[]);
+    let mut scheduler = Scheduler::subscribe(&master, json!({"checkpoint": true}));
+    let [(ends, ended), (_, lives)] = ["ends", "lives"].map(|id| {
+        scheduler.launch(id, UNTIL_TOLD);
+        scheduler.until(id, "TASK_RUNNING");
+        let sandbox = agent.sandbox(&scheduler.id, id);
+        (sandbox.join("code"), read_pid(&sandbox.join("pid")))
+    });
+    let id = agent.get("/state").json()["id"].take();
+
+    agent.stop(Signal::KILL);
+    fs::write(ends, "42").unwrap();
+    wait_gone(ended);
+    assert!(agent.complaint(&["--attributes=rack:other"]).contains("attributes have changed"));
+    agent.start(&["--attributes="]);
+
+    assert_eq!((agent.get("/state").json()["id"].take(), is_alive(lives)), (id, true));
+    assert_eq!(scheduler.until("ends", "TASK_FAILED")["message"], "Command exited with status 42");
+    scheduler.send("KILL", json!({"task_id": {"value": "lives"}}));
+    scheduler.until("lives", "TASK_KILLED");
+}
+
+#[test]
+fn other_tasks_end_with_their_agent() {
+    let cluster = Cluster::new();
+    let master = cluster.master(&[]);
+    let mut agent = cluster.agent(&master, &[]);
+    let mut scheduler = Scheduler::subscribe(&master, json!({}));
+    scheduler.launch("t", UNTIL_TOLD);
+    scheduler.until("t", "TASK_RUNNING");
+    let pid = read_pid(&agent.sandbox(&scheduler.id, "t").join("pid"));
+
+    agent.stop(Signal::KILL);
+    assert_eq!(scheduler.until("t", "TASK_LOST")["reason"], "REASON_AGENT_DISCONNECTED");
+    wait_gone(pid);
+    agent.start(&[]);
+    eventually("the resources to be free", || (master.metric("master/cpus_used") == 0.0).then_some(()));
+}
+
+#[test]
+fn a_silent_agent_is_unreachable_and_comes_back_with_its_tasks() {
+    let cluster = Cluster::new();
+    let master = cluster.master(&["--agent_ping_timeout=1secs", "--max_agent_ping_timeouts=3"]);
+    let agent = cluster.agent(&master, &[]);
+    let mut scheduler = Scheduler::subscribe(&master, json!({}));
+    scheduler.launch("t", UNTIL_TOLD);
+    scheduler.until("t", "TASK_RUNNING");
+
+    agent.signal(Signal::STOP);
+    scheduler.until("t", "TASK_UNREACHABLE");
+    agent.signal(Signal::CONT);
+    assert_eq!(scheduler.until("t", "TASK_RUNNING")["state"], "TASK_RUNNING");
+    assert_eq!(master.metric("master/slave_reregistrations"), 1.0);
+}
