@@ -122,6 +122,8 @@ impl Plan {
             recovery_timeout: flags.get("recovery_timeout"),
             registration_backoff_factor: flags.get("registration_backoff_factor"),
             max_completed_executors_per_framework: flags.get("max_completed_executors_per_framework"),
+            executor_stats: stats_bounds(&flags),
+            executor_stats_poll_interval: flags.get("executor_stats_poll_interval"),
             max_request_size: flags.get("max_request_size"),
             max_stream_buffer: flags.get("max_stream_buffer"),
         };
@@ -132,6 +134,15 @@ impl Plan {
         listening.announce("agent", &flags);
         tracing::info!("the agent offers {resources}");
         Ok(Agent { running, address: listening.address, resources })
+    }
+}
+
+fn stats_bounds(flags: &Flags) -> mesolith_stats::Config {
+    mesolith_stats::Config {
+        max_size: flags.get("executor_stats_max_size"),
+        max_rate: flags.get::<u32>("executor_stats_max_rate").try_into().expect("the flag's row excludes zero"),
+        memory: flags.get("executor_stats_memory"),
+        retention: flags.get("executor_stats_retention"),
     }
 }
 

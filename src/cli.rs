@@ -12,11 +12,12 @@ use mesolith_model::{MESOLITH_VERSION, MESOS_VERSION, quoted};
 use crate::{
     Error, agent,
     endpoint::Reach,
+    export,
     flags::{self, Flags, Table, tables},
-    local, master, process,
+    local, master, process, run, stats,
 };
 
-const COMMANDS: [&str; 4] = ["run", "local", "master", "agent"];
+const COMMANDS: [&str; 6] = ["run", "local", "master", "agent", "stats", "export"];
 
 const OVERVIEW: &str = "\
 Mesolith is a cluster resource manager that speaks the APIs of Apache Mesos.
@@ -28,6 +29,8 @@ Commands:
   local    Run a whole cluster on this machine
   master   Run a master
   agent    Run an agent
+  stats    Show the statistics that executors and tasks have exported
+  export   Export statistics from inside a task
 
 `mesolith COMMAND --help` lists the flags of a command, and `mesolith --version` prints the version.
 For a first task: mesolith run --local -- echo hello
@@ -51,7 +54,9 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
             "master" => with_flags(&tables::MASTER, &words, |flags| master::main(flags, reach)),
             "agent" => with_flags(&tables::AGENT, &words, |flags| agent::main(flags, reach)),
             "local" => with_flags(&tables::LOCAL, &words, local::main),
-            _ => run(words),
+            "stats" => stats::main(&parse(stats::command(), words)),
+            "export" => export::main(&parse(export::command(), words)),
+            _ => run::main(&parse(run::command(), words)),
         },
         Err(fault) => {
             let _ = write!(io::stderr(), "mesolith: {fault}\n\n{OVERVIEW}");
@@ -115,9 +120,9 @@ fn with_flags(
     })
 }
 
-fn run(words: Vec<OsString>) -> ExitCode {
-    let command = crate::run::command().bin_name("mesolith run").no_binary_name(true);
-    crate::run::main(&command.get_matches_from(words))
+fn parse(command: clap::Command, words: Vec<OsString>) -> clap::ArgMatches {
+    let name = format!("mesolith {}", command.get_name());
+    command.bin_name(name).no_binary_name(true).get_matches_from(words)
 }
 
 fn print_version() -> ExitCode {

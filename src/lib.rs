@@ -23,7 +23,9 @@
 
 mod agent;
 mod cli;
+mod client;
 mod endpoint;
+mod export;
 mod flags;
 pub mod local;
 mod logging;
@@ -31,6 +33,7 @@ mod master;
 mod process;
 mod resources;
 mod run;
+mod stats;
 mod work_dir;
 
 pub use agent::Agent;

@@ -15,6 +15,7 @@ use mesolith_runtime::{
     link,
     store::{self, Store, Writer},
 };
+use mesolith_stats::Stats;
 use mesolith_wire::{
     link::{ToAgent, ToMaster},
     v1::executor::Event,
@@ -67,6 +68,7 @@ pub(crate) struct Status {
 /// What the shell carries effects out with.
 pub(crate) struct Peers {
     pub containerizer: Addr<Containerizer>,
+    pub stats: Stats,
     pub identity: Store,
     pub tasks: Writer,
     pub status: watch::Sender<Status>,
@@ -100,10 +102,11 @@ impl AgentActor {
     }
 
     fn submit(&mut self) {
-        let (mut writes, mut others) = (Vec::new(), Vec::new());
+        let (mut writes, mut changes, mut others) = (Vec::new(), Vec::new(), Vec::new());
         for effect in self.state.effects() {
             match effect {
                 Effect::Store(write) => writes.push(write),
+                Effect::Stats(change) => changes.push(change),
                 Effect::Identify(info) => {
                     if let Err(fault) = self.peers.identity.write_now(&[stores::identity_write(*info)]) {
                         return self.fail(&fault);
@@ -111,6 +114,9 @@ impl AgentActor {
                 }
                 other => others.push(other),
             }
+        }
+        if !changes.is_empty() {
+            self.peers.stats.apply(changes);
         }
         if !writes.is_empty() {
             self.submitted = self.peers.tasks.submit(writes);
@@ -129,7 +135,7 @@ impl AgentActor {
                 Effect::Container(command) => commands.push(command),
                 Effect::Event(stream, event) => self.streams.get(&stream).into_iter().for_each(|own| own.send(&event)),
                 Effect::EndStream(stream) => _ = self.streams.remove(&stream),
-                Effect::Store(_) | Effect::Identify(_) => {}
+                Effect::Store(_) | Effect::Identify(_) | Effect::Stats(_) => {}
             }
         }
         if !commands.is_empty() {

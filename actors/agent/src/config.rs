@@ -34,6 +34,10 @@ pub struct Config {
     pub registration_backoff_factor: Duration,
     /// How many ended executors and command tasks of each framework `/state` shows.
     pub max_completed_executors_per_framework: usize,
+    /// The bounds on exported statistics.
+    pub executor_stats: mesolith_stats::Config,
+    /// How often an executor that has asked for it is told to export.
+    pub executor_stats_poll_interval: Duration,
     /// The largest request body, in bytes.
     pub max_request_size: usize,
     /// How many bytes of events may wait for one reader.

@@ -9,18 +9,26 @@ use mesolith_wire::link::{ToAgent, ToMaster, to_agent::Message};
 use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
-use crate::actor::{AgentActor, Input};
+use crate::{
+    actor::{AgentActor, Input},
+    channels::Channels,
+};
 
 /// How long a master may take to answer a registration. After that, it says how long a silence may last.
 const FIRST_PATIENCE: Duration = Duration::from_secs(60);
 
-pub(crate) async fn keep_linked(detector: Detector, longest_delay: Duration, agent: Addr<AgentActor>) {
+pub(crate) async fn keep_linked(
+    detector: Detector,
+    longest_delay: Duration,
+    agent: Addr<AgentActor>,
+    channels: Channels,
+) {
     let (mut backoff, mut last_cause) = (Backoff::new(longest_delay), String::new());
     loop {
         let (was_admitted, cause) = match dial(&detector).await {
             Ok((reports, orders)) => {
                 agent.do_send(Input::LinkOpened(reports));
-                let outcome = listen(orders, &agent).await;
+                let outcome = listen(orders, &agent, |path| channels.open(&detector, path)).await;
                 agent.do_send(Input::LinkClosed);
                 outcome
             }
@@ -45,7 +53,11 @@ async fn dial(detector: &Detector) -> Result<(link::Sender<ToMaster>, link::Rece
 }
 
 /// Returns whether the master admitted the agent, and why the link has ended.
-async fn listen(mut orders: link::Receiver<ToAgent>, agent: &Addr<AgentActor>) -> (bool, String) {
+async fn listen(
+    mut orders: link::Receiver<ToAgent>,
+    agent: &Addr<AgentActor>,
+    open_channel: impl Fn(&str),
+) -> (bool, String) {
     let mut patience = None;
     loop {
         let limit = patience.unwrap_or(FIRST_PATIENCE);
@@ -57,6 +69,7 @@ async fn listen(mut orders: link::Receiver<ToAgent>, agent: &Addr<AgentActor>) -
         for order in &batch {
             match &order.message {
                 Some(Message::Registered(own)) => patience = Some(Duration::from_nanos(own.patience_nanoseconds)),
+                Some(Message::OpenChannel(own)) => open_channel(&own.path),
                 Some(Message::Refused(own)) => {
                     return (false, format!("the master refuses this agent: {}", own.reason));
                 }

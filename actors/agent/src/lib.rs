@@ -6,6 +6,7 @@
 //! the state inside, which has no I/O and no clock.
 
 mod actor;
+mod channels;
 mod config;
 mod dialer;
 mod http;

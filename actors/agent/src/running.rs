@@ -6,12 +6,14 @@ use actix::{Addr, Arbiter, Context, dev::channel};
 use mesolith_containerizer::Containerizer;
 use mesolith_detector::Detector;
 use mesolith_runtime::{Clock, http::Server, store::DirLock};
+use mesolith_stats::Stats;
 use tokio::sync::watch;
 use uuid::Uuid;
 
 use crate::{
     Agent, Config, StartError,
     actor::{AgentActor, Input, Peers, Status},
+    channels::Channels,
     dialer, http,
     stores::Stores,
 };
@@ -20,6 +22,7 @@ use crate::{
 pub struct Running {
     server: Server,
     arbiter: Arbiter,
+    stats_arbiter: Arbiter,
     agent: Addr<AgentActor>,
     status: watch::Receiver<Status>,
     _lock: DirLock,
@@ -43,7 +46,13 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
     let (status, watcher) = watch::channel(Status::default());
     let (arbiter, (outcome, started)) = (Arbiter::new(), std::sync::mpsc::channel());
 
-    let (own, settings) = (agent.clone(), config.clone());
+    let stats_arbiter = Arbiter::new();
+    let stats = Stats::start(config.executor_stats, clock.clone(), &stats_arbiter.handle());
+    stats.apply(state.exporters());
+    let channels = Channels::new(stats.clone(), stats_arbiter.handle());
+    let edge = http::Edge { agent: agent.clone(), stats: stats.clone(), config: config.clone() };
+
+    let (own, settings) = (agent.clone(), config);
     arbiter.spawn_fn(move || {
         let keeper = mesolith_containerizer::Config {
             work_dir: settings.work_dir.clone(),
@@ -51,17 +60,17 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
         };
         let containerizer = Containerizer::start(keeper, state.processes().cloned().collect(), own.clone().recipient());
         _ = outcome.send(containerizer.map(|containerizer| {
-            let peers = Peers { containerizer, identity, tasks, status };
+            let peers = Peers { containerizer, stats, identity, tasks, status };
             Context::with_receiver(mailbox).run(AgentActor::new(state, clock, peers));
-            actix::spawn(dialer::keep_linked(master, settings.registration_backoff_factor, own));
+            actix::spawn(dialer::keep_linked(master, settings.registration_backoff_factor, own, channels));
         }));
     });
     let serve = || {
         started.recv().map_err(io::Error::other)??;
-        Ok(http::serve(listener, http::Edge { agent: agent.clone(), config })?)
+        Ok(http::serve(listener, edge)?)
     };
-    let server = serve().inspect_err(|_: &StartError| _ = arbiter.stop())?;
-    Ok(Running { server, arbiter, agent, status: watcher, _lock: lock })
+    let server = serve().inspect_err(|_: &StartError| _ = (arbiter.stop(), stats_arbiter.stop()))?;
+    Ok(Running { server, arbiter, stats_arbiter, agent, status: watcher, _lock: lock })
 }
 
 impl Running {
@@ -86,6 +95,7 @@ impl Running {
     pub async fn stop(mut self) {
         self.server.stop().await;
         self.arbiter.stop();
+        self.stats_arbiter.stop();
         // The status closes when the actor is dropped, which is after its store has been flushed.
         while self.status.changed().await.is_ok() {}
     }

@@ -10,7 +10,7 @@ use mesolith_model::{
 };
 use mesolith_runtime::{Alarm, Clock, Time, Wake, http::EventSender, link};
 use mesolith_wire::{
-    link::{ToAgent, ToMaster},
+    link::{ToAgent, ToMaster, to_agent},
     v1::scheduler::Event,
 };
 use tokio::sync::oneshot;
@@ -38,6 +38,8 @@ pub(crate) enum Input {
     },
     Reports(AgentKey, Vec<ToMaster>),
     LinkClosed(AgentKey, String),
+    /// Sends an order that the state has no part in, if the link is still there.
+    Order(AgentKey, to_agent::Message),
     /// Looks at the state. It runs on the master's thread, so it must be quick.
     Read(Reader),
 }
@@ -71,10 +73,7 @@ impl MasterActor {
                 Effect::EndStream(stream) => _ = self.streams.remove(&stream),
                 Effect::Owe(stream, bytes) => self.streams.get(&stream).into_iter().for_each(|own| own.set_owed(bytes)),
                 Effect::AwaitReader(stream) => self.await_reader(stream, ctx),
-                Effect::Order(key, order) => {
-                    let order = ToAgent { message: Some(order) };
-                    self.links.get(&key).into_iter().for_each(|link| link.send(&order));
-                }
+                Effect::Order(key, order) => self.order(key, order),
                 Effect::EndLink(key) => _ = self.links.remove(&key),
                 Effect::Allocator(change) => changes.push(change),
             }
@@ -83,6 +82,11 @@ impl MasterActor {
             self.allocator.do_send(Changes(changes));
         }
         self.alarm.set(ctx, &self.clock, self.state.next_deadline());
+    }
+
+    fn order(&self, key: AgentKey, order: to_agent::Message) {
+        let order = ToAgent { message: Some(order) };
+        self.links.get(&key).into_iter().for_each(|link| link.send(&order));
     }
 
     fn await_reader(&self, stream: StreamId, ctx: &mut Context<Self>) {
@@ -136,6 +140,7 @@ impl Handler<Input> for MasterActor {
             }
             Input::Reports(key, reports) => reports.into_iter().for_each(|report| self.state.report(key, report, now)),
             Input::LinkClosed(key, cause) => self.state.link_closed(key, &cause, now),
+            Input::Order(key, order) => self.order(key, order),
             Input::Read(read) => read(&self.state, now),
         }
         self.carry_out(ctx);

@@ -29,7 +29,7 @@ pub fn start(config: Config, listener: TcpListener) -> io::Result<Running> {
     let actor = MasterActor::new(state, clock, allocator.clone());
     arbiters[1].spawn_fn(|| _ = Context::with_receiver(mailbox).run(actor));
 
-    let server = http::serve(listener, http::Edge { master, allocator, config })?;
+    let server = http::serve(listener, http::Edge { master, allocator, tickets: Default::default(), config })?;
     Ok(Running { server, arbiters })
 }
 

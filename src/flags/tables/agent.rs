@@ -51,6 +51,15 @@ const OWN: &[Flag] = &[
         two attempts to reach the master, up to 1mins.").default("1secs"),
     works("max_completed_executors_per_framework", COUNT, "How many ended executors and command tasks of each \
         framework /state shows.").default("150"),
+    works("executor_stats_max_size", Size(2, u32::MAX as u64), "How much JSON one executor may export, its tasks \
+        included.").default("256KB"),
+    works("executor_stats_max_rate", Between(1, 1_000_000), "How many exports one executor may send in a \
+        second.").default("100"),
+    works("executor_stats_memory", SIZE, "How much memory all exported statistics may take.").default("64MB"),
+    works("executor_stats_retention", DURATION, "How long exported statistics stay after the end of their executor or \
+        task.").default("5mins"),
+    works("executor_stats_poll_interval", INTERVAL, "How often an executor that subscribes with export_on_request is \
+        asked for its statistics.").default("10secs"),
 
     ignored("allowed_devices", Json, NO_CGROUPS),
     ignored("appc_simple_discovery_uri_prefix", TEXT, NO_DOCKER).default("http://"),

@@ -18,6 +18,7 @@ pub(super) async fn call(
     payload: web::Payload,
     edge: web::Data<Edge>,
 ) -> Result<HttpResponse, Refusal> {
+    let (payload, _turn) = mesolith_stats::http::admit_call(&edge.stats, &request, payload).await?;
     let (call, reply) = http::read_call::<Call>(&request, payload).await?;
     let response = carry_out(call, &request, &reply, &edge).await;
     Ok(response.unwrap_or_else(|refusal| reply.refuse(refusal)))
@@ -42,6 +43,8 @@ async fn carry_out(call: Call, request: &HttpRequest, reply: &Reply, edge: &Edge
             edge.agent.do_send(Input::Call { caller, call, verdict });
             Ok(reply.accepted_with(answer.await.map_err(Refusal::stopping)??))
         }
-        (_, Request::Export(_)) => Err(Refusal::not_supported("the executor call EXPORT")),
+        (caller, Request::Export(export)) => {
+            super::export::relay(edge, caller, export).await.map(|()| reply.accepted())
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The agent's routes. Workers decode and check here, so that the actor gets only typed input.
 
 mod executor;
+mod export;
 mod files;
 mod operator;
 mod state;
@@ -14,6 +15,7 @@ use mesolith_runtime::{
     http::{self, Refusal, Server},
     metrics::Metrics,
 };
+use mesolith_stats::Stats;
 use tokio::sync::oneshot;
 
 use crate::{
@@ -36,6 +38,7 @@ const UNSUPPORTED: &[&str] = &[
 #[derive(Clone)]
 pub(crate) struct Edge {
     pub agent: Addr<AgentActor>,
+    pub stats: Stats,
     pub config: Arc<Config>,
 }
 
@@ -53,6 +56,7 @@ pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
             .route("/state", web::to(state::page))
             .route("/metrics/snapshot", web::to(metrics_snapshot))
             .route("/metrics", web::to(prometheus));
+        mesolith_stats::http::add_routes(routes, &edge.stats);
         http::add_standard_routes(routes, UNSUPPORTED);
     })
 }
@@ -66,6 +70,7 @@ impl Edge {
 
     async fn metrics(&self) -> Result<Metrics, Refusal> {
         let mut metrics = self.read(Agent::metrics).await?;
+        metrics.merge(self.stats.metrics().await?);
         metrics.add_system();
         Ok(metrics)
     }
@@ -76,5 +81,5 @@ async fn metrics_snapshot(request: HttpRequest, edge: web::Data<Edge>) -> Result
 }
 
 async fn prometheus(edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
-    Ok(http::prometheus(&edge.metrics().await?))
+    mesolith_stats::http::prometheus(&edge.stats, &edge.metrics().await?).await
 }

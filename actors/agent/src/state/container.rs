@@ -8,6 +8,7 @@ use std::{
 
 use mesolith_containerizer::{Command, Stage};
 use mesolith_model::{ContainerId, ExecutorId, ExecutorSpec, FrameworkId, Role, Run, Task, TaskId};
+use mesolith_stats::{Change, Token};
 use mesolith_wire::store::Ending;
 
 use super::{Agent, Effect, Timer, executors::Session, frameworks::push_bounded};
@@ -23,6 +24,7 @@ pub(crate) struct ContainerFacts {
     pub executor: Option<Box<ExecutorSpec>>,
     /// How long a command task may run.
     pub time_allowed: Option<Duration>,
+    pub export_token: Token,
 }
 
 #[derive(Debug)]
@@ -130,6 +132,7 @@ impl Agent {
         if self.containers.get(&run).is_some_and(|container| !container.is_command()) {
             self.store_container(run);
         }
+        self.effects.push(Effect::Stats(Change::Ended(id.clone())));
         self.effects.push(Effect::Container(Command::Forget(id)));
         self.retire_container_if_done(run);
     }

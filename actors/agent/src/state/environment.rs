@@ -32,6 +32,7 @@ impl Agent {
             ("MESOS_DIRECTORY", sandbox.to_string()),
             ("MESOS_EXECUTOR_ID", facts.executor_id.to_string()),
             ("MESOS_EXECUTOR_SHUTDOWN_GRACE_PERIOD", format_duration(self.shutdown_grace_period(facts))),
+            ("MESOS_EXPORT_URL", self.export_url(facts)),
             ("MESOS_FRAMEWORK_ID", facts.framework.to_string()),
             ("MESOS_HTTP_COMMAND_EXECUTOR", "0".into()),
             ("MESOS_SLAVE_ID", agent.to_string()),

@@ -34,6 +34,11 @@ pub(super) fn message(data: Vec<u8>) -> Event {
     Event { message: Some(event::Message { data }), ..of_type(Type::Message) }
 }
 
+pub(super) fn export_stats<'a>(tasks: impl Iterator<Item = &'a TaskId>) -> Event {
+    let poll = event::ExportStats { task_ids: tasks.map(TaskId::to_wire).collect() };
+    Event { export_stats: Some(poll), ..of_type(Type::ExportStats) }
+}
+
 pub(super) fn shutdown() -> Event {
     of_type(Type::Shutdown)
 }

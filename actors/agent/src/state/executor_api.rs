@@ -38,6 +38,9 @@ impl Agent {
         self.streams.insert(stream, run);
         self.deadlines.cancel(&Timer::Absent(run));
         self.schedule_heartbeat(run);
+        if own.export_on_request {
+            self.schedule_poll(run);
+        }
         self.notify(run, events::subscribed(self.introduction(run)));
 
         for status in own.updates {

@@ -77,6 +77,7 @@ impl Agent {
         self.session(run).into_iter().for_each(|session| session.contact = Contact::Away);
         self.streams.remove(&stream);
         self.deadlines.cancel(&Timer::Heartbeat(run));
+        self.deadlines.cancel(&Timer::Poll(run));
         self.effects.push(Effect::EndStream(stream));
     }
 

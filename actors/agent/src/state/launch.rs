@@ -6,6 +6,7 @@ use mesolith_containerizer::{Command, Download, Launch};
 use mesolith_model::{
     AgentId, ExecutorId, ExecutorSpec, Framework, FrameworkId, Invalid, Program, Role, Run, Runner, Task, TaskSpec,
 };
+use mesolith_stats::Change;
 use mesolith_wire::{
     link::{self, to_master::Message},
     v1::{self, TaskState, task_status::Reason},
@@ -86,6 +87,7 @@ impl Agent {
         let record = Task::new(&spec, run, owner.id.clone(), owner.agent.clone(), owner.role.clone());
         self.add_task(TaskEntry::new(record, place.as_ref().ok().copied()));
         self.store_task(run);
+        self.tell_stats(run, Change::TaskStarted);
         match place {
             Ok(container) if container != run => {
                 self.hand_over(container, run, spec.into_wire(&owner.spec, &owner.role))
@@ -124,7 +126,8 @@ impl Agent {
 
     fn facts(&mut self, owner: &Owner, executor_id: ExecutorId) -> ContainerFacts {
         let (id, framework, role) = ((self.new_uuid)().into(), owner.id.clone(), owner.role.clone());
-        ContainerFacts { id, framework, executor_id, role, executor: None, time_allowed: None }
+        let export_token = self.new_export_token();
+        ContainerFacts { id, framework, executor_id, role, executor: None, time_allowed: None, export_token }
     }
 
     fn start_container(&mut self, owner: &Owner, run: Run, facts: ContainerFacts, program: &Program) {
@@ -148,6 +151,7 @@ impl Agent {
         };
         self.add_container(run, Container::new(facts));
         self.store_container(run);
+        self.enrol_exporter(run);
         self.effects.push(Effect::Container(Command::Launch(launch)));
     }
 }

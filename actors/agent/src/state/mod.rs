@@ -7,6 +7,7 @@ mod environment;
 mod events;
 mod executor_api;
 mod executors;
+mod exports;
 mod frameworks;
 mod kill;
 mod launch;
@@ -61,6 +62,8 @@ pub enum Effect {
     Event(StreamId, Box<Event>),
     /// Ends a stream after the events that were sent.
     EndStream(StreamId),
+    /// Tells the store of statistics. It waits for no write, so it is there before the executor can export.
+    Stats(mesolith_stats::Change),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,6 +77,8 @@ enum Timer {
     /// An executor has not subscribed.
     Absent(Run),
     Heartbeat(Run),
+    /// An executor is to be asked for its statistics.
+    Poll(Run),
 }
 
 /// All that an agent knows.
@@ -161,6 +166,7 @@ impl Agent {
                 Timer::Overdue(run) => self.end_overdue(run),
                 Timer::Absent(run) => self.end_absent(run),
                 Timer::Heartbeat(run) => self.beat(run),
+                Timer::Poll(run) => self.poll_stats(run),
             }
         }
     }
@@ -179,7 +185,7 @@ impl Agent {
             Some(Abandon(abandon)) => self.abandon(&abandon.runs.into_iter().map(Run).collect::<Vec<_>>()),
             Some(ShutdownExecutor(own)) => self.shut_down(Run(own.run)),
             Some(Data(data)) => self.relay_to_executor(Run(data.run), data.data),
-            Some(Refused(_)) | None => {}
+            Some(Refused(_) | OpenChannel(_)) | None => {}
         }
     }
 

@@ -6,7 +6,11 @@ use mesolith_model::{
     ContainerId, ExecutorId, ExecutorSpec, Framework, FrameworkId, Invalid, Role, Run, Task, TaskStateExt,
 };
 use mesolith_runtime::store::Write;
-use mesolith_wire::store::{self, Record, record::Value};
+use mesolith_stats::Token;
+use mesolith_wire::{
+    store::{self, Record, record::Value},
+    v1::secret,
+};
 use prost::Message;
 
 use super::{
@@ -68,7 +72,7 @@ impl Agent {
                 ending: container.ending.map(Into::into),
                 abandoned: container.abandoned.then_some(true),
                 ended: (container.phase == Phase::Ended).then_some(true),
-                export_token: None,
+                export_token: Some(secret::Value { data: facts.export_token.reveal().into() }),
             })
         });
         self.effects.extend(write);
@@ -130,6 +134,7 @@ impl Agent {
     fn restore_container(&mut self, stored: store::Container) -> Result<(), Invalid> {
         let (ending, abandoned, ended) = (stored.ending.map(|_| stored.ending()), stored.abandoned(), stored.ended());
         let executor = stored.executor.map(|info| ExecutorSpec::parse(info, &stored.framework_id)).transpose()?;
+        let token = stored.export_token.map(|secret| Token::new(&String::from_utf8_lossy(&secret.data)));
         let facts = ContainerFacts {
             id: ContainerId::parse(&stored.id)?,
             framework: self.known_framework(&stored.framework_id)?,
@@ -137,6 +142,7 @@ impl Agent {
             role: Role::parse(&stored.role)?,
             executor: executor.map(Box::new),
             time_allowed: stored.allowed_nanoseconds.map(Duration::from_nanos),
+            export_token: token.unwrap_or_else(|| self.new_export_token()),
         };
         let phase = if ended { Phase::Ended } else { Phase::Starting };
         let mut container = Container { phase, ending, abandoned, ..Container::new(facts) };

@@ -3,6 +3,7 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use mesolith_model::{Run, Task, TaskStateExt};
+use mesolith_stats::Change;
 use mesolith_wire::{
     link::{self, to_master::Message},
     v1::{
@@ -116,6 +117,9 @@ impl Agent {
             self.store_newest_update(run);
         }
         self.store_task(run);
+        if ended {
+            self.tell_stats(run, Change::TaskEnded);
+        }
         if ended && !(goes_next && self.is_registered()) {
             self.report(Message::TaskEnded(link::TaskEnded { run: run.0, state: state.into() }));
         }

@@ -1,5 +1,7 @@
 //! The master's routes. Workers decode and check here, so that the actor gets only typed input.
 
+mod channel;
+mod exported;
 mod link;
 mod operator;
 mod scheduler;
@@ -51,6 +53,7 @@ const UNSUPPORTED: &[&str] = &[
 pub(crate) struct Edge {
     pub master: Addr<MasterActor>,
     pub allocator: Addr<AllocatorActor>,
+    pub tickets: channel::Tickets,
     pub config: Arc<Config>,
 }
 
@@ -65,6 +68,8 @@ pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
             // pymesos posts there, which Mesos serves only because it routes by prefix.
             .route("/api/v1/operator", web::to(operator::call))
             .route(mesolith_model::link::PATH, web::to(link::open))
+            .route(channel::ROUTE, web::to(channel::accept))
+            .route(mesolith_stats::http::LIST_PATH, web::to(exported::page))
             .route("/state", web::to(state::page))
             .route("/metrics/snapshot", web::to(metrics_snapshot))
             .route("/metrics", web::to(prometheus));

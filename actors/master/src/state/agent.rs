@@ -45,6 +45,11 @@ pub(super) enum Occupant {
 }
 
 impl Master {
+    /// The links of the connected agents, and how many agents are registered, connected or not.
+    pub fn agent_links(&self) -> (Vec<AgentKey>, usize) {
+        (self.agents.values().filter(|agent| agent.connected).map(|agent| agent.key).collect(), self.agents.len())
+    }
+
     /// Makes resources free again, here and in the allocator.
     pub(super) fn release(&mut self, agent: &AgentId, holding: Holding, refusal: Option<Refusal>) {
         let Some(agent) = self.agents.get_mut(agent) else { return };

@@ -28,6 +28,9 @@ use crate::{Rejection, Stats, Token};
 /// Where an agent serves its statistics, and a master those of all agents.
 pub const LIST_PATH: &str = "/executors/exported.json";
 
+/// The header in which a master says how many of its agents are missing from that list.
+pub const UNASKED_HEADER: &str = "mesolith-agents-unasked";
+
 /// The path in a container's `$MESOS_EXPORT_URL`.
 pub fn export_path(container: &ContainerId, token: &Token) -> String {
     format!("/executors/export/{container}/{}", token.reveal())

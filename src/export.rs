@@ -1,0 +1,71 @@
+//! `mesolith export`: hands a JSON object to the agent, from inside a task.
+
+use std::{
+    env,
+    io::{self, Read, Write},
+    process::ExitCode,
+};
+
+use clap::{Arg, ArgMatches, Command};
+
+use crate::client;
+
+/// Keeps an endless stdin from filling the memory. The agent's own limit is far lower by default.
+const MOST_INPUT: usize = 64 << 20;
+
+const EXAMPLES: &str = r#"Examples:
+  mesolith export '{"rows": 42}'
+  my-job --status | mesolith export -"#;
+
+const OUTSIDE: &str = r#"MESOS_EXPORT_URL is not set, so this is not running inside a task.
+An agent sets that variable for every task and executor that it starts. For example:
+  mesolith run -- mesolith export '{"rows": 42}'
+  mesolith stats"#;
+
+/// The options of `mesolith export`.
+pub fn command() -> Command {
+    let about = "Inside a task, replaces its statistics with a JSON object. `mesolith stats` shows them.";
+    Command::new("export").about(about).after_help(EXAMPLES).args([
+        Arg::new("json").value_name("JSON").required(true).help("One JSON object, or - to read it from stdin"),
+        Arg::new("task").long("task").value_name("ID").help("Under a custom executor, the task that it is for"),
+    ])
+}
+
+/// Runs a command line that [`command`] has parsed.
+pub fn main(matches: &ArgMatches) -> ExitCode {
+    let (fault, code) = match env::var("MESOS_EXPORT_URL").ok().filter(|url| !url.is_empty()) {
+        None => (OUTSIDE.into(), 2),
+        Some(url) => match export(&url, matches) {
+            Ok(()) => return ExitCode::SUCCESS,
+            Err(fault) => (fault, 1),
+        },
+    };
+    let _ = writeln!(io::stderr(), "mesolith export: {fault}");
+    ExitCode::from(code)
+}
+
+fn export(url: &str, matches: &ArgMatches) -> Result<(), String> {
+    let json = match matches.get_one::<String>("json").filter(|json| *json != "-") {
+        Some(json) => json.clone().into_bytes(),
+        None => read(io::stdin())?,
+    };
+    let task = matches.get_one::<String>("task").map(|task| ("task_id", task));
+    let request = |client: &reqwest::Client| client.post(url).query(task.as_slice()).body(json);
+    client::send("the agent in MESOS_EXPORT_URL", request).map(drop)
+}
+
+fn read(input: impl Read) -> Result<Vec<u8>, String> {
+    let mut json = Vec::new();
+    input.take(MOST_INPUT as u64 + 1).read_to_end(&mut json).map_err(|error| format!("cannot read stdin: {error}"))?;
+    if json.len() > MOST_INPUT { Err(format!("stdin has more than {} MB", MOST_INPUT >> 20)) } else { Ok(json) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_input_is_refused() {
+        assert_eq!(read(io::repeat(b' ')), Err("stdin has more than 64 MB".into()));
+    }
+}
