@@ -57,10 +57,14 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
 
         #[test]
-        fn every_byte_is_shown_once_and_lines_stay_whole(reads in vec(vec(prop::sample::select(&b"ab\n\xff"[..]), 1..6), 0..9)) {
+        fn every_byte_is_shown_once_and_lines_stay_whole(
+            reads in vec(vec(prop::sample::select(&b"ab\n\xff"[..]), 1..6), 0..9),
+        ) {
             let mut file = reads.concat();
             prop_assert_eq!(&passages(false, &reads), &reads);
             let lines = passages(true, &reads);

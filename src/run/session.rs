@@ -128,7 +128,10 @@ impl Session<'_> {
             biased;
             code = self.signals.first() => Err(Abort::signal(code)),
             Some(error) = self.stdout_failure.recv() => Err(Abort::stdout(error)),
-            () = self.output.drain() => self.stdout_failure.try_recv().map_or(Ok(()), |error| Err(Abort::stdout(error))),
+            () = self.output.drain() => match self.stdout_failure.try_recv() {
+                Ok(error) => Err(Abort::stdout(error)),
+                Err(_) => Ok(()),
+            },
         }
     }
 

@@ -118,10 +118,14 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
 
         #[test]
-        fn what_parses_is_shown_in_a_form_that_parses_the_same(text in "(http://|master@)?(\\[::1\\]|[a1.:é\\[\\]]{0,4})(:[0-9]{0,5})?") {
+        fn what_parses_is_shown_in_a_form_that_parses_the_same(
+            text in "(http://|master@)?(\\[::1\\]|[a1.:é\\[\\]]{0,4})(:[0-9]{0,5})?",
+        ) {
             if let Ok(detector) = text.parse::<Detector>() {
                 prop_assert_eq!(detector.to_string().parse::<Detector>().unwrap(), detector);
             }

@@ -153,11 +153,14 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
 
         #[test]
         fn the_agent_ends_up_with_the_latest_value_of_each_target(steps in vec((0..5_u8, 0..3_u8), 0..60)) {
-            let (mut exports, mut latest, mut stored, mut flying) = (Exports::default(), BTreeMap::new(), BTreeMap::new(), None);
+            let (mut exports, mut flying) = (Exports::default(), None);
+            let (mut latest, mut stored) = (BTreeMap::new(), BTreeMap::new());
             let drain = std::iter::repeat_n((2, 0), 10);
             for (number, (step, task)) in steps.into_iter().chain(drain).enumerate() {
                 match (step, flying.take()) {

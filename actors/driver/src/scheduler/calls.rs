@@ -1,7 +1,10 @@
 //! Every call that a scheduler can make.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -31,6 +34,8 @@ struct Shared {
     state: watch::Sender<State>,
     /// The acknowledgement of the update that the scheduler is handling.
     owed: Mutex<Option<Call>>,
+    /// Whether the scheduler itself has ended the driver.
+    dismissed: AtomicBool,
 }
 
 impl SchedulerDriver {
@@ -42,7 +47,7 @@ impl SchedulerDriver {
         let state = watch::Sender::new(State::Disconnected);
         let acknowledges = framework.acknowledges;
         let queue = session::start(master, framework, state.clone()).await?;
-        let driver = Self(Arc::new(Shared { state, owed: Mutex::default() }));
+        let driver = Self(Arc::new(Shared { state, owed: Mutex::default(), dismissed: false.into() }));
         Ok((driver.clone(), Events { queue, driver, acknowledges }))
     }
 
@@ -117,6 +122,7 @@ impl SchedulerDriver {
         self.0.state.send_if_modified(|state| {
             let State::Subscribed(link) = state else { return false };
             verdict = link.call(bare(Type::Teardown));
+            self.0.dismissed.store(true, Ordering::Relaxed);
             *state = State::Stopped;
             true
         });
@@ -125,7 +131,12 @@ impl SchedulerDriver {
 
     /// Stops the driver once the calls made so far are answered. The tasks run on for the failover timeout.
     pub fn stop(&self) {
+        self.0.dismissed.store(true, Ordering::Relaxed);
         self.0.state.send_replace(State::Stopped);
+    }
+
+    pub(super) fn is_dismissed(&self) -> bool {
+        self.0.dismissed.load(Ordering::Relaxed)
     }
 
     /// Notes that the scheduler is about to handle an update.

@@ -68,7 +68,12 @@ impl Events {
     /// Asking for the next event acknowledges the update before it, so an update that a crash interrupts comes again.
     pub async fn next(&mut self) -> Result<Option<Event>, Error> {
         self.driver.settle();
-        let event = self.queue.recv().await.transpose()?;
+        let mut event = self.queue.recv().await;
+        // After a stop or a teardown, no event could be answered.
+        while event.is_some() && self.driver.is_dismissed() {
+            event = self.queue.recv().await;
+        }
+        let event = event.transpose()?;
         if let (Some(Event::Update(status)), true) = (&event, self.acknowledges) {
             self.driver.owe(status);
         }

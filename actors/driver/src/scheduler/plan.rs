@@ -170,17 +170,21 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
 
         #[test]
         fn exactly_as_many_tasks_fit_as_the_sum_allows(parts in vec((1..40_u32, 1..40_u32), 1..4), need in 1..20_u32) {
             let tenths = |count: u32| f64::from(count) / 10.0;
             let text = |&(free, reserved): &(u32, u32)| format!("cpus:{};cpus(web):{}", tenths(free), tenths(reserved));
-            let offers: Vec<_> = (0..).zip(&parts).map(|(id, part)| offer(&id.to_string(), &text(part), Format::Refined)).collect();
+            let numbered = |(id, part): (u8, _)| offer(&id.to_string(), &text(part), Format::Refined);
+            let offers: Vec<_> = (0..).zip(&parts).map(numbered).collect();
             let mut plan = Plan::new(&offers[0]);
             prop_assert!(offers[1..].iter().all(|offer| plan.merge(offer)));
             while plan.add_task("a", &format!("cpus:{}", tenths(need)).parse().unwrap()).is_some() {}
-            prop_assert_eq!(plan.tasks().len() as u32, parts.iter().map(|(free, reserved)| free + reserved).sum::<u32>() / need);
+            let total: u32 = parts.iter().map(|(free, reserved)| free + reserved).sum();
+            prop_assert_eq!(plan.tasks().len() as u32, total / need);
             let offered: Vec<_> = offers.into_iter().flat_map(|offer| offer.resources).collect();
             let used: Vec<_> = plan.tasks().iter().flat_map(|task| task.resources.clone()).collect();
             prop_assert!(Resources::from_wire(&offered).unwrap().contains(&Resources::from_wire(&used).unwrap()));

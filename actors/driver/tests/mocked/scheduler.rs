@@ -87,13 +87,13 @@ async fn every_call_goes_out_in_order_without_waiting_for_the_one_before() {
         driver.message(&agent, &executor, "hi"),
         driver.teardown(),
     ];
-    let mut requests = Vec::new();
+    let (mut requests, policy) = (Vec::new(), json!({"grace_period": {"nanoseconds": 1_000_000_000}}));
     for mut expected in [
         json!({"type": "ACCEPT", "accept": {"offer_ids": [id("O")], "filters": {"refuse_seconds": 0}}}),
         json!({"type": "DECLINE", "decline": {"offer_ids": [id("P")], "filters": {"refuse_seconds": 1}}}),
         json!({"type": "SUPPRESS"}),
         json!({"type": "REVIVE"}),
-        json!({"type": "KILL", "kill": {"task_id": id("T"), "kill_policy": {"grace_period": {"nanoseconds": 1_000_000_000}}}}),
+        json!({"type": "KILL", "kill": {"task_id": id("T"), "kill_policy": policy}}),
         json!({"type": "SHUTDOWN", "shutdown": {"agent_id": id("A"), "executor_id": id("E")}}),
         json!({"type": "RECONCILE", "reconcile": {"tasks": [{"task_id": id("T")}]}}),
         json!({"type": "MESSAGE", "message": {"agent_id": id("A"), "executor_id": id("E"), "data": "aGk="}}),
@@ -215,6 +215,16 @@ async fn a_stop_ends_the_events_without_a_teardown_even_while_reconnecting() {
     let mut run = Harness::new().await;
     drop(run.events);
     assert!(matches!(run.driver.revive().await, Err(Error::Disconnected)) && run.master.stays_quiet().await);
+}
+
+#[tokio::test]
+async fn events_that_were_waiting_are_dropped_after_a_teardown() {
+    let mut run = Harness::new().await;
+    run.stream.send(&update(None));
+    assert!(run.master.stays_quiet().await);
+    run.driver.teardown();
+    run.master.accept::<Call>().await;
+    assert_eq!(soon(run.events.next()).await.unwrap(), None);
 }
 
 #[tokio::test]
