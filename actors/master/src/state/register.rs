@@ -134,6 +134,7 @@ impl Master {
     }
 
     fn audit_executor(&mut self, audit: &mut Audit, HeldExecutor { run, framework, role, spec }: HeldExecutor) {
+        self.expect_only(audit, run, &Occupant::Executor(framework.clone(), spec.id.clone()));
         let executor = Executor { run, agent: audit.agent.clone(), role, spec };
         let entry = self.frameworks.get(&framework);
         let known = entry.and_then(|entry| entry.executor(audit.agent.as_str(), executor.spec.id.as_str()));
@@ -148,6 +149,7 @@ impl Master {
 
     fn audit_task(&mut self, audit: &mut Audit, task: Task) {
         let (run, framework) = (task.run, task.framework_id.clone());
+        self.expect_only(audit, run, &Occupant::Task(framework.clone(), task.id.clone()));
         let holding = (!task.state.is_terminal()).then(|| holding_of(&task));
         audit.used.extend(holding.clone());
         let given_up = audit.is_given_up(run);
@@ -156,8 +158,10 @@ impl Master {
         };
         match entry.tasks.get_mut(&task.id) {
             Some(known) if known.record.run == run && audit.expected.remove(&run).is_some() => {
-                if let Pending::Kill(grace_period) = known.pending {
-                    audit.kills.push(kill_order(run, grace_period));
+                match known.pending {
+                    Pending::Kill(grace_period) => audit.kills.push(kill_order(run, grace_period)),
+                    Pending::LastAcknowledgement(_) if holding.is_some() => known.pending = Pending::Nothing,
+                    _ => {}
                 }
                 let (before, occupant) = (known.record.state, Occupant::Task(framework, task.id.clone()));
                 self.counters.tasks.shift(before, task.state);
@@ -174,6 +178,13 @@ impl Master {
                 }
                 self.add_task(task);
             }
+        }
+    }
+
+    /// Writes off what the master has under a run, if the agent has something else there.
+    fn expect_only(&mut self, audit: &mut Audit, run: Run, stated: &Occupant) {
+        if audit.expected.get(&run).is_some_and(|own| own != stated && !matches!(own, Occupant::Abandoned(_))) {
+            self.write_off(&audit.agent, audit.expected.remove_entry(&run).into_iter().collect());
         }
     }
 

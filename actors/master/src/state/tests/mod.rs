@@ -1,1 +1,8 @@
+//! The master's state, driven together with the real allocator's. Both are checked after every step.
 
+mod agents;
+mod careless;
+mod frameworks;
+mod harness;
+mod launches;
+mod reconciliation;

@@ -1,0 +1,200 @@
+//! Random histories of calls of every type, most of them valid but for one careless mistake.
+
+use fastrand::Rng;
+use mesolith_wire::{
+    link::{self, to_agent, to_master},
+    v1::{TaskState, scheduler::call::Type},
+};
+use proptest::{prelude::*, test_runner::RngSeed};
+use serde_json::{Value, json};
+
+use super::harness::{Client, Cluster, Link, SECOND, config, framework_info, merged, on_executor, resources, task};
+use crate::Config;
+
+struct World {
+    cluster: Cluster,
+    rng: Rng,
+    clients: Vec<Client>,
+    agents: Vec<Link>,
+    offers: Vec<(Client, Value)>,
+    launched: Vec<(Link, link::LaunchTask)>,
+    acknowledgements: Vec<Value>,
+}
+
+impl World {
+    fn pick<T: Clone>(&mut self, items: &[T]) -> Option<T> {
+        self.rng.choice(items).cloned()
+    }
+
+    fn name(&mut self) -> &'static str {
+        ["a", "b", "c", "d", "e"][self.rng.usize(..5)]
+    }
+
+    fn some_task(&mut self, offer: &Value) -> Value {
+        let needs = ["cpus:0.5", "cpus:1;mem:64", "cpus:0.1;ports:[31002-31004]", "cpus:3"][self.rng.usize(..4)];
+        let runner = if self.rng.bool() { on_executor(["e", "a"][self.rng.usize(..2)]) } else { json!({}) };
+        task(
+            offer,
+            self.name(),
+            merged(runner, json!({"resources": resources(needs), "limits": {"cpus": {"value": 8}}})),
+        )
+    }
+
+    fn some_operation(&mut self, offer: &Value) -> Value {
+        let tasks: Vec<_> = (0..self.rng.usize(1..4)).map(|_| self.some_task(offer)).collect();
+        match self.rng.u8(..8) {
+            0 => {
+                json!({"type": "LAUNCH_GROUP", "launch_group": {"executor": on_executor("e")["executor"], "task_group": {"tasks": tasks}}})
+            }
+            1 => json!({"type": "RESERVE", "reserve": {"resources": resources("cpus:1")}}),
+            _ => json!({"type": "LAUNCH", "launch": {"task_infos": tasks}}),
+        }
+    }
+
+    /// A well-formed payload for every type of call, so that a new type does not compile until it has one.
+    fn payload(&mut self, kind: Type, client: &Client, offer: &Value) -> Value {
+        let (task_id, agent_id) = (json!({"value": self.name()}), &offer["agent_id"]);
+        let filters = json!({"refuse_seconds": self.rng.u8(..3)});
+        let info =
+            framework_info(json!({"id": {"value": client.id}, "roles": ["dev", self.name()], "failover_timeout": 3}));
+        match kind {
+            Type::Subscribe | Type::UpdateFramework => json!({"framework_info": info, "suppressed_roles": []}),
+            Type::Accept => {
+                let operations: Vec<_> = (0..self.rng.usize(1..3)).map(|_| self.some_operation(offer)).collect();
+                json!({"offer_ids": [offer["id"]], "operations": operations, "filters": filters})
+            }
+            Type::Decline => json!({"offer_ids": [offer["id"]], "filters": filters}),
+            Type::AcceptInverseOffers | Type::DeclineInverseOffers => json!({"inverse_offer_ids": [offer["id"]]}),
+            Type::Revive | Type::Suppress => json!({"roles": ["dev"]}),
+            Type::Kill => {
+                json!({"task_id": task_id, "agent_id": agent_id, "kill_policy": {"grace_period": {"nanoseconds": 1}}})
+            }
+            Type::Shutdown | Type::Message => {
+                json!({"executor_id": {"value": self.name()}, "agent_id": agent_id, "data": "AA=="})
+            }
+            Type::Acknowledge => self.acknowledgements.pop().unwrap_or_default(),
+            Type::AcknowledgeOperationStatus => json!({"operation_id": task_id, "uuid": "AAAAAAAAAAAAAAAAAAAAAA=="}),
+            Type::Reconcile => json!({"tasks": [{"task_id": task_id, "agent_id": agent_id}]}),
+            Type::ReconcileOperations => json!({"operations": [{"operation_id": task_id}]}),
+            Type::Request => json!({"requests": [{"resources": resources("cpus:1")}]}),
+            Type::Teardown | Type::Unknown => json!({}),
+        }
+    }
+
+    fn call(&mut self, kind: Type) {
+        let from_offer = (!self.offers.is_empty()).then(|| self.offers.remove(self.rng.usize(..self.offers.len())));
+        let anyone = self
+            .pick(&self.clients.clone())
+            .map(|client| (client, json!({"id": {"value": "o"}, "agent_id": {"value": "x"}})));
+        let Some((mut client, offer)) = from_offer.clone().or(anyone) else { return };
+        if !matches!(kind, Type::Accept | Type::Decline) {
+            self.offers.extend(from_offer);
+        }
+        let name = kind.as_str_name();
+        let mut call = json!({"type": name, "framework_id": {"value": client.id}, name.to_lowercase(): self.payload(kind, &client, &offer)});
+        if self.rng.bool() {
+            spoil(&mut call, &mut self.rng);
+        }
+        if kind == Type::Subscribe {
+            client.stream = self.cluster.new_stream();
+            self.clients.push(client.clone());
+        }
+        if let Err(fault) = self.cluster.post(client.stream, &call) {
+            assert!(fault.to_string().len() > 10, "{fault} does not explain {call}");
+        }
+    }
+
+    fn agent_step(&mut self) {
+        let Some((agent, task)) = self.pick(&self.launched.clone()) else { return };
+        let states = [TaskState::TaskRunning, TaskState::TaskFinished, TaskState::TaskKilled];
+        let (state, latest) = (states[self.rng.usize(..3)], states[self.rng.usize(..3)]);
+        match self.rng.u8(..8) {
+            0 => self.cluster.cut(&agent),
+            1 => self.agents.push(self.cluster.reregister(&agent, json!({}), &[])),
+            2 => {
+                let owner = self.pick(&self.clients.clone()).map(|client| client.id);
+                self.agents.push(self.cluster.reregister(&agent, json!({"id": {"value": owner}}), &[(&task, state)]));
+            }
+            3 => {
+                let exit = link::ExecutorExited { run: task.executor_run.unwrap_or(task.run), status: None };
+                self.cluster.report(&agent, to_master::Message::ExecutorExited(exit));
+            }
+            _ => self.acknowledgements.push(self.cluster.update(&agent, &task, state, latest)),
+        }
+    }
+
+    fn step(&mut self) {
+        let kinds: Vec<_> = (0..100).filter_map(|number| Type::try_from(number).ok()).collect();
+        match self.rng.u8(..20) {
+            0 => {
+                self.clients.push(self.cluster.subscribe(json!({"checkpoint": self.rng.bool(), "failover_timeout": 3})))
+            }
+            1 => self.agents.push(self.cluster.agent()),
+            2 => self.pick(&self.clients.clone()).into_iter().for_each(|client| self.cluster.hang_up(&client)),
+            3 => self.cluster.wait(SECOND * [1, 4, 1500][self.rng.usize(..3)]),
+            4 => self.cluster.delays_proposals = self.rng.u8(..4) == 0,
+            5..9 => self.agent_step(),
+            9..13 => self.call(Type::Accept),
+            13 => self.call(Type::Acknowledge),
+            _ => self.pick(&kinds).into_iter().for_each(|kind| self.call(kind)),
+        }
+        for client in &self.clients {
+            self.offers.extend(self.cluster.offers(client).into_iter().map(|offer| (client.clone(), offer)));
+            let rescinded = self.cluster.take(client, "RESCIND");
+            self.offers.retain(|(_, offer)| {
+                rescinded.iter().all(|own| own["offer_id"] != offer["id"]) || self.rng.u8(..4) == 0
+            });
+        }
+        for agent in &self.agents {
+            for order in self.cluster.orders(agent) {
+                if let to_agent::Message::Launch(launch) = order {
+                    self.launched.extend(launch.tasks.into_iter().map(|task| (agent.clone(), task)));
+                }
+            }
+        }
+    }
+}
+
+/// Makes one mistake somewhere in a call.
+pub fn spoil(value: &mut Value, rng: &mut Rng) {
+    let goes_deeper = rng.u8(..12) > 0;
+    match value {
+        Value::Object(fields) if goes_deeper && !fields.is_empty() => {
+            // The largest field is the likeliest, since the mistakes that matter lie deep.
+            let chosen = fields.values_mut().max_by_key(|field| rng.usize(..=field.to_string().len()));
+            chosen.into_iter().for_each(|field| spoil(field, rng));
+        }
+        Value::Array(items) if !items.is_empty() => match (goes_deeper, rng.usize(..items.len())) {
+            (true, at) => spoil(&mut items[at], rng),
+            (false, at) => items.push(items[at].clone()),
+        },
+        _ => {
+            let long = "x".repeat(5000);
+            let numbers = json!([0, -1, 0.0001, 1e300, u64::MAX, i64::MIN, "NaN", "Infinity", null]);
+            let others =
+                json!(["", "..", "a/b", "*", "\0", long, "TEXT", "RANGES", "UNKNOWN", "dev", null, {}, [], true]);
+            let choices = if value.is_number() { numbers } else { others };
+            *value = rng.choice(choices.as_array().unwrap()).unwrap().clone();
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), failure_persistence: None, cases: 96, max_shrink_iters: 0, ..Default::default() })]
+
+    #[test]
+    fn the_master_stays_consistent_and_usable_whatever_it_is_sent(seed: u64) {
+        let mut cluster = Cluster::new(Config { offer_timeout: seed.is_multiple_of(2).then_some(SECOND * 3), ..config() });
+        let (agents, clients) = (vec![cluster.agent()], vec![cluster.subscribe(json!({"checkpoint": true}))]);
+        let (offers, launched, acknowledgements) = Default::default();
+        let mut world = World { cluster, rng: Rng::with_seed(seed), clients, agents, offers, launched, acknowledgements };
+        (0..120).for_each(|_| world.step());
+
+        let World { mut cluster, clients, .. } = world;
+        cluster.delays_proposals = false;
+        clients.iter().for_each(|client| cluster.hang_up(client));
+        let (agent, client) = (cluster.agent(), cluster.subscribe(json!({"roles": ["fresh"]})));
+        let offer = cluster.offers(&client).into_iter().find(|offer| offer["agent_id"]["value"] == agent.id).unwrap();
+        prop_assert_eq!(cluster.launch(&client, &agent, &offer, &[task(&offer, "t", json!({}))]).len(), 1);
+    }
+}

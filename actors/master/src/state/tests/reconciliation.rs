@@ -1,0 +1,35 @@
+use mesolith_model::CallError;
+use serde_json::json;
+
+use super::harness::{Cluster, config, resources, task};
+use crate::{Config, Effect};
+
+#[test]
+fn many_answers_are_made_part_by_part_as_they_are_read_and_in_the_order_of_the_questions() {
+    let (mut cluster, agent, client, offer) = Cluster::with_offer(json!({}));
+    let small = |number| task(&offer, &format!("t{number:04}"), json!({"resources": resources("cpus:0.001")}));
+    cluster.launch(&client, &agent, &offer, &(0..2500).map(small).collect::<Vec<_>>());
+    cluster.call(&client, "RECONCILE", json!({})).unwrap();
+    cluster.call(&client, "KILL", json!({"task_id": {"value": "ghost"}, "agent_id": offer["agent_id"]})).unwrap();
+
+    let mut parts = vec![cluster.updates(&client)];
+    while std::mem::take(&mut cluster.others).contains(&Effect::AwaitReader(client.stream)) {
+        cluster.master.stream_drained(client.stream, cluster.now);
+        cluster.settle();
+        parts.push(cluster.updates(&client));
+    }
+    assert_eq!(parts.iter().map(Vec::len).collect::<Vec<_>>(), [1024, 1024, 453]);
+    let mut expected: Vec<_> =
+        (0..2500).map(|number| format!("t{number:04} TASK_STAGING REASON_RECONCILIATION")).collect();
+    expected.push("ghost TASK_GONE REASON_RECONCILIATION".into());
+    assert_eq!(parts.concat(), expected);
+}
+
+#[test]
+fn questions_are_refused_while_too_many_await_their_answers() {
+    let mut cluster = Cluster::new(Config { max_stream_buffer: 1024, ..config() });
+    let client = cluster.subscribe(json!({}));
+    let many = json!({"tasks": vec![json!({"task_id": {"value": "ghost"}}); 2000]});
+    assert_eq!(cluster.call(&client, "RECONCILE", many.clone()), Ok(None));
+    assert!(matches!(cluster.call(&client, "RECONCILE", many), Err(CallError::Unavailable(_))));
+}
