@@ -3,6 +3,7 @@
 mod api;
 mod examples;
 mod executors;
+mod export;
 mod files;
 mod harness;
 mod restarts;
