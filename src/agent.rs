@@ -126,6 +126,7 @@ impl Plan {
             executor_stats_poll_interval: flags.get("executor_stats_poll_interval"),
             max_request_size: flags.get("max_request_size"),
             max_stream_buffer: flags.get("max_stream_buffer"),
+            hooks: mesolith_hooks::Chain::default(),
         };
         let running = mesolith_agent::start(config, detector, listener).map_err(|error| match error {
             StartError::Store(_) => flags.error("work_dir", error),

@@ -87,6 +87,7 @@ impl Plan {
             max_unreachable_tasks_per_framework: flags.get("max_unreachable_tasks_per_framework"),
             max_request_size: flags.get("max_request_size"),
             max_stream_buffer: flags.get("max_stream_buffer"),
+            hooks: mesolith_hooks::Chain::default(),
             allocator,
         };
         let running =

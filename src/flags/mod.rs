@@ -7,7 +7,6 @@ mod given;
 pub mod help;
 mod kind;
 mod row;
-mod spelling;
 pub mod tables;
 #[cfg(test)]
 pub mod tests;
@@ -16,13 +15,14 @@ mod variables;
 use std::{collections::BTreeMap, ffi::OsString, fmt::Display, net::IpAddr, time::Duration};
 
 use mesolith_model::Invalid;
+pub use mesolith_model::nearest;
 
 use self::{
     given::{Given, without_secrets},
     kind::{Kind, Value},
     row::{Class, Flag},
 };
-pub use self::{row::Table, spelling::nearest};
+pub use self::row::Table;
 use crate::Error;
 
 /// The flags of one start, each checked against its row.

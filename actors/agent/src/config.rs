@@ -42,6 +42,8 @@ pub struct Config {
     pub max_request_size: usize,
     /// How many bytes of events may wait for one reader.
     pub max_stream_buffer: usize,
+    /// The hooks that `--hooks` chooses.
+    pub hooks: mesolith_hooks::Chain,
 }
 
 impl Config {

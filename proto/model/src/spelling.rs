@@ -1,6 +1,10 @@
 //! Guesses what a misspelt word was meant to be.
 
 /// The candidate that is the fewest typing errors away from `word`, or else the shortest that contains it.
+///
+/// ```
+/// assert_eq!(mesolith_model::nearest("mastre", ["agent", "master"].into_iter()), Some("master"));
+/// ```
 pub fn nearest<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let tolerated = (word.len() / 3).clamp(1, 3);
     let errors = |candidate: &'a str| {
