@@ -1,6 +1,13 @@
 //! The places at which hooks run.
 
-use std::fmt::{self, Debug, Display, Formatter};
+use std::{
+    fmt::{self, Debug, Display, Formatter},
+    str::FromStr,
+};
+
+use mesolith_model::Invalid;
+
+use crate::members::unknown;
 
 /// The kind of daemon that runs a chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,10 +92,24 @@ impl Point {
         }
     }
 
+    /// Whether it comes only once, when an agent starts.
+    pub fn is_at_start(self) -> bool {
+        matches!(self, Point::AgentResources | Point::AgentAttributes)
+    }
+
     /// Whether a hook can stop what is about to happen. Elsewhere a veto or a failure is only counted and logged.
     pub fn can_veto(self) -> bool {
         use Point::*;
         !matches!(self, PostMasterLaunchTask | PostAgentLaunchTask | AgentLost | TaskStatusLabels | ExecutorRemoved)
+    }
+}
+
+impl FromStr for Point {
+    type Err = Invalid;
+
+    fn from_str(name: &str) -> Result<Self, Invalid> {
+        let found = Point::ALL.into_iter().find(|point| point.name() == name);
+        found.ok_or_else(|| Invalid(unknown("point", name, Point::ALL.map(Point::name).into_iter())))
     }
 }
 
@@ -120,6 +141,12 @@ impl Points {
         self.0 == 0
     }
 
+    /// The points for which `keep` is true.
+    #[must_use]
+    pub fn filter(self, keep: impl Fn(Point) -> bool) -> Self {
+        self.iter().filter(|point| keep(*point)).collect()
+    }
+
     /// The points, in the order of [`Point::ALL`].
     pub fn iter(self) -> impl Iterator<Item = Point> {
         Point::ALL.into_iter().filter(move |point| self.has(*point))
@@ -129,6 +156,12 @@ impl Points {
 impl FromIterator<Point> for Points {
     fn from_iter<I: IntoIterator<Item = Point>>(points: I) -> Self {
         Self(points.into_iter().fold(0, |bits, point| bits | (1 << point as u16)))
+    }
+}
+
+impl Display for Points {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.iter().map(Point::name).collect::<Vec<_>>().join(", "))
     }
 }
 

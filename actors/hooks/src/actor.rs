@@ -1,0 +1,207 @@
+//! The actix shell around the dispatcher. It has a thread of its own, so that a busy daemon causes no timeouts.
+
+use std::{collections::HashMap, io, mem, sync::Arc, sync::mpsc, thread};
+
+use actix::{Actor, Addr, AsyncContext, Context, Handler, Message, MessageResult, Recipient, System};
+use futures::future::{AbortHandle, join_all};
+use mesolith_runtime::{Alarm, Clock, Wake, metrics::Metrics};
+
+use crate::{
+    Answer, Answers, Call, Chain, Dispatcher, Effect, Hooks, Reply,
+    chain::{Kind, Module},
+    kinds::{Program, Supervisor, Webhook},
+    runner::Runner,
+};
+
+pub(crate) type Deliver = Arc<dyn Fn(Vec<Answer>) + Send + Sync>;
+
+pub(crate) struct Calls(pub Vec<Call>);
+pub(crate) struct Replied(pub u64, pub Reply);
+struct Restarted(usize);
+pub(crate) struct Measure;
+pub(crate) struct Describe;
+
+/// Ends the calls and the programs. `done` is dropped once they have gone.
+pub(crate) struct Shutdown {
+    pub done: mpsc::Sender<()>,
+    /// Ends the thread too, since no handle is left.
+    pub exit: bool,
+}
+
+macro_rules! messages {
+    ($($message:ty => $result:ty),*) => {$(
+        impl Message for $message {
+            type Result = $result;
+        }
+    )*};
+}
+
+messages!(Calls => (), Replied => (), Restarted => (), Shutdown => (), Measure => Metrics, Describe => String);
+
+/// Runs the hooks of one daemon.
+pub struct HookManager {
+    state: Dispatcher,
+    clock: Clock,
+    alarm: Alarm,
+    flush_is_due: bool,
+    runners: Vec<Runner>,
+    running: HashMap<u64, AbortHandle>,
+    programs: Vec<Supervisor>,
+    deliver: Deliver,
+}
+
+impl HookManager {
+    /// Starts the manager and the programs of a chain. For an empty chain it starts nothing.
+    pub fn start(chain: Chain, answers: Recipient<Answers>) -> io::Result<Hooks> {
+        Hooks::start(chain, Arc::new(move |batch| answers.do_send(Answers(batch))))
+    }
+
+    pub(crate) fn spawn(chain: Chain, deliver: Deliver) -> io::Result<Addr<Self>> {
+        let (started, address) = mpsc::channel();
+        thread::Builder::new().name("hooks".into()).spawn(move || {
+            let system = System::new();
+            let address = system.block_on(async {
+                let context = Context::new();
+                Self::new(&chain, deliver, &context.address()).map(|manager| context.run(manager))
+            });
+            let runs = address.is_ok();
+            if started.send(address).is_ok() && runs {
+                let _ = system.run();
+            }
+        })?;
+        address.recv().map_err(io::Error::other)?
+    }
+
+    fn new(chain: &Chain, deliver: Deliver, address: &Addr<Self>) -> io::Result<Self> {
+        let mut programs = Vec::new();
+        let runner = |(index, module): (usize, &Module)| match &module.kind {
+            Kind::Rust { hook, may_block: true, .. } => Runner::on_own_thread(hook.clone(), module),
+            Kind::Rust { hook, .. } => Ok(Runner::here(hook.clone())),
+            Kind::Webhook { url, parameters } => match Webhook::new(url, parameters) {
+                Ok(webhook) => Ok(Runner::here(Arc::new(webhook))),
+                Err(cause) => Err(io::Error::other(format!("hook \"{}\": {cause}", module.name))),
+            },
+            Kind::Program { path, arguments, parameters } => {
+                let (program, address) = (Program::new(parameters), address.clone());
+                let restarted = move || address.do_send(Restarted(index));
+                programs.push(Supervisor::start(&program, module, path, arguments, restarted));
+                Ok(Runner::here(Arc::new(program)))
+            }
+        };
+        Ok(Self {
+            runners: chain.hooks.iter().enumerate().map(runner).collect::<io::Result<_>>()?,
+            state: Dispatcher::new(chain),
+            clock: Clock::new(),
+            alarm: Alarm::default(),
+            flush_is_due: false,
+            running: HashMap::new(),
+            programs,
+            deliver,
+        })
+    }
+
+    /// Effects wait until the mailbox has drained, so that they go out in batches.
+    fn flush_soon(&mut self, ctx: &mut Context<Self>) {
+        if !mem::replace(&mut self.flush_is_due, true) {
+            ctx.notify(Wake);
+        }
+    }
+
+    fn flush(&mut self, ctx: &mut Context<Self>) {
+        let mut answers = Vec::new();
+        let mut requests: Vec<_> = self.runners.iter().map(|_| Vec::new()).collect();
+        for effect in self.state.effects() {
+            match effect {
+                Effect::Ask(hook, request) => {
+                    let (abort, registration) = AbortHandle::new_pair();
+                    self.running.insert(request.context.id, abort);
+                    requests[hook].push((request, registration));
+                }
+                Effect::Cancel(id) => self.running.remove(&id).iter().for_each(AbortHandle::abort),
+                Effect::Answer(answer) => answers.push(answer),
+            }
+        }
+        for (runner, requests) in self.runners.iter().zip(requests).filter(|(_, requests)| !requests.is_empty()) {
+            runner.run(requests, &ctx.address());
+        }
+        if !answers.is_empty() {
+            (self.deliver)(answers);
+        }
+        self.alarm.set(ctx, &self.clock, self.state.next_deadline());
+    }
+}
+
+impl Actor for HookManager {
+    type Context = Context<Self>;
+}
+
+impl Handler<Calls> for HookManager {
+    type Result = ();
+
+    fn handle(&mut self, Calls(calls): Calls, ctx: &mut Context<Self>) {
+        let now = self.clock.now();
+        calls.into_iter().for_each(|call| self.state.call(call, now));
+        self.flush_soon(ctx);
+    }
+}
+
+impl Handler<Replied> for HookManager {
+    type Result = ();
+
+    fn handle(&mut self, Replied(id, reply): Replied, ctx: &mut Context<Self>) {
+        self.running.remove(&id);
+        self.state.reply(id, reply, self.clock.now());
+        self.flush_soon(ctx);
+    }
+}
+
+impl Handler<Wake> for HookManager {
+    type Result = ();
+
+    fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
+        self.flush_is_due = false;
+        self.state.wake(self.clock.now());
+        self.flush(ctx);
+    }
+}
+
+impl Handler<Restarted> for HookManager {
+    type Result = ();
+
+    fn handle(&mut self, Restarted(hook): Restarted, _: &mut Context<Self>) {
+        self.state.restarted(hook);
+    }
+}
+
+impl Handler<Shutdown> for HookManager {
+    type Result = ();
+
+    fn handle(&mut self, Shutdown { done, exit }: Shutdown, ctx: &mut Context<Self>) {
+        self.state.stop(self.clock.now());
+        self.flush(ctx);
+        let programs = join_all(self.programs.drain(..).map(Supervisor::stop));
+        actix::spawn(async move {
+            programs.await;
+            drop(done);
+            if exit {
+                System::current().stop();
+            }
+        });
+    }
+}
+
+impl Handler<Measure> for HookManager {
+    type Result = MessageResult<Measure>;
+
+    fn handle(&mut self, _: Measure, _: &mut Context<Self>) -> Self::Result {
+        MessageResult(self.state.metrics())
+    }
+}
+
+impl Handler<Describe> for HookManager {
+    type Result = String;
+
+    fn handle(&mut self, _: Describe, _: &mut Context<Self>) -> String {
+        self.state.page().to_string()
+    }
+}

@@ -1,0 +1,144 @@
+//! The ways to reach a running chain: one for actors, and one that waits.
+
+use std::{
+    io,
+    sync::{Arc, mpsc},
+    time::Duration,
+};
+
+use actix::Addr;
+use actix_web::{HttpRequest, web};
+use mesolith_runtime::{http, metrics::Metrics};
+
+use crate::{
+    Answer, Call, Chain, HookManager, Outcome,
+    actor::{Calls, Deliver, Describe, Measure, Shutdown},
+};
+
+/// Only a process that not even SIGKILL ends takes this long.
+const LONGEST_STOP: Duration = Duration::from_secs(3);
+
+/// The handle of a running chain. The manager ends with the last clone.
+#[derive(Clone)]
+pub struct Hooks(Arc<Reach>);
+
+enum Reach {
+    Empty(Deliver),
+    Manager(Addr<HookManager>),
+}
+
+impl Drop for Reach {
+    fn drop(&mut self) {
+        if let Reach::Manager(manager) = self {
+            manager.do_send(Shutdown { done: mpsc::channel().0, exit: true });
+        }
+    }
+}
+
+impl Hooks {
+    pub(crate) fn start(chain: Chain, deliver: Deliver) -> io::Result<Self> {
+        Ok(Self(Arc::new(match chain.hooks.is_empty() {
+            true => Reach::Empty(deliver),
+            false => Reach::Manager(HookManager::spawn(chain, deliver)?),
+        })))
+    }
+
+    /// Starts calls, each of which gets one answer, in any order. It never blocks.
+    pub fn call(&self, calls: Vec<Call>) {
+        let pass = |call: Call| Answer {
+            ticket: call.ticket,
+            outcome: Outcome::Passed { subject: None, changed_by: Vec::new() },
+        };
+        match &*self.0 {
+            _ if calls.is_empty() => {}
+            Reach::Empty(deliver) => deliver(calls.into_iter().map(pass).collect()),
+            Reach::Manager(manager) => manager.do_send(Calls(calls)),
+        }
+    }
+
+    /// The values under `hooks/`.
+    pub async fn metrics(&self) -> Metrics {
+        match &*self.0 {
+            Reach::Empty(_) => Metrics::default(),
+            Reach::Manager(manager) => manager.send(Measure).await.unwrap_or_default(),
+        }
+    }
+
+    /// The JSON document of `/hooks`.
+    pub async fn page(&self) -> String {
+        let page = match &*self.0 {
+            Reach::Empty(_) => None,
+            Reach::Manager(manager) => manager.send(Describe).await.ok(),
+        };
+        page.unwrap_or_else(|| r#"{"hooks":[]}"#.into())
+    }
+
+    /// Adds `/hooks`.
+    pub fn routes(&self, routes: &mut web::ServiceConfig) {
+        let hooks = self.clone();
+        let page = move |request: HttpRequest| {
+            let hooks = hooks.clone();
+            async move { http::json(&request, hooks.page().await.into_bytes()) }
+        };
+        routes.route("/hooks", web::to(page));
+    }
+
+    /// Ends the programs, and waits for that: each has half a second from the end of its input. Open calls and later
+    /// ones are answered as if their hooks had failed.
+    pub fn stop(&self) {
+        if let Reach::Manager(manager) = &*self.0 {
+            let (done, dropped) = mpsc::channel();
+            manager.do_send(Shutdown { done, exit: false });
+            let _ = dropped.recv_timeout(LONGEST_STOP);
+        }
+    }
+}
+
+/// A running chain for a caller that may wait: an agent before its actors start, or a command. Its drop ends the
+/// programs.
+///
+/// ```
+/// use mesolith_hooks::{Call, Chain, Outcome, Point, Session, Subject};
+///
+/// let session = Session::start(Chain::default())?;
+/// let (point, subject) = (Point::AgentAttributes, Subject::Attributes(Vec::new()));
+/// let outcome = session.run(Call { ticket: 0, point, framework: None, agent: Default::default(), subject })?;
+/// assert!(matches!(outcome, Outcome::Passed { subject: None, .. }));
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct Session {
+    hooks: Hooks,
+    answers: mpsc::Receiver<Answer>,
+}
+
+impl Session {
+    /// Starts the manager and the programs of a chain. It needs no actix system.
+    pub fn start(chain: Chain) -> io::Result<Self> {
+        let (sender, answers) = mpsc::channel();
+        let deliver = move |batch: Vec<Answer>| batch.into_iter().for_each(|answer| drop(sender.send(answer)));
+        Ok(Self { hooks: Hooks::start(chain, Arc::new(deliver))?, answers })
+    }
+
+    /// Runs one call to its end.
+    pub fn run(&self, call: Call) -> io::Result<Outcome> {
+        Ok(self.run_all(vec![call])?.remove(0).outcome)
+    }
+
+    /// Runs calls side by side, and returns their answers in the order in which they came.
+    pub fn run_all(&self, calls: Vec<Call>) -> io::Result<Vec<Answer>> {
+        let count = calls.len();
+        self.hooks.call(calls);
+        (0..count).map(|_| self.answers.recv().map_err(|_| io::Error::other("the hook manager has gone"))).collect()
+    }
+
+    /// Its handle, for the metrics and the page.
+    pub fn hooks(&self) -> &Hooks {
+        &self.hooks
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.hooks.stop();
+    }
+}

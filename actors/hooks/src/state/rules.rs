@@ -1,0 +1,91 @@
+//! What a hook may change at each point.
+
+use mesolith_model::{Attributes, Invalid, Program, Resources, TaskSpec, quoted};
+use mesolith_wire::v1;
+
+use crate::{Call, Point, Subject, protocol::same};
+
+/// The part of a hook's result that counts, or `None` if that is no change.
+pub fn admit(call: &Call, before: &Subject, after: Subject) -> Result<Option<Subject>, Invalid> {
+    let admitted = match (before, after) {
+        (Subject::Task(old), Subject::Task(new)) if call.point.can_veto() => Subject::Task(task(call, old, new)?),
+        (Subject::Task(old), Subject::Task(new)) => {
+            Subject::Task(v1::TaskInfo { labels: new.labels, ..(**old).clone() }.into())
+        }
+        (Subject::Status(old), Subject::Status(new)) => {
+            Subject::Status(v1::TaskStatus { labels: new.labels, ..(**old).clone() }.into())
+        }
+        (Subject::Environment { executor, .. }, Subject::Environment { environment, .. }) => {
+            let environment = Some(environment);
+            let command = v1::CommandInfo { value: Some(String::new()), environment, ..Default::default() };
+            Program::parse(&command)?;
+            Subject::Environment { executor: executor.clone(), environment: command.environment.unwrap_or_default() }
+        }
+        (Subject::Resources(_), Subject::Resources(new)) => {
+            Resources::from_wire(&new).map_err(|fault| fault.within("resources"))?;
+            Subject::Resources(new)
+        }
+        (Subject::Attributes(_), Subject::Attributes(new)) => {
+            Attributes::from_wire(new.clone())?;
+            Subject::Attributes(new)
+        }
+        (Subject::Sandbox { .. } | Subject::Agent, _) => return Ok(None),
+        _ => return Err(Invalid(format!("the result is not a subject of {}", call.point))),
+    };
+    Ok((admitted != *before).then_some(admitted))
+}
+
+fn task(call: &Call, old: &v1::TaskInfo, mut new: Box<v1::TaskInfo>) -> Result<Box<v1::TaskInfo>, Invalid> {
+    let on_agent = call.point == Point::PreAgentLaunchTask;
+    keep_id("task_id", &old.task_id.value, &new.task_id.value)?;
+    keep_id("agent_id", &old.agent_id.value, &new.agent_id.value)?;
+    match (&old.executor, &mut new.executor) {
+        (None, None) => {}
+        (Some(old), Some(new)) => executor(old, new, on_agent)?,
+        _ => return Err(Invalid("a hook cannot switch a task between a command and an executor".into())),
+    }
+    if on_agent {
+        keep_resources("resources", &old.resources, &mut new.resources)?;
+    }
+    let framework = call.framework.as_ref().and_then(|framework| framework.id()).map_or("", |id| id.as_str());
+    match TaskSpec::parse((*new).clone(), framework) {
+        // A fault that the task had before is not the hook's, and the daemon reports it.
+        Err(fault) if TaskSpec::parse(old.clone(), framework).err().as_ref() != Some(&fault) => Err(fault),
+        _ => Ok(new),
+    }
+}
+
+fn executor(old: &v1::ExecutorInfo, new: &mut v1::ExecutorInfo, on_agent: bool) -> Result<(), Invalid> {
+    keep_id("executor.executor_id", &old.executor_id.value, &new.executor_id.value)?;
+    if on_agent {
+        keep_resources("executor.resources", &old.resources, &mut new.resources)?;
+    }
+    // It has to stay equal to that of a running executor, which has not been through JSON.
+    if same(old, new) {
+        new.clone_from(old);
+    } else if on_agent {
+        return Err(Invalid("executor: a hook cannot change it on the agent; use executor_environment".into()));
+    }
+    Ok(())
+}
+
+fn keep_id(field: &str, old: &str, new: &str) -> Result<(), Invalid> {
+    if old != new {
+        return Err(Invalid(format!("{field}: a hook cannot change it from {} to {}", quoted(old), quoted(new))));
+    }
+    Ok(())
+}
+
+/// Lets another spelling of the same resources pass, and puts the old one back.
+fn keep_resources(field: &str, old: &[v1::Resource], new: &mut Vec<v1::Resource>) -> Result<(), Invalid> {
+    if old == new.as_slice() {
+        return Ok(());
+    }
+    let allocation = old.first().and_then(|resource| resource.allocation_info.as_ref());
+    let same_role = new.iter().flat_map(|resource| &resource.allocation_info).all(|own| Some(own) == allocation);
+    if !same_role || Resources::from_wire(old) != Resources::from_wire(new) {
+        return Err(Invalid(format!("{field}: a hook cannot change them on the agent, only on the master")));
+    }
+    old.clone_into(new);
+    Ok(())
+}
