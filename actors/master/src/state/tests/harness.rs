@@ -31,6 +31,7 @@ pub fn config() -> Config {
         max_unreachable_tasks_per_framework: 3,
         max_request_size: 1 << 20,
         max_stream_buffer: 1 << 20,
+        hooks: Default::default(),
         allocator: mesolith_allocator::Config {
             allocation_interval: SECOND,
             min_allocatable_resources: Vec::new(),
