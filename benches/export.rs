@@ -50,10 +50,12 @@ async fn main() -> Result<()> {
 async fn steady() -> Result<()> {
     let (cluster, executors) = start(1000).await?;
     for encoding in ENCODINGS {
+        let before = cluster.agent.processor_time()?;
         let (statuses, seconds) = finish(load(&cluster, &executors, encoding, 1024))?;
+        let cores = (cluster.agent.processor_time()? - before) / seconds;
         let rate = f64::from(statuses.get(&202).copied().unwrap_or(0)) / seconds;
         println!("1,000 executors export 1 KB in {encoding:?}: answers {statuses:?}");
-        println!("  stored a second: {rate:.0} (target: at least 20000)");
+        println!("  stored a second: {rate:.0} (target: at least 20000), with {cores:.2} cores for the agent");
     }
     let (mut connection, mut times, mut size) = (Connection::open(&cluster.agent.address).await?, Vec::new(), 0);
     for _ in 0..200 {
@@ -103,20 +105,22 @@ fn load(cluster: &Cluster, executors: &[Executor], encoding: Encoding, size: usi
     let requests: Vec<_> = executors.iter().map(|executor| executor.export(encoding, &json)).collect();
     thread::spawn(move || {
         let start = Instant::now();
-        let repeat = async |request: &Vec<u8>| -> Result<Vec<u16>> {
-            let (mut connection, mut statuses) = (Connection::open(&address).await?, Vec::new());
-            while start.elapsed() < LOAD_TIME {
-                statuses.push(connection.ask(request).await?.0);
-            }
-            Ok(statuses)
-        };
-        let (runtime, mut tally) =
-            (tokio::runtime::Builder::new_current_thread().enable_all().build()?, BTreeMap::new());
-        for status in runtime.block_on(try_join_all(requests.iter().map(repeat)))?.concat() {
-            *tally.entry(status).or_default() += 1;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let senders = requests.into_iter().map(|request| runtime.spawn(repeat(address.clone(), request, start)));
+        let mut tally = BTreeMap::new();
+        for statuses in runtime.block_on(try_join_all(senders))? {
+            statuses?.into_iter().for_each(|status| *tally.entry(status).or_default() += 1);
         }
         Ok((tally, start.elapsed().as_secs_f64()))
     })
+}
+
+async fn repeat(address: String, request: Vec<u8>, start: Instant) -> Result<Vec<u16>> {
+    let (mut connection, mut statuses) = (Connection::open(&address).await?, Vec::new());
+    while start.elapsed() < LOAD_TIME {
+        statuses.push(connection.ask(&request).await?.0);
+    }
+    Ok(statuses)
 }
 
 fn finish(load: JoinHandle<Result<Tally>>) -> Result<Tally> {

@@ -19,7 +19,7 @@ const EXAMPLES: &str = r#"Examples:
 
 const OUTSIDE: &str = r#"MESOS_EXPORT_URL is not set, so this is not running inside a task.
 An agent sets that variable for every task and executor that it starts. For example:
-  mesolith run -- mesolith export '{"rows": 42}'
+  mesolith run -- "$(command -v mesolith)" export '{"rows": 42}'
   mesolith stats"#;
 
 /// The options of `mesolith export`.

@@ -81,6 +81,14 @@ impl Daemon {
         Err(format!("the {kind} has exited: {}", fs::read_to_string(&log)?).into())
     }
 
+    /// The seconds that its threads have run for.
+    pub fn processor_time(&self) -> Result<f64> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+        let ticks =
+            stat.rsplit(") ").take(1).flat_map(|fields| fields.split(' ').skip(11).take(2)).map(str::parse::<f64>);
+        Ok(ticks.sum::<std::result::Result<f64, _>>()? / rustix::param::clock_ticks_per_second() as f64)
+    }
+
     /// A line of the process's status in MB: `VmRSS` for its present size, `VmHWM` for its largest.
     pub fn memory(&self, field: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;

@@ -18,7 +18,8 @@ pub(super) async fn call(
     payload: web::Payload,
     edge: web::Data<Edge>,
 ) -> Result<HttpResponse, Refusal> {
-    let (payload, _turn) = mesolith_stats::http::admit_call(&edge.stats, &request, payload).await?;
+    let (payload, _turn) =
+        mesolith_stats::http::admit_call(&edge.stats, &request, payload, edge.config.max_request_size).await?;
     let (call, reply) = http::read_call::<Call>(&request, payload).await?;
     let response = carry_out(call, &request, &reply, &edge).await;
     Ok(response.unwrap_or_else(|refusal| reply.refuse(refusal)))

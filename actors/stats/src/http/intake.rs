@@ -53,9 +53,11 @@ pub async fn admit_call(
     stats: &Stats,
     request: &HttpRequest,
     payload: web::Payload,
+    max_body: usize,
 ) -> Result<(web::Payload, Option<Turn>), Refusal> {
     let mut body = Body::new(request, payload);
-    if body.is_small() {
+    // One that is too large for the server is refused by it, without a wait for its first bytes.
+    if body.is_small() || body.declared.is_some_and(|size| size > max_body) {
         return Ok((body.rest, None));
     }
     body.read_past(SMALL).await?;

@@ -44,7 +44,7 @@ fn with_stats(test: impl AsyncFnOnce(Stats)) {
 
 /// Stands for the executor API: it answers with the size of the call, and whether that took a turn.
 async fn call(request: HttpRequest, payload: web::Payload, stats: web::Data<Stats>) -> Result<String, Refusal> {
-    let (payload, turn) = admit_call(&stats, &request, payload).await?;
+    let (payload, turn) = admit_call(&stats, &request, payload, 16 << 20).await?;
     Ok(format!("{} {}", read_body(&request, payload).await?.len(), turn.is_some()))
 }
 
@@ -160,6 +160,10 @@ fn only_large_exports_among_the_calls_take_a_turn() {
         let body = |kind: &str, size: usize| format!("{{\"type\":\"{kind}\",\"x\":\"{}\"}}", "x".repeat(size - 24));
         assert_eq!(send(&stats, post("/call", &body("EXPORT", 5000))).await.text, "5000 true");
         assert_eq!(send(&stats, post("/call", &body("EXPORT", 7 * MAX_SIZE))).await.status, 413);
+        let (_silent, parts) = mpsc::unbounded();
+        let never = dev::Payload::Stream { payload: parts.map(Ok).boxed_local() };
+        let huge = TestRequest::post().uri("/call").insert_header((header::CONTENT_LENGTH, 1 << 30));
+        assert_eq!(send_with(&stats, huge, Some(never)).await.status, 413);
         let _all = stats.gate.enter(usize::MAX).await.unwrap();
         assert_eq!(send(&stats, post("/call", &body("EXPORT", 4096))).await.text, "4096 false");
         assert_eq!(send(&stats, post("/call", &body("UPDATE", 7 * MAX_SIZE))).await.text, "1400000 false");
@@ -187,5 +191,14 @@ fn a_body_without_a_length_is_refused_once_it_is_too_large() {
         let (sender, answer) = trickle(&stats, &path);
         sender.unbounded_send(padded(MAX_SIZE + 1).into()).unwrap();
         assert_eq!(answer.await.status, 413);
+    });
+}
+
+#[test]
+fn a_sender_that_stalls_is_given_up_on() {
+    with_stats(async |stats| {
+        let path = url("a");
+        let (_sender, answer) = trickle(&stats, &path);
+        assert_eq!(answer.await.status, 408);
     });
 }
