@@ -19,7 +19,7 @@ pub(crate) struct Calls(pub Vec<Call>);
 pub(crate) struct Replied(pub u64, pub Reply);
 struct Restarted(usize);
 pub(crate) struct Measure;
-pub(crate) struct Describe;
+pub(crate) struct Describe(pub Box<dyn FnOnce(serde_json::Value) + Send>);
 
 /// Ends the calls and the programs. `done` is dropped once they have gone.
 pub(crate) struct Shutdown {
@@ -36,7 +36,7 @@ macro_rules! messages {
     )*};
 }
 
-messages!(Calls => (), Replied => (), Restarted => (), Shutdown => (), Measure => Metrics, Describe => String);
+messages!(Calls => (), Replied => (), Restarted => (), Shutdown => (), Measure => Metrics, Describe => ());
 
 /// Runs the hooks of one daemon.
 pub struct HookManager {
@@ -199,9 +199,9 @@ impl Handler<Measure> for HookManager {
 }
 
 impl Handler<Describe> for HookManager {
-    type Result = String;
+    type Result = ();
 
-    fn handle(&mut self, _: Describe, _: &mut Context<Self>) -> String {
-        self.state.page().to_string()
+    fn handle(&mut self, Describe(take): Describe, _: &mut Context<Self>) {
+        take(self.state.page());
     }
 }

@@ -9,9 +9,11 @@ use std::{
 use actix::Addr;
 use actix_web::{HttpRequest, web};
 use mesolith_runtime::{http, metrics::Metrics};
+use serde_json::Value;
+use tokio::sync::oneshot;
 
 use crate::{
-    Answer, Call, Chain, HookManager, Outcome,
+    Answer, Call, Chain, Dispatcher, HookManager, Outcome,
     actor::{Calls, Deliver, Describe, Measure, Shutdown},
 };
 
@@ -64,21 +66,20 @@ impl Hooks {
         }
     }
 
-    /// The JSON document of `/hooks`.
-    pub async fn page(&self) -> String {
-        let page = match &*self.0 {
-            Reach::Empty(_) => None,
-            Reach::Manager(manager) => manager.send(Describe).await.ok(),
-        };
-        page.unwrap_or_else(|| r#"{"hooks":[]}"#.into())
+    fn describe(&self, take: impl FnOnce(Value) + Send + 'static) {
+        match &*self.0 {
+            Reach::Empty(_) => take(Dispatcher::new(&Chain::default()).page()),
+            Reach::Manager(manager) => manager.do_send(Describe(Box::new(take))),
+        }
     }
 
     /// Adds `/hooks`.
     pub fn routes(&self, routes: &mut web::ServiceConfig) {
         let hooks = self.clone();
         let page = move |request: HttpRequest| {
-            let hooks = hooks.clone();
-            async move { http::json(&request, hooks.page().await.into_bytes()) }
+            let (sender, page) = oneshot::channel();
+            hooks.describe(move |page| drop(sender.send(page)));
+            async move { http::json(&request, page.await.unwrap_or_default().to_string().into_bytes()) }
         };
         routes.route("/hooks", web::to(page));
     }
@@ -131,9 +132,11 @@ impl Session {
         (0..count).map(|_| self.answers.recv().map_err(|_| io::Error::other("the hook manager has gone"))).collect()
     }
 
-    /// Its handle, for the metrics and the page.
-    pub fn hooks(&self) -> &Hooks {
-        &self.hooks
+    /// The document of `/hooks`.
+    pub fn page(&self) -> Value {
+        let (sender, page) = mpsc::channel();
+        self.hooks.describe(move |page| drop(sender.send(page)));
+        page.recv().unwrap_or_default()
     }
 }
 

@@ -102,3 +102,16 @@ pub struct Answers(pub Vec<Answer>);
 impl actix::Message for Answers {
     type Result = ();
 }
+
+impl Outcome {
+    /// What a task is told if this outcome stops its launch: a state, a reason and a message that names the hook.
+    pub fn objection(self) -> Option<(v1::TaskState, v1::task_status::Reason, String)> {
+        use v1::{TaskState::*, task_status::Reason::*};
+        match self {
+            Self::Passed { .. } => None,
+            Self::Rejected { hook, reason } => Some((TaskError, TaskUnauthorized, format!("The hook {hook} rejected the task: {reason}"))),
+            Self::Invalid { hook, fault } => Some((TaskError, TaskInvalid, format!("The hook {hook} made the task invalid: {fault}"))),
+            Self::Failed { hook, cause } => Some((TaskDropped, ContainerLaunchFailed, format!("The hook {hook} failed: {cause}"))),
+        }
+    }
+}
