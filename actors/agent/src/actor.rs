@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
 use mesolith_containerizer::{Commands, Containerizer, Events};
+use mesolith_hooks::{Answers, Hooks};
 use mesolith_model::{
     CallError,
     executor::{Call, Caller, Subscription},
@@ -22,7 +23,7 @@ use mesolith_wire::{
 };
 use tokio::sync::{oneshot, watch};
 
-use crate::{Agent, Effect, StreamId, stores};
+use crate::{Agent, Effect, StreamId, disk, stores};
 
 pub(crate) enum Input {
     LinkOpened(link::Sender<ToMaster>),
@@ -68,6 +69,7 @@ pub(crate) struct Status {
 /// What the shell carries effects out with.
 pub(crate) struct Peers {
     pub containerizer: Addr<Containerizer>,
+    pub hooks: Hooks,
     pub stats: Stats,
     pub identity: Store,
     pub tasks: Writer,
@@ -112,6 +114,11 @@ impl AgentActor {
                         return self.fail(&fault);
                     }
                 }
+                Effect::Estate(estate) => {
+                    if let Err(fault) = disk::settle(&self.peers.identity, *estate) {
+                        return self.fail(&fault);
+                    }
+                }
                 other => others.push(other),
             }
         }
@@ -124,7 +131,8 @@ impl AgentActor {
         self.held.extend(others.into_iter().map(|effect| (self.submitted, effect)));
     }
 
-    fn release(&mut self) {
+    fn release(&mut self, ctx: &mut Context<Self>) {
+        let (mut calls, mut linked) = (Vec::new(), false);
         let (ready, mut commands) = (self.held.partition_point(|(ticket, _)| *ticket <= self.committed), Vec::new());
         for (_, effect) in self.held.drain(..ready) {
             match effect {
@@ -135,8 +143,20 @@ impl AgentActor {
                 Effect::Container(command) => commands.push(command),
                 Effect::Event(stream, event) => self.streams.get(&stream).into_iter().for_each(|own| own.send(&event)),
                 Effect::EndStream(stream) => _ = self.streams.remove(&stream),
-                Effect::Store(_) | Effect::Identify(_) | Effect::Stats(_) => {}
+                Effect::Hook(call) => calls.push(*call),
+                Effect::Link { run, sandbox, links } => {
+                    self.state.linked(run, disk::link(&sandbox, &links), self.clock.now());
+                    linked = true;
+                }
+                Effect::Unlink { sandbox, links } => disk::unlink(&sandbox, &links),
+                Effect::Store(_) | Effect::Identify(_) | Effect::Estate(_) | Effect::Stats(_) => {}
             }
+        }
+        if linked {
+            self.flush_soon(ctx);
+        }
+        if !calls.is_empty() {
+            self.peers.hooks.call(calls);
         }
         if !commands.is_empty() {
             self.peers.containerizer.do_send(Commands(commands));
@@ -174,7 +194,7 @@ impl Handler<Input> for AgentActor {
             Input::Orders(orders) => orders.into_iter().for_each(|order| self.state.order(order, now)),
             Input::LinkClosed => {
                 self.replace_link(None);
-                self.state.link_closed();
+                self.state.link_closed(now);
             }
             Input::Subscribe { caller, subscription, stream, events, verdict } => {
                 let outcome = self.state.subscribe(&caller, stream, subscription, now);
@@ -203,6 +223,16 @@ impl Handler<Events> for AgentActor {
     }
 }
 
+impl Handler<Answers> for AgentActor {
+    type Result = ();
+
+    fn handle(&mut self, Answers(answers): Answers, ctx: &mut Context<Self>) {
+        let now = self.clock.now();
+        answers.into_iter().for_each(|answer| self.state.hook_answered(answer, now));
+        self.flush_soon(ctx);
+    }
+}
+
 impl Handler<Wake> for AgentActor {
     type Result = ();
 
@@ -213,7 +243,7 @@ impl Handler<Wake> for AgentActor {
         }
         self.state.wake(self.clock.now());
         self.submit();
-        self.release();
+        self.release(ctx);
         self.alarm.set(ctx, &self.clock, self.state.next_deadline());
 
         let now = (self.state.is_registered(), self.state.is_closed() && self.held.is_empty());

@@ -9,6 +9,7 @@ mod actor;
 mod channels;
 mod config;
 mod dialer;
+mod disk;
 mod http;
 mod running;
 mod state;

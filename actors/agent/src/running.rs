@@ -5,6 +5,7 @@ use std::{io, net::TcpListener, sync::Arc};
 use actix::{Addr, Arbiter, Context, dev::channel};
 use mesolith_containerizer::Containerizer;
 use mesolith_detector::Detector;
+use mesolith_hooks::{HookManager, Hooks};
 use mesolith_runtime::{Clock, http::Server, store::DirLock};
 use mesolith_stats::Stats;
 use tokio::sync::watch;
@@ -14,8 +15,8 @@ use crate::{
     Agent, Config, StartError,
     actor::{AgentActor, Input, Peers, Status},
     channels::Channels,
-    dialer, http,
-    stores::Stores,
+    dialer, disk, http,
+    stores::{Stored, Stores},
 };
 
 /// An agent that is serving.
@@ -23,6 +24,7 @@ pub struct Running {
     server: Server,
     arbiter: Arbiter,
     stats_arbiter: Arbiter,
+    hooks: Hooks,
     agent: Addr<AgentActor>,
     status: watch::Receiver<Status>,
     _lock: DirLock,
@@ -33,8 +35,14 @@ pub struct Running {
 pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<Running, StartError> {
     let (config, clock) = (Arc::new(config), Clock::new());
     let stores = Stores::open(&config)?;
-    let (id, records) = stores.load(&config)?;
-    let mut state = Agent::new(config.clone(), id, Uuid::new_v4, clock.now());
+    let Stored { id, estate, records } = stores.load(&config)?;
+    let mut state = Agent::new(config.clone(), id, Uuid::new_v4, clock.now()).with_hooks(config.hooks.points());
+    if let Some(estate) = estate {
+        state.restore_estate(&estate.estate).map_err(|fault| stores.damaged(fault))?;
+        if !estate.chores.is_empty() {
+            disk::settle(&stores.identity, estate)?;
+        }
+    }
     state.restore(records.iter().map(|(_, value)| value.as_slice())).map_err(|fault| stores.damaged(fault))?;
 
     // The store and the containerizer need the agent's address before it can be made, so its mailbox comes first.
@@ -46,13 +54,14 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
     let (status, watcher) = watch::channel(Status::default());
     let (arbiter, (outcome, started)) = (Arbiter::new(), std::sync::mpsc::channel());
 
+    let hooks = HookManager::start(config.hooks.clone(), agent.clone().recipient())?;
     let stats_arbiter = Arbiter::new();
     let stats = Stats::start(config.executor_stats, clock.clone(), &stats_arbiter.handle());
     stats.apply(state.exporters());
     let channels = Channels::new(stats.clone(), stats_arbiter.handle());
-    let edge = http::Edge { agent: agent.clone(), stats: stats.clone(), config: config.clone() };
+    let edge = http::Edge { agent: agent.clone(), hooks: hooks.clone(), stats: stats.clone(), config: config.clone() };
 
-    let (own, settings) = (agent.clone(), config);
+    let (own, settings, own_hooks) = (agent.clone(), config, hooks.clone());
     arbiter.spawn_fn(move || {
         let keeper = mesolith_containerizer::Config {
             work_dir: settings.work_dir.clone(),
@@ -60,7 +69,7 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
         };
         let containerizer = Containerizer::start(keeper, state.processes().cloned().collect(), own.clone().recipient());
         _ = outcome.send(containerizer.map(|containerizer| {
-            let peers = Peers { containerizer, stats, identity, tasks, status };
+            let peers = Peers { containerizer, hooks: own_hooks, stats, identity, tasks, status };
             Context::with_receiver(mailbox).run(AgentActor::new(state, clock, peers));
             actix::spawn(dialer::keep_linked(master, settings.registration_backoff_factor, own, channels));
         }));
@@ -70,7 +79,7 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
         Ok(http::serve(listener, edge)?)
     };
     let server = serve().inspect_err(|_: &StartError| _ = (arbiter.stop(), stats_arbiter.stop()))?;
-    Ok(Running { server, arbiter, stats_arbiter, agent, status: watcher, _lock: lock })
+    Ok(Running { server, arbiter, stats_arbiter, hooks, agent, status: watcher, _lock: lock })
 }
 
 impl Running {
@@ -96,6 +105,7 @@ impl Running {
         self.server.stop().await;
         self.arbiter.stop();
         self.stats_arbiter.stop();
+        self.hooks.stop();
         // The status closes when the actor is dropped, which is after its store has been flushed.
         while self.status.changed().await.is_ok() {}
     }

@@ -5,7 +5,7 @@ use std::{fs, io, os::unix::fs::DirBuilderExt, path::PathBuf};
 use mesolith_model::{AgentId, Format, Invalid, Resources};
 use mesolith_runtime::store::{self, DirLock, Durability, Entry, Options, Store, Write};
 use mesolith_wire::{
-    store::{Record, record::Value},
+    store::{Estate, Record, record::Value},
     v1,
 };
 use prost::Message;
@@ -14,6 +14,10 @@ use tracing::warn;
 use crate::Config;
 
 const FORMAT: u32 = 1;
+
+/// The keys of the store that survives a power loss.
+const IDENTITY: &[u8] = b"identity";
+pub(crate) const ESTATE: &[u8] = b"estate";
 
 /// Why an agent cannot start.
 #[derive(Debug, thiserror::Error)]
@@ -29,10 +33,10 @@ pub enum StartError {
         /// What is wrong.
         fault: Invalid,
     },
-    /// The flags describe another agent than the one whose tasks are stored.
+    /// The flags describe another agent than the one whose tasks, reservations or volumes are stored.
     #[error(
-        "the agent has tasks from its last run, and its {change}. Start it with the earlier flags, or remove {} to \
-         give those tasks up",
+        "the agent has tasks, reservations or volumes from its last run, and its {change}. Start it with the earlier flags, or remove {} to \
+         give those up",
         folder.join("{agent,tasks}.db*").display()
     )]
     Reconfigured {
@@ -58,6 +62,12 @@ pub(crate) struct Stores {
     pub tasks: Store,
 }
 
+pub(crate) struct Stored {
+    pub id: Option<AgentId>,
+    pub estate: Option<Estate>,
+    pub records: Vec<Entry>,
+}
+
 impl Stores {
     pub fn open(config: &Config) -> Result<Self, StartError> {
         let (lock, folder) = (store::lock_dir(&config.work_dir)?, config.work_dir.join("meta"));
@@ -67,24 +77,38 @@ impl Stores {
         Ok(Self { lock, folder, identity, tasks })
     }
 
-    /// The id of the last run, and its tasks. An agent that has changed and has no tasks starts as a new one.
-    pub fn load(&self, config: &Config) -> Result<(Option<AgentId>, Vec<Entry>), StartError> {
-        let tasks = self.tasks.load()?;
-        let identity = self.identity.load()?.pop().map(|(_, bytes)| Record::decode(&*bytes).ok()?.value);
-        let earlier = match identity {
-            Some(Some(Value::Identity(info))) => info,
-            None if tasks.is_empty() => return Ok((None, tasks)),
-            _ => return Err(self.damaged(Invalid("its identity is missing".into()))),
+    /// What the last run has left. An agent that has changed, and has nothing to lose, starts as a new one.
+    pub fn load(&self, config: &Config) -> Result<Stored, StartError> {
+        let (records, mut identity, mut estate) = (self.tasks.load()?, None, None);
+        for (_, bytes) in self.identity.load()? {
+            match Record::decode(&*bytes).ok().and_then(|record| record.value) {
+                Some(Value::Identity(info)) => identity = Some(info),
+                Some(Value::Estate(own)) => estate = Some(own),
+                _ => return Err(self.damaged(Invalid("a record is of an unknown kind".into()))),
+            }
+        }
+        // An estate whose operations have all been undone says nothing that the flags do not.
+        let differs = |own: &Estate, info: &v1::AgentInfo| {
+            Resources::from_wire(&own.estate.total) != Resources::from_wire(&info.resources)
+        };
+        let has_estate = estate
+            .as_ref()
+            .is_some_and(|own| !own.chores.is_empty() || identity.as_ref().is_none_or(|info| differs(own, info)));
+        let mut stored = Stored { id: None, estate: estate.filter(|_| has_estate), records };
+        let is_bare = stored.records.is_empty() && !has_estate;
+        let Some(earlier) = identity else {
+            return if is_bare { Ok(stored) } else { Err(self.damaged(Invalid("its identity is missing".into()))) };
         };
         let id = AgentId::parse(earlier.id.as_ref().map_or("", |id| &id.value)).map_err(|fault| self.damaged(fault))?;
         match difference(&earlier, config) {
-            None => Ok((Some(id), tasks)),
-            Some(change) if tasks.is_empty() => {
+            None => stored.id = Some(id),
+            Some(change) if is_bare => {
                 warn!(earlier_id = %id, "starting as a new agent, since its {change}");
-                Ok((None, tasks))
+                self.identity.write_now(&[Write::Delete(IDENTITY.into()), Write::Delete(ESTATE.into())])?;
             }
-            Some(change) => Err(StartError::Reconfigured { folder: self.folder.clone(), change }),
+            Some(change) => return Err(StartError::Reconfigured { folder: self.folder.clone(), change }),
         }
+        Ok(stored)
     }
 
     pub fn damaged(&self, fault: Invalid) -> StartError {
@@ -93,7 +117,7 @@ impl Stores {
 }
 
 pub(crate) fn identity_write(info: v1::AgentInfo) -> Write {
-    Write::Put(b"identity".into(), Record { value: Some(Value::Identity(info)) }.encode_to_vec())
+    Write::Put(IDENTITY.into(), Record { value: Some(Value::Identity(info)) }.encode_to_vec())
 }
 
 fn difference(earlier: &v1::AgentInfo, config: &Config) -> Option<String> {

@@ -20,6 +20,7 @@ mod protocol;
 mod sandbox;
 mod state;
 mod users;
+pub mod volumes;
 
 pub use actor::{Config, Containerizer, StartError};
 pub use helper::run_helper_if_asked;

@@ -25,6 +25,8 @@ impl actix::Message for Events {
 pub enum Command {
     /// Starts a container under a new id. It ends in one `Failed`, or in `Started` and then one `Exited`.
     Launch(Launch),
+    /// Starts the program of a container that is `Prepared`.
+    Resume(ContainerId),
     /// Sends SIGTERM to all processes of a container, or cancels its launch.
     Terminate(ContainerId),
     /// Sends SIGKILL to all processes of a container, or cancels its launch.
@@ -54,6 +56,8 @@ pub struct Launch {
     pub survives_agent: bool,
     /// Whether `Exited` carries the end of its `stderr`.
     pub wants_stderr: bool,
+    /// Whether it reports `Prepared` after its downloads, and waits for `Resume`.
+    pub pauses: bool,
 }
 
 impl fmt::Debug for Launch {
@@ -68,6 +72,7 @@ impl fmt::Debug for Launch {
             .field("downloads", &self.downloads)
             .field("survives_agent", &self.survives_agent)
             .field("wants_stderr", &self.wants_stderr)
+            .field("pauses", &self.pauses)
             .finish()
     }
 }
@@ -99,6 +104,8 @@ impl fmt::Debug for Download {
 /// What happened to a container.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
+    /// Its sandbox is made and its downloads are done, and it pauses as its launch asked.
+    Prepared(ContainerId),
     /// Its program runs.
     Started {
         /// The container.

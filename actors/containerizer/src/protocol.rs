@@ -21,6 +21,8 @@ pub enum Request {
     Kill(String),
     #[prost(string, tag = "5")]
     Forget(String),
+    #[prost(string, tag = "6")]
+    Resume(String),
 }
 
 /// From the keeper to the actor.
@@ -34,10 +36,12 @@ pub enum Report {
     Exited(Exited),
     #[prost(string, tag = "4")]
     Warning(String),
+    #[prost(string, tag = "5")]
+    Prepared(String),
 }
 
-crate::frame::framed!(Request, "1, 2, 3, 4, 5");
-crate::frame::framed!(Report, "1, 2, 3, 4");
+crate::frame::framed!(Request, "1, 2, 3, 4, 5, 6");
+crate::frame::framed!(Report, "1, 2, 3, 4, 5");
 
 /// What a new keeper takes over.
 #[derive(Clone, PartialEq, Message)]
@@ -78,6 +82,8 @@ pub struct Spec {
     pub survives_agent: bool,
     #[prost(bool, tag = "9")]
     pub wants_stderr: bool,
+    #[prost(bool, tag = "10")]
+    pub pauses: bool,
 }
 
 impl std::fmt::Debug for Spec {

@@ -109,9 +109,15 @@ impl Outcome {
         use v1::{TaskState::*, task_status::Reason::*};
         match self {
             Self::Passed { .. } => None,
-            Self::Rejected { hook, reason } => Some((TaskError, TaskUnauthorized, format!("The hook {hook} rejected the task: {reason}"))),
-            Self::Invalid { hook, fault } => Some((TaskError, TaskInvalid, format!("The hook {hook} made the task invalid: {fault}"))),
-            Self::Failed { hook, cause } => Some((TaskDropped, ContainerLaunchFailed, format!("The hook {hook} failed: {cause}"))),
+            Self::Rejected { hook, reason } => {
+                Some((TaskError, TaskUnauthorized, format!("The hook {hook} rejected the task: {reason}")))
+            }
+            Self::Invalid { hook, fault } => {
+                Some((TaskError, TaskInvalid, format!("The hook {hook} made the task invalid: {fault}")))
+            }
+            Self::Failed { hook, cause } => {
+                Some((TaskDropped, ContainerLaunchFailed, format!("The hook {hook} failed: {cause}")))
+            }
         }
     }
 }

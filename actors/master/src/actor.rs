@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
 use mesolith_allocator::{AgentKey, AllocatorActor, Changes, Proposals};
+use mesolith_hooks::{Answers, Hooks};
 use mesolith_model::{
-    CallError, Invalid,
+    CallError, Invalid, Operation,
     scheduler::{Call, Subscription},
 };
 use mesolith_runtime::{Alarm, Clock, Time, Wake, http::EventSender, link};
@@ -28,6 +29,11 @@ pub(crate) enum Input {
         framework: String,
         stream: Option<StreamId>,
         call: Call,
+        verdict: Verdict,
+    },
+    Operate {
+        agent: String,
+        operation: Box<Operation>,
         verdict: Verdict,
     },
     StreamClosed(StreamId),
@@ -56,17 +62,26 @@ pub(crate) struct MasterActor {
     clock: Clock,
     alarm: Alarm,
     allocator: Addr<AllocatorActor>,
+    hooks: Hooks,
     streams: BTreeMap<StreamId, EventSender<Event>>,
     links: BTreeMap<AgentKey, link::Sender<ToAgent>>,
 }
 
 impl MasterActor {
-    pub fn new(state: Master, clock: Clock, allocator: Addr<AllocatorActor>) -> Self {
-        Self { state, clock, alarm: Alarm::default(), allocator, streams: BTreeMap::new(), links: BTreeMap::new() }
+    pub fn new(state: Master, clock: Clock, allocator: Addr<AllocatorActor>, hooks: Hooks) -> Self {
+        Self {
+            state,
+            clock,
+            alarm: Alarm::default(),
+            allocator,
+            hooks,
+            streams: BTreeMap::new(),
+            links: BTreeMap::new(),
+        }
     }
 
     fn carry_out(&mut self, ctx: &mut Context<Self>) {
-        let mut changes = Vec::new();
+        let (mut changes, mut calls) = (Vec::new(), Vec::new());
         for effect in self.state.effects() {
             match effect {
                 Effect::Event(stream, event) => self.streams.get(&stream).into_iter().for_each(|own| own.send(&event)),
@@ -76,10 +91,14 @@ impl MasterActor {
                 Effect::Order(key, order) => self.order(key, order),
                 Effect::EndLink(key) => _ = self.links.remove(&key),
                 Effect::Allocator(change) => changes.push(change),
+                Effect::Hook(call) => calls.push(*call),
             }
         }
         if !changes.is_empty() {
             self.allocator.do_send(Changes(changes));
+        }
+        if !calls.is_empty() {
+            self.hooks.call(calls);
         }
         self.alarm.set(ctx, &self.clock, self.state.next_deadline());
     }
@@ -133,6 +152,9 @@ impl Handler<Input> for MasterActor {
                 self.carry_out(ctx);
                 return self.answer(stream, verdict, outcome);
             }
+            Input::Operate { agent, operation, verdict } => {
+                _ = verdict.send(self.state.operate(&agent, &operation, now).map(|()| None))
+            }
             Input::StreamClosed(stream) => self.state.stream_closed(stream, now),
             Input::Register { key, orders, registration } => {
                 self.links.insert(key, orders);
@@ -167,6 +189,16 @@ impl Handler<Proposals> for MasterActor {
 
     fn handle(&mut self, Proposals(proposals): Proposals, ctx: &mut Context<Self>) {
         self.state.propose(proposals, self.clock.now());
+        self.carry_out(ctx);
+    }
+}
+
+impl Handler<Answers> for MasterActor {
+    type Result = ();
+
+    fn handle(&mut self, Answers(answers): Answers, ctx: &mut Context<Self>) {
+        let now = self.clock.now();
+        answers.into_iter().for_each(|answer| self.state.hook_answered(answer, now));
         self.carry_out(ctx);
     }
 }

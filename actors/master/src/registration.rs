@@ -6,8 +6,8 @@ use std::{
 };
 
 use mesolith_model::{
-    AgentId, Attributes, ExecutorSpec, Framework, FrameworkId, Invalid, Node, Resources, Role, Run, Task, TaskStateExt,
-    link::PROTOCOL,
+    AgentId, Attributes, ExecutorSpec, Framework, FrameworkId, Invalid, Ledger, Node, Resources, Role, Run, Task,
+    TaskStateExt, link::PROTOCOL,
 };
 use mesolith_wire::{link, v1};
 
@@ -17,6 +17,7 @@ pub struct Registration {
     pub(crate) id: Option<AgentId>,
     pub(crate) node: Node,
     pub(crate) total: Resources,
+    pub(crate) ledger: Ledger,
     pub(crate) attributes: Attributes,
     pub(crate) frameworks: BTreeMap<FrameworkId, Framework>,
     pub(crate) tasks: Vec<Task>,
@@ -43,11 +44,14 @@ impl Registration {
         let tasks = wire.tasks.iter().filter(|held| held.abandoned()).map(|held| Run(held.run));
         let executors = wire.executors.iter().filter(|held| held.abandoned()).map(|held| Run(held.run));
         let task = |held: link::HeldTask| Task::from_wire(held.task, Run(held.run));
+        let estate = wire.estate.unwrap_or(link::Estate { total: wire.info.resources, ledger: Vec::new() });
+        let total = Resources::from_wire(&estate.total)?;
         let registration = Self {
             abandoned: tasks.chain(executors).collect(),
             id: wire.info.id.map(|id| AgentId::parse(&id.value)).transpose()?,
             node: node(wire.info.hostname, &wire.address)?,
-            total: Resources::from_wire(&wire.info.resources)?,
+            ledger: Ledger::from_wire(&estate.ledger, &total)?,
+            total,
             attributes: Attributes::from_wire(wire.info.attributes)?,
             frameworks: wire.frameworks.into_iter().map(framework).collect::<Result<_, _>>()?,
             tasks: wire.tasks.into_iter().map(task).collect::<Result<_, _>>()?,
@@ -68,7 +72,7 @@ impl Registration {
             if !is_here || !runs.insert(run) || !self.frameworks.contains_key(framework) {
                 return Err(Invalid(format!("the agent's account of what it runs for {framework} contradicts itself")));
             }
-            if !free.take(resources) {
+            if !free.take(&resources.clone().exclusive()) {
                 return Err(Invalid(format!("the agent's tasks use more than its resources, {}", self.total)));
             }
         }

@@ -4,6 +4,7 @@ use std::{io, net::TcpListener, sync::Arc};
 
 use actix::{Actor, Arbiter, Context, dev::channel};
 use mesolith_allocator::AllocatorActor;
+use mesolith_hooks::{HookManager, Hooks};
 use mesolith_runtime::{Clock, http::Server};
 use uuid::Uuid;
 
@@ -13,6 +14,7 @@ use crate::{Config, Master, actor::MasterActor, http};
 pub struct Running {
     server: Server,
     arbiters: [Arbiter; 2],
+    hooks: Hooks,
 }
 
 /// Starts a master on a socket. It must be called within an actix `System`.
@@ -25,12 +27,16 @@ pub fn start(config: Config, listener: TcpListener) -> io::Result<Running> {
     let master = actix::Addr::<MasterActor>::new(sender);
     let allocator = AllocatorActor::new(config.allocator.clone(), clock.clone(), master.clone().recipient());
     let allocator = AllocatorActor::start_in_arbiter(&arbiters[0].handle(), |_| allocator);
-    let state = Master::new(config.clone(), Uuid::new_v4(), clock.now());
-    let actor = MasterActor::new(state, clock, allocator.clone());
+    let hooks = HookManager::start(config.hooks.clone(), master.clone().recipient())?;
+    let state = Master::new(config.clone(), Uuid::new_v4(), clock.now()).with_hooks(config.hooks.points());
+    let actor = MasterActor::new(state, clock, allocator.clone(), hooks.clone());
     arbiters[1].spawn_fn(|| _ = Context::with_receiver(mailbox).run(actor));
 
-    let server = http::serve(listener, http::Edge { master, allocator, tickets: Default::default(), config })?;
-    Ok(Running { server, arbiters })
+    let server = http::serve(
+        listener,
+        http::Edge { master, allocator, hooks: hooks.clone(), tickets: Default::default(), config },
+    )?;
+    Ok(Running { server, arbiters, hooks })
 }
 
 impl Running {
@@ -38,6 +44,7 @@ impl Running {
     pub async fn stop(self) {
         // Were the actor to see its streams close, it would start to remove their frameworks.
         self.arbiters.iter().for_each(|arbiter| _ = arbiter.stop());
+        self.hooks.stop();
         self.server.stop().await;
     }
 }

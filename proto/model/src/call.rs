@@ -35,6 +35,9 @@ pub enum CallError {
     /// The caller must subscribe first.
     #[error("{0}")]
     NotSubscribed(String),
+    /// The call is right, but what it needs is absent or in use.
+    #[error("{0}")]
+    Conflict(String),
     /// The daemon cannot take the call now, and may later.
     #[error("{0}")]
     Unavailable(String),

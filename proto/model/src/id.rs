@@ -8,7 +8,7 @@ use crate::{Invalid, invalid::refuse, quoted};
 
 const LONGEST: usize = 255;
 
-fn check(text: &str) -> Result<(), Invalid> {
+pub(crate) fn check(text: &str) -> Result<(), Invalid> {
     if text.is_empty() {
         refuse!("an id must not be empty");
     }

@@ -38,6 +38,7 @@ const UNSUPPORTED: &[&str] = &[
 #[derive(Clone)]
 pub(crate) struct Edge {
     pub agent: Addr<AgentActor>,
+    pub hooks: mesolith_hooks::Hooks,
     pub stats: Stats,
     pub config: Arc<Config>,
 }
@@ -57,6 +58,7 @@ pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
             .route("/metrics/snapshot", web::to(metrics_snapshot))
             .route("/metrics", web::to(prometheus));
         mesolith_stats::http::add_routes(routes, &edge.stats);
+        edge.hooks.routes(routes);
         http::add_standard_routes(routes, UNSUPPORTED);
     })
 }
@@ -71,6 +73,7 @@ impl Edge {
     async fn metrics(&self) -> Result<Metrics, Refusal> {
         let mut metrics = self.read(Agent::metrics).await?;
         metrics.merge(self.stats.metrics().await?);
+        metrics.merge(self.hooks.metrics().await);
         metrics.add_system();
         Ok(metrics)
     }

@@ -53,7 +53,7 @@ fn agent(snapshot: &Snapshot) -> impl Serialize {
         frameworks: F,
         completed_frameworks: F,
     }
-    let (config, total) = (&snapshot.config, &snapshot.config.resources);
+    let (config, total) = (&snapshot.config, &snapshot.total);
     Page {
         version: MESOS_VERSION,
         mesolith_version: MESOLITH_VERSION,

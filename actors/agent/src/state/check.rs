@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use mesolith_model::TaskStateExt;
 
-use super::{Agent, Timer, container::Phase, executors::Contact};
+use super::{Agent, Timer, container::Phase, executors::Contact, updates::Labelling};
 
 impl Agent {
     /// Recomputes what the state keeps up to date step by step. It takes time, and is meant for tests.
@@ -20,12 +20,12 @@ impl Agent {
                 (task.record.state.is_terminal(), task.container.map(|own| &self.containers[&own]));
             assert!(container.is_none_or(|container| container.tasks[&task.record.id] == *run));
             assert!(
-                ended || container.is_some_and(|own| own.phase != Phase::Ended),
+                ended || self.is_waiting(*run) || container.is_some_and(|own| own.phase != Phase::Ended),
                 "{} has no process",
                 task.record.id
             );
             assert_eq!(ended, task.pending.back().is_some_and(|(_, status)| status.state().is_terminal()));
-            let is_due = self.deadlines.get(&Timer::Resend(*run)).is_some();
+            let is_due = self.deadlines.get(&Timer::Resend(*run)).is_some() || task.oldest == Labelling::Asked;
             assert!(
                 is_due || task.pending.is_empty() || !self.is_registered(),
                 "an update of {} is stuck",
@@ -44,7 +44,10 @@ impl Agent {
         assert!(self.frameworks.iter().map(|(id, own)| (id, &own.runs)).eq(runs.iter().map(|(id, runs)| (*id, runs))));
         assert!(self.streams.iter().all(|(stream, run)| self.contact(*run) == Some(Contact::Subscribed(*stream))));
         assert!(!self.frameworks.is_empty() || self.deadlines.is_empty(), "a timer outlives its run");
-        let mut free = self.config.resources.clone();
-        assert!(self.resources_in_use().all(|used| free.take(used)), "the agent uses more than it has");
+        let mut free = self.estate.total.clone();
+        assert!(
+            self.resources_in_use().all(|used| free.take(&used.clone().exclusive())),
+            "the agent uses more than it has"
+        );
     }
 }

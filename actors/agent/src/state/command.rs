@@ -10,11 +10,7 @@ use mesolith_wire::{
     v1::{TaskState, task_status::Reason},
 };
 
-use super::{
-    Agent, Timer,
-    container::{Outcome, Phase},
-    updates::News,
-};
+use super::{Agent, Timer, container::Outcome, updates::News};
 
 const DEFAULT_GRACE_PERIOD: Duration = Duration::from_secs(3);
 
@@ -27,6 +23,9 @@ impl Agent {
         if self.tasks[&run].record.state == TaskState::TaskStaging {
             self.announce(run, News::from_executor(TaskState::TaskStarting, None));
             self.announce(run, News::from_executor(TaskState::TaskRunning, None));
+        }
+        if let Some(info) = self.tasks.get_mut(&run).and_then(|task| task.info.take()) {
+            self.tell_hooks_of_start(run, run, &info);
         }
         let container = &self.containers[&run];
         match (container.ending, container.facts.time_allowed) {
@@ -46,8 +45,8 @@ impl Agent {
     pub(super) fn kill_command(&mut self, run: Run, grace_period: Option<Duration>) {
         match (self.begin_ending(run, Ending::KillRequested), grace_period) {
             (true, _) => self.terminate(run, grace_period),
-            (false, Some(period)) if self.containers[&run].phase != Phase::Ended => self.escalate_within(run, period),
-            (false, _) => {}
+            (false, Some(period)) => self.escalate_within(run, period),
+            (false, None) => {}
         }
     }
 
@@ -77,6 +76,7 @@ impl Agent {
     pub(super) fn command_ended(&mut self, run: Run, outcome: Outcome) {
         let container = &self.containers[&run];
         let news = match (outcome, container.ending) {
+            (Outcome::Stopped(news), _) => news,
             (Outcome::NotStarted { stage, message }, _) => News::of_failed_start(stage, "task", &message),
             (Outcome::Exited { .. }, Some(Ending::Overdue)) => {
                 let allowed = units::format_duration(container.facts.time_allowed.unwrap_or_default());

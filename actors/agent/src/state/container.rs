@@ -2,11 +2,13 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
 
 use mesolith_containerizer::{Command, Stage};
+use mesolith_hooks::Point;
 use mesolith_model::{ContainerId, ExecutorId, ExecutorSpec, FrameworkId, Role, Run, Task, TaskId};
 use mesolith_stats::{Change, Token};
 use mesolith_wire::store::Ending;
@@ -34,6 +36,8 @@ pub(super) struct Container {
     /// Why the agent is ending it, if it is.
     pub ending: Option<Ending>,
     pub abandoned: bool,
+    /// Set from its launch to its start, if that takes more than one step.
+    pub preparation: Option<Box<super::prepare::Preparation>>,
     /// A custom executor's connection.
     pub session: Option<Box<Session>>,
     pub tasks: BTreeMap<TaskId, Run>,
@@ -51,8 +55,16 @@ pub(super) enum Phase {
 /// How a container has ended.
 #[derive(Debug)]
 pub(super) enum Outcome {
-    NotStarted { stage: Stage, message: String },
-    Exited { status: Option<i32>, stderr_tail: Option<String> },
+    NotStarted {
+        stage: Stage,
+        message: String,
+    },
+    /// The agent itself has cancelled the launch, and this is what the tasks are told.
+    Stopped(super::updates::News),
+    Exited {
+        status: Option<i32>,
+        stderr_tail: Option<String>,
+    },
 }
 
 impl Container {
@@ -63,6 +75,7 @@ impl Container {
             phase: Phase::Starting,
             ending: None,
             abandoned: false,
+            preparation: None,
             tasks: BTreeMap::new(),
             completed: VecDeque::new(),
         }
@@ -85,7 +98,19 @@ impl Agent {
         self.containers.insert(run, container);
     }
 
+    pub(super) fn sandbox(&self, facts: &ContainerFacts) -> PathBuf {
+        let agent = self.id.as_ref().expect("an agent has an id before it has containers");
+        self.config.runs_dir(agent, &facts.framework, &facts.executor_id).join(facts.id.as_str())
+    }
+
+    /// A launch that the containerizer has not been given yet just ends here.
     pub(super) fn signal(&mut self, run: Run, command: fn(ContainerId) -> Command) {
+        if let Some(launch) = self.preparation(run).and_then(|own| own.unsent.take()) {
+            return self.process_ended(
+                launch.container,
+                Outcome::NotStarted { stage: Stage::Cancelled, message: String::new() },
+            );
+        }
         let live = self.containers.get(&run).filter(|container| container.phase != Phase::Ended);
         self.effects.extend(live.map(|container| Effect::Container(command(container.facts.id.clone()))));
     }
@@ -103,7 +128,8 @@ impl Agent {
     /// Has a container killed after `grace`, unless that is due sooner.
     pub(super) fn escalate_within(&mut self, run: Run, grace: Duration) {
         let (timer, deadline) = (Timer::Escalate(run), self.now + grace);
-        if self.deadlines.get(&timer).is_none_or(|earlier| deadline < earlier) {
+        let is_live = self.containers.get(&run).is_some_and(|container| container.phase != Phase::Ended);
+        if is_live && self.deadlines.get(&timer).is_none_or(|earlier| deadline < earlier) {
             self.deadlines.set(timer, deadline);
         }
     }
@@ -120,6 +146,9 @@ impl Agent {
         for timer in [Timer::Escalate, Timer::Overdue, Timer::Absent, Timer::Heartbeat] {
             self.deadlines.cancel(&timer(run));
         }
+        let preparation = self.containers.get_mut(&run).and_then(|container| container.preparation.take());
+        let outcome = preparation.and_then(|own| own.objection).map_or(outcome, Outcome::Stopped);
+        self.ask_about_sandbox(Point::ExecutorRemoved, run, None);
         self.counters.executors_terminated += 1;
         if matches!(outcome, Outcome::NotStarted { stage, .. } if stage != Stage::Cancelled) {
             self.counters.launch_errors += 1;

@@ -6,6 +6,9 @@ use mesolith_model::{AgentId, Program, units::format_duration};
 
 use super::{Agent, container::ContainerFacts};
 
+/// The keeper tells a task's stray processes by this variable, so nothing overrides it.
+pub(super) const SANDBOX: &str = "MESOS_SANDBOX";
+
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// The longest that an executor should wait between attempts to subscribe again.
@@ -46,8 +49,7 @@ impl Agent {
             );
         }
         all.extend(program.environment.iter().map(|(name, value)| (name.as_str(), value.clone())));
-        // The keeper tells a task's stray processes by this one, so nothing overrides it.
-        all.insert("MESOS_SANDBOX", sandbox.into_owned());
+        all.insert(SANDBOX, sandbox.into_owned());
         all.into_iter().map(|(name, value)| (name.into(), value)).collect()
     }
 }

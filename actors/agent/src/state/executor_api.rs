@@ -99,7 +99,7 @@ impl Agent {
         let facts = &self.containers[&run].facts;
         let framework = &self.frameworks[&facts.framework].spec;
         event::Subscribed {
-            executor_info: facts.executor.as_ref().map(|spec| spec.to_wire(framework, &facts.role)).unwrap_or_default(),
+            executor_info: *self.executor_info(run),
             framework_info: framework.info().clone(),
             agent_info: self.config.info(self.id.as_ref(), framework.format()),
             container_id: Some(facts.id.to_wire()),
@@ -129,11 +129,11 @@ impl Agent {
             return;
         }
         let Some(session) = self.session(run) else { return };
-        let (queued, kills) = (std::mem::take(&mut session.queued), session.kills.clone());
-        if is_first && queued.is_empty() {
+        let kills = session.kills.clone();
+        if is_first && session.queued.is_empty() {
             return self.shut_down_because(run, Ending::LeftWithoutTasks);
         }
-        queued.into_values().for_each(|task| _ = self.notify(run, events::launch(task)));
+        self.deliver(run);
         for (task, grace_period) in kills {
             let record = &self.tasks[&task].record;
             if !record.state.is_terminal() {

@@ -17,7 +17,7 @@ use tracing::{info, warn};
 use super::{
     Agent, Effect, StreamId, Timer,
     command::describe_exit,
-    container::{ContainerFacts, Outcome, Phase},
+    container::{ContainerFacts, Outcome},
     events,
     updates::News,
 };
@@ -29,7 +29,9 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30 * 60);
 pub(super) struct Session {
     pub contact: Contact,
     /// Tasks that wait for a stream, in the order of their launches.
-    pub queued: BTreeMap<Run, v1::TaskInfo>,
+    pub queued: BTreeMap<Run, Box<v1::TaskInfo>>,
+    /// The first of those, while its volumes are being linked.
+    pub linking: Option<Run>,
     /// Kills that the executor has not carried out. Each new stream gets them again.
     pub kills: BTreeMap<Run, Option<Duration>>,
     /// The uuids of each task's latest updates, by which a repetition is known.
@@ -90,14 +92,6 @@ impl Agent {
         self.deadlines.set(Timer::Heartbeat(run), self.now + HEARTBEAT_INTERVAL);
     }
 
-    pub(super) fn hand_over(&mut self, executor: Run, task: Run, info: v1::TaskInfo) {
-        let Some(session) = self.session(executor) else { return };
-        match session.contact {
-            Contact::Subscribed(_) => _ = self.notify(executor, events::launch(info)),
-            _ => _ = session.queued.insert(task, info),
-        }
-    }
-
     pub(super) fn relay_to_executor(&mut self, run: Run, data: Vec<u8>) {
         if self.notify(run, events::message(data)) {
             self.counters.valid_messages += 1;
@@ -116,16 +110,12 @@ impl Agent {
             self.notify(executor, events::kill(&self.tasks[&task].record.id, grace_period));
             return;
         }
-        let is_idle = session.contact == Contact::Awaited && session.queued.is_empty();
+        let is_idle = session.queued.is_empty();
+        session.linking.take_if(|linking| *linking == task);
         self.announce(task, News::killed_during_launch());
-        let container = &self.containers[&executor];
-        let downloads = container.facts.executor.as_ref().is_some_and(|spec| !spec.program.uris.is_empty());
-        if is_idle
-            && downloads
-            && container.phase == Phase::Starting
-            && self.begin_ending(executor, Ending::LeftWithoutTasks)
-        {
-            self.signal(executor, Command::Kill);
+        self.deliver(executor);
+        if is_idle && self.preparation(executor).is_some() {
+            self.shut_down_because(executor, Ending::LeftWithoutTasks);
         }
     }
 
@@ -139,9 +129,13 @@ impl Agent {
     }
 
     pub(super) fn shut_down_because(&mut self, run: Run, cause: Ending) {
-        if self.begin_ending(run, cause) {
-            self.notify(run, events::shutdown());
-            self.escalate_within(run, self.shutdown_grace_period(&self.containers[&run].facts));
+        if !self.begin_ending(run, cause) {
+            return;
+        }
+        self.notify(run, events::shutdown());
+        self.escalate_within(run, self.shutdown_grace_period(&self.containers[&run].facts));
+        if self.preparation(run).is_some() && self.contact(run) == Some(Contact::Awaited) {
+            self.signal(run, Command::Kill);
         }
     }
 
@@ -176,7 +170,7 @@ impl Agent {
         info!(framework = %facts.framework, executor = %facts.executor_id, orphans, cause = news.message, "an executor has ended");
 
         self.end_stream(run);
-        self.session(run).into_iter().for_each(|session| session.queued.clear());
+        self.session(run).into_iter().for_each(|session| (session.queued, session.linking) = Default::default());
         if let Some(framework) = self.frameworks.get_mut(&facts.framework) {
             framework.executors.remove(&facts.executor_id);
         }
@@ -189,6 +183,7 @@ impl Agent {
         let container = &self.containers[&run];
         let name = format!("executor {}", container.facts.executor_id);
         let (status, stderr) = match outcome {
+            Outcome::Stopped(news) => return news,
             Outcome::NotStarted { stage, message } => return News::of_failed_start(stage, &name, &message),
             Outcome::Exited { status, stderr_tail } => (status, stderr_tail.unwrap_or_default()),
         };

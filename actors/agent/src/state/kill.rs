@@ -1,11 +1,11 @@
 //! Orders to end tasks and executors.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use mesolith_model::{Run, TaskStateExt};
 use mesolith_runtime::Time;
 
-use super::Agent;
+use super::{Agent, updates::News};
 
 /// The longest grace period when the agent stops with all its tasks.
 const GRACE_WHEN_CLOSING: Duration = Duration::from_secs(2);
@@ -15,20 +15,20 @@ impl Agent {
         match self.tasks.get(&run).filter(|task| !task.record.state.is_terminal()).and_then(|task| task.container) {
             Some(container) if container == run => self.kill_command(run, grace_period),
             Some(executor) => self.kill_on_executor(executor, run, grace_period),
-            None => {}
+            None => self.stop_waiting(run, News::killed_during_launch()),
         }
     }
 
     pub(super) fn shut_down(&mut self, run: Run) {
+        self.cancel_waiting(Some(run), &News::killed_during_launch());
         match self.containers.get(&run).map(|container| container.is_command()) {
-            Some(true) => self.kill(run, None),
             Some(false) => self.shut_down_executor(run),
-            None => {}
+            _ => self.kill(run, None),
         }
     }
 
     /// Ends runs whose framework will hear no more of them. The master still learns when each has ended.
-    pub(super) fn abandon(&mut self, runs: &[Run]) {
+    pub(super) fn abandon(&mut self, runs: &BTreeSet<Run>) {
         // Executors go first, so that their tasks get SHUTDOWN and no KILL besides.
         for &run in runs {
             if let Some(container) = self.containers.get_mut(&run).filter(|container| !container.is_command()) {
@@ -37,7 +37,8 @@ impl Agent {
                 self.shut_down_executor(run);
             }
         }
-        for &run in runs {
+        // The last goes first, so that no task gets to start because one before it in the line has ended.
+        for &run in runs.iter().rev() {
             let Some(task) = self.tasks.get(&run) else { continue };
             let follows_executor = task.container.is_some_and(|own| self.containers[&own].abandoned);
             self.silence(run);
@@ -50,6 +51,7 @@ impl Agent {
     /// Ends every process soon, and launches no more. Frameworks hear of it as long as the link lasts.
     pub fn close(&mut self, now: Time) {
         (self.now, self.closing) = (now, true);
+        self.cancel_waiting(None, &News::killed_during_launch());
         for run in self.processes.values().copied().collect::<Vec<_>>() {
             self.shut_down(run);
             self.escalate_within(run, GRACE_WHEN_CLOSING);

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use mesolith_containerizer::{Command, Download, Launch};
+use mesolith_containerizer::{Download, Launch};
+use mesolith_hooks::Point;
 use mesolith_model::{
     AgentId, ExecutorId, ExecutorSpec, Framework, FrameworkId, Invalid, Program, Role, Run, Runner, Task, TaskSpec,
 };
@@ -14,37 +15,56 @@ use mesolith_wire::{
 use tracing::{debug, error};
 
 use super::{
-    Agent, Effect,
+    Agent,
     container::{Container, ContainerFacts},
     updates::{News, TaskEntry},
 };
 
 /// What the tasks of one order share.
-struct Owner {
-    agent: AgentId,
-    id: FrameworkId,
-    spec: Arc<Framework>,
-    role: Role,
+#[derive(Clone, Debug)]
+pub(super) struct Owner {
+    pub agent: AgentId,
+    pub id: FrameworkId,
+    pub spec: Arc<Framework>,
+    pub role: Role,
+}
+
+/// A task that is recorded, and has no container yet.
+#[derive(Debug)]
+pub(super) struct Arrival {
+    pub owner: Owner,
+    pub run: Run,
+    pub spec: TaskSpec,
+    pub executor_run: Option<Run>,
+}
+
+impl Arrival {
+    pub fn record(&self) -> Task {
+        let Owner { agent, id, role, .. } = self.owner.clone();
+        Task::new(&self.spec, self.run, id, agent, role)
+    }
 }
 
 impl Agent {
     pub(super) fn launch(&mut self, launch: link::Launch) {
         let owner = self.owner(launch.framework, &launch.role);
         for order in launch.tasks {
-            let (run, executor_run) = (Run(order.run), order.executor_run.map(Run));
-            let new_executor = executor_run.filter(|_| order.starts_executor());
+            let (run, executor_run, may_start) = (Run(order.run), order.executor_run.map(Run), order.starts_executor());
             let task_id = order.task.task_id.clone();
-            let parsed = owner
-                .as_ref()
-                .map_err(Invalid::clone)
-                .and_then(|owner| TaskSpec::parse(order.task, owner.id.as_str()).map(|spec| (owner, spec)));
-            match parsed {
-                Ok((owner, spec)) => self.launch_task(owner, run, spec, executor_run, new_executor.is_some()),
+            match owner.clone().and_then(|owner| Ok((TaskSpec::parse(order.task, owner.id.as_str())?, owner))) {
+                Ok((spec, owner)) => self.receive(Arrival { owner, run, spec, executor_run }, may_start),
                 Err(fault) => self.reject_unreadable(run, task_id, &fault),
             }
-            if let Some(run) = new_executor.filter(|run| !self.containers.contains_key(run)) {
-                self.report(Message::ExecutorExited(link::ExecutorExited { run: run.0, status: None }));
+            if let Some(run) = executor_run.filter(|run| may_start && !self.is_promised(*run)) {
+                self.report_unless_started(run);
             }
+        }
+    }
+
+    /// Frees what the master has set aside for an executor, if no task has started it.
+    pub(super) fn report_unless_started(&mut self, executor: Run) {
+        if !self.containers.contains_key(&executor) {
+            self.report(Message::ExecutorExited(link::ExecutorExited { run: executor.0, status: None }));
         }
     }
 
@@ -68,32 +88,45 @@ impl Agent {
         self.report(Message::Update(link::Update { run: run.0, latest_state: status.state, status }));
     }
 
-    fn launch_task(&mut self, owner: &Owner, run: Run, spec: TaskSpec, executor_run: Option<Run>, may_start: bool) {
-        debug!(framework = %owner.id, task = %spec.id, "launching a task");
-        self.welcome_framework(&owner.id, owner.spec.clone());
-        let place = match (&spec.runner, executor_run) {
+    fn receive(&mut self, arrival: Arrival, may_start: bool) {
+        debug!(framework = %arrival.owner.id, task = %arrival.spec.id, "launching a task");
+        self.welcome_framework(&arrival.owner.id, arrival.owner.spec.clone());
+        self.add_task(TaskEntry::new(arrival.record(), None));
+        match self.hooks.points.has(Point::PreAgentLaunchTask) && !self.closing {
+            true => self.await_hooks(arrival, may_start),
+            false => self.place(arrival, may_start),
+        }
+    }
+
+    /// Gives a task its container, or else drops it.
+    pub(super) fn place(&mut self, Arrival { owner, run, spec, executor_run }: Arrival, may_start: bool) {
+        let place = match &spec.runner {
             _ if self.closing => Err((Reason::AgentRemoved, "The agent is stopping".into())),
-            (Runner::Command(program), _) => {
-                let facts =
-                    ContainerFacts { time_allowed: spec.max_completion_time, ..self.facts(owner, (&spec.id).into()) };
-                self.start_container(owner, run, facts, program);
-                Ok(run)
-            }
-            (Runner::Executor(executor), run) => {
-                let place = self.place_on_executor(owner, &spec, executor, run, may_start);
+            Runner::Command(_) => Ok(run),
+            Runner::Executor(executor) => {
+                let place = self.place_on_executor(&owner, &spec, executor, executor_run, may_start);
                 place.map_err(|message| (Reason::ExecutorTerminated, message))
             }
         };
-        let record = Task::new(&spec, run, owner.id.clone(), owner.agent.clone(), owner.role.clone());
-        self.add_task(TaskEntry::new(record, place.as_ref().ok().copied()));
+        let container = match place {
+            Ok(container) => container,
+            Err((reason, message)) => {
+                return self.announce(run, News::from_agent(TaskState::TaskDropped, reason, message));
+            }
+        };
+        if let Runner::Command(program) = &spec.runner {
+            let facts =
+                ContainerFacts { time_allowed: spec.max_completion_time, ..self.facts(&owner, (&spec.id).into()) };
+            self.start_container(&owner, run, facts, program);
+        }
+        self.containers.entry(container).and_modify(|own| _ = own.tasks.insert(spec.id.clone(), run));
+        self.tasks.entry(run).and_modify(|task| task.container = Some(container));
         self.store_task(run);
         self.tell_stats(run, Change::TaskStarted);
-        match place {
-            Ok(container) if container != run => {
-                self.hand_over(container, run, spec.into_wire(&owner.spec, &owner.role))
-            }
-            Ok(_) => {}
-            Err((reason, message)) => self.announce(run, News::from_agent(TaskState::TaskDropped, reason, message)),
+        if container != run {
+            self.hand_over(container, run, spec.into_wire(&owner.spec, &owner.role));
+        } else if self.hooks.points.has(Point::PostAgentLaunchTask) {
+            self.tasks.entry(run).and_modify(|task| task.info = Some(spec.into_wire(&owner.spec, &owner.role).into()));
         }
     }
 
@@ -131,7 +164,7 @@ impl Agent {
     }
 
     fn start_container(&mut self, owner: &Owner, run: Run, facts: ContainerFacts, program: &Program) {
-        let sandbox = self.config.runs_dir(&owner.agent, &owner.id, &facts.executor_id).join(facts.id.as_str());
+        let sandbox = self.sandbox(&facts);
         let download = |uri: &v1::command_info::Uri| Download {
             uri: uri.value.trim().into(),
             executable: uri.executable(),
@@ -148,10 +181,11 @@ impl Agent {
             downloads: program.uris.iter().map(download).collect(),
             survives_agent: owner.spec.checkpoints(),
             wants_stderr: true,
+            pauses: false,
         };
         self.add_container(run, Container::new(facts));
         self.store_container(run);
         self.enrol_exporter(run);
-        self.effects.push(Effect::Container(Command::Launch(launch)));
+        self.prepare(run, launch);
     }
 }

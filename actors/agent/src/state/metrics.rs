@@ -56,7 +56,7 @@ impl Agent {
 
         let (mut total, mut used) = (Quantities::default(), Quantities::default());
         total += &self.config.resources;
-        self.resources_in_use().for_each(|resources| used += resources);
+        self.resources_in_use().for_each(|resources| used += &resources.clone().exclusive());
         metrics.add_resources("slave", &total, &used);
         metrics
     }

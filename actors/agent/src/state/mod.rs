@@ -3,29 +3,35 @@
 mod check;
 mod command;
 mod container;
+mod delivery;
 mod environment;
+mod estate;
 mod events;
 mod executor_api;
 mod executors;
 mod exports;
 mod frameworks;
+mod hooks;
 mod kill;
 mod launch;
 mod metrics;
+mod prepare;
 mod records;
 mod register;
 pub(crate) mod snapshot;
 #[cfg(test)]
 mod tests;
 mod updates;
+mod waiting;
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
 
-use mesolith_containerizer::{Command, Event as ContainerEvent};
+use mesolith_containerizer::{Command, Event as ContainerEvent, volumes};
 use mesolith_model::{AgentId, ContainerId, FrameworkId, Run, TaskCounts};
 use mesolith_runtime::{Deadlines, Time, store::Write};
 use mesolith_wire::{
@@ -52,12 +58,32 @@ pub struct StreamId(pub u64);
 pub enum Effect {
     /// Stores the agent's identity so that it survives a power loss.
     Identify(Box<v1::AgentInfo>),
+    /// Stores reservations and volumes likewise, and then makes or removes the folders of volumes.
+    Estate(Box<mesolith_wire::store::Estate>),
     /// Changes the store of tasks.
     Store(Write),
     /// Sends a report on the present link.
     Report(Box<to_master::Message>),
     /// Tells the containerizer.
     Container(Command),
+    /// Asks the hooks. The answer goes to [`Agent::hook_answered`].
+    Hook(Box<mesolith_hooks::Call>),
+    /// Makes volumes appear in a sandbox. The outcome goes to [`Agent::linked`].
+    Link {
+        /// The task or executor whose volumes they are.
+        run: Run,
+        /// Where.
+        sandbox: PathBuf,
+        /// Which.
+        links: Vec<volumes::Link>,
+    },
+    /// Takes volumes out of a sandbox.
+    Unlink {
+        /// Where.
+        sandbox: PathBuf,
+        /// Which.
+        links: Vec<volumes::Link>,
+    },
     /// Sends an event to an executor.
     Event(StreamId, Box<Event>),
     /// Ends a stream after the events that were sent.
@@ -94,6 +120,7 @@ pub struct Agent {
     completed_frameworks: VecDeque<History>,
     /// Tasks that run, or whose last update awaits its acknowledgement.
     tasks: BTreeMap<Run, TaskEntry>,
+    waiting: waiting::Waiting,
     containers: BTreeMap<Run, Container>,
     /// The containers whose end the containerizer has yet to report.
     processes: BTreeMap<ContainerId, Run>,
@@ -101,6 +128,8 @@ pub struct Agent {
     /// The agent is about to stop with all its tasks, and launches no more.
     closing: bool,
 
+    estate: estate::Estate,
+    hooks: hooks::HookCalls,
     task_counts: TaskCounts,
     counters: Counters,
     deadlines: Deadlines<Timer>,
@@ -116,6 +145,9 @@ impl Agent {
         now: Time,
     ) -> Self {
         Self {
+            estate: estate::Estate::new(config.resources.clone()),
+            hooks: Default::default(),
+            waiting: Default::default(),
             config,
             new_uuid: Box::new(new_uuid),
             id,
@@ -148,7 +180,7 @@ impl Agent {
 
     /// Takes the effects that have queued up.
     pub fn effects(&mut self) -> impl Iterator<Item = Effect> + use<> {
-        std::mem::take(&mut self.effects).into_iter()
+        self.estate.take_effect().into_iter().chain(std::mem::take(&mut self.effects))
     }
 
     /// When [`wake`](Self::wake) is due.
@@ -182,9 +214,10 @@ impl Agent {
             Some(Kill(kill)) => self.kill(Run(kill.run), kill.grace_nanoseconds.map(Duration::from_nanos)),
             Some(Acknowledge(own)) => self.acknowledged(Run(own.run), &own.uuid),
             Some(FrameworkSubscribed(own)) => self.framework_subscribed(own.framework),
-            Some(Abandon(abandon)) => self.abandon(&abandon.runs.into_iter().map(Run).collect::<Vec<_>>()),
+            Some(Abandon(abandon)) => self.abandon(&abandon.runs.into_iter().map(Run).collect()),
             Some(ShutdownExecutor(own)) => self.shut_down(Run(own.run)),
             Some(Data(data)) => self.relay_to_executor(Run(data.run), data.data),
+            Some(Convert(order)) => self.convert(&order),
             Some(Refused(_) | OpenChannel(_)) | None => {}
         }
     }
@@ -193,9 +226,10 @@ impl Agent {
     pub fn container_event(&mut self, event: ContainerEvent, now: Time) {
         self.now = now;
         match event {
+            ContainerEvent::Prepared(container) => self.prepared(&container),
             ContainerEvent::Started { container, pid } => {
                 let Some(&run) = self.processes.get(&container) else { return };
-                self.containers.entry(run).and_modify(|container| container.phase = Phase::Running(pid));
+                self.containers.entry(run).and_modify(|own| (own.phase, own.preparation) = (Phase::Running(pid), None));
                 self.process_started(run);
             }
             ContainerEvent::Failed { container, stage, message } => {

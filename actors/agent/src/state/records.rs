@@ -9,7 +9,7 @@ use mesolith_runtime::store::Write;
 use mesolith_stats::Token;
 use mesolith_wire::{
     store::{self, Record, record::Value},
-    v1::secret,
+    v1::{TaskState, secret, task_status::Reason},
 };
 use prost::Message;
 
@@ -17,7 +17,7 @@ use super::{
     Agent, Effect,
     container::{Container, ContainerFacts, Phase},
     executors::Contact,
-    updates::TaskEntry,
+    updates::{Labelling, News, TaskEntry},
 };
 
 /// Keys sort so that each record comes after the ones that it refers to.
@@ -87,10 +87,11 @@ impl Agent {
         self.effects.extend(write);
     }
 
-    pub(super) fn store_newest_update(&mut self, run: Run) {
+    pub(super) fn store_update(&mut self, run: Run, position: usize) {
         let task = &self.tasks[&run];
-        let Some(&(sequence, ref status)) = task.pending.back() else { return };
-        let update = || Value::Update(store::Update { run: run.0, sequence, status: (**status).clone() });
+        let Some(&(sequence, ref status)) = task.pending.get(position) else { return };
+        let labelled = (position == 0 && task.oldest == Labelling::Done).then_some(true);
+        let update = || Value::Update(store::Update { run: run.0, sequence, status: (**status).clone(), labelled });
         let write = self.put(&task.record.framework_id, Key::Update(run, sequence), update);
         self.effects.extend(write);
     }
@@ -123,10 +124,20 @@ impl Agent {
                 Some(Value::Container(container)) => self.restore_container(container)?,
                 Some(Value::Task(task)) => self.restore_task(task)?,
                 Some(Value::Update(update)) => self.restore_update(update)?,
-                Some(Value::Identity(_)) | None => return Err(Invalid("a record is of an unknown kind".into())),
+                Some(Value::Identity(_) | Value::Estate(_)) | None => {
+                    return Err(Invalid("a record is of an unknown kind".into()));
+                }
             }
         }
         self.effects.clear();
+        let unplaced: Vec<_> =
+            self.tasks.iter().filter(|(_, task)| task.container.is_none()).map(|(run, _)| *run).collect();
+        let news = News::from_agent(
+            TaskState::TaskDropped,
+            Reason::AgentRestarted,
+            "The agent restarted while hooks held the launch",
+        );
+        unplaced.into_iter().for_each(|run| self.announce(run, news.clone()));
         let is_orphan = |(run, container): (&Run, &Container)| container.is_command() && !self.tasks.contains_key(run);
         if self.containers.iter().any(is_orphan) { Err(missing("the task of a command")) } else { Ok(()) }
     }
@@ -173,6 +184,9 @@ impl Agent {
     fn restore_update(&mut self, stored: store::Update) -> Result<(), Invalid> {
         let (run, uuid) = (Run(stored.run), <[u8; 16]>::try_from(stored.status.uuid()));
         let task = self.tasks.get_mut(&run).ok_or_else(|| missing("the task of an update"))?;
+        if stored.labelled() {
+            task.oldest = Labelling::Done;
+        }
         task.pending.push_back((stored.sequence, stored.status.into()));
         if let Some(session) = task.container.and_then(|place| self.session(place)) {
             session.seen.entry(run).or_default().extend(uuid);

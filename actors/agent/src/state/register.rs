@@ -4,11 +4,11 @@ use mesolith_model::{AgentId, Format, link::PROTOCOL};
 use mesolith_runtime::Time;
 use mesolith_wire::{
     link::{self, to_master::Message},
-    v1,
+    v1::{self, TaskState, task_status::Reason},
 };
 use tracing::{error, info};
 
-use super::{Agent, Effect, container::Phase};
+use super::{Agent, Effect, container::Phase, updates::News};
 
 #[derive(Debug)]
 pub(super) enum Link {
@@ -21,7 +21,7 @@ pub(super) enum Link {
 impl Agent {
     /// Takes a new link, and sends the account of all that the agent holds.
     pub fn link_opened(&mut self, now: Time) {
-        self.now = now;
+        self.link_closed(now);
         self.link = Link::Registering;
         let tasks = self.tasks.iter().map(|(run, task)| link::HeldTask {
             run: run.0,
@@ -45,13 +45,17 @@ impl Agent {
             frameworks: self.frameworks.values().map(|framework| framework.spec.info().clone()).collect(),
             tasks: tasks.collect(),
             executors: executors.collect(),
+            estate: (self.estate.total != self.config.resources).then(|| self.estate.to_wire()),
         };
         self.report(Message::Register(register));
     }
 
-    /// Takes the end of the link. Tasks run on, and their updates wait.
-    pub fn link_closed(&mut self) {
-        self.link = Link::Down;
+    /// Takes the end of the link. Tasks run on, and their updates wait. Those that hooks hold never start, since the
+    /// master may have told their framework that they are lost.
+    pub fn link_closed(&mut self, now: Time) {
+        (self.now, self.link) = (now, Link::Down);
+        let message = "The agent lost its master while hooks held the launch";
+        self.cancel_waiting(None, &News::from_agent(TaskState::TaskDropped, Reason::AgentDisconnected, message));
     }
 
     /// Whether a master has admitted the agent on the present link.

@@ -15,6 +15,7 @@ pub(crate) struct Snapshot {
     pub id: Option<AgentId>,
     pub master_hostname: Option<String>,
     pub started: Time,
+    pub total: Resources,
     pub used: Resources,
     pub frameworks: Vec<FrameworkView>,
     pub completed_frameworks: Vec<FrameworkView>,
@@ -27,7 +28,7 @@ pub(crate) struct FrameworkView {
     pub completed: Vec<Arc<ContainerView>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ContainerView {
     pub facts: Arc<ContainerFacts>,
     pub queued_tasks: Vec<Arc<Task>>,
@@ -53,6 +54,7 @@ impl Agent {
             id: self.id.clone(),
             master_hostname: if let Link::Up(master) = &self.link { master.hostname.clone() } else { None },
             started: self.started,
+            total: self.estate.total.clone(),
             used: self.resources_in_use().sum(),
             frameworks: frameworks.collect(),
             completed_frameworks: histories.collect(),

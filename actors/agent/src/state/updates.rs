@@ -2,6 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
+use mesolith_hooks::{Point, Subject};
 use mesolith_model::{Run, Task, TaskStateExt};
 use mesolith_stats::Change;
 use mesolith_wire::{
@@ -13,7 +14,7 @@ use mesolith_wire::{
 };
 use tracing::debug;
 
-use super::{Agent, Timer, container::Phase, frameworks::push_bounded};
+use super::{Agent, Timer, container::Phase, frameworks::push_bounded, hooks::Ticket};
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
 const LONGEST_RETRY: Duration = Duration::from_secs(600);
@@ -23,18 +24,37 @@ const COMPLETED_TASKS_PER_EXECUTOR: usize = 200;
 pub(super) struct TaskEntry {
     /// Shared with snapshots, and copied only when it changes under one.
     pub record: Arc<Task>,
-    /// None if the launch was refused.
+    /// None while hooks hold the launch, and if it was refused.
     pub container: Option<Run>,
     /// The updates that await their acknowledgement, by their numbers in the store.
     pub pending: VecDeque<(u64, Box<v1::TaskStatus>)>,
+    pub oldest: Labelling,
     pub retries: u32,
+    /// Kept for the post hooks of a command task, until it has started.
+    pub info: Option<Box<v1::TaskInfo>>,
     /// Its framework hears no more of it.
     pub abandoned: bool,
 }
 
+/// How far an update is with the hooks that set its labels. Only a task's oldest goes there, which keeps the order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Labelling {
+    Due,
+    Asked,
+    Done,
+}
+
 impl TaskEntry {
     pub fn new(record: Task, container: Option<Run>) -> Self {
-        Self { record: record.into(), container, pending: VecDeque::new(), retries: 0, abandoned: false }
+        Self {
+            record: record.into(),
+            container,
+            pending: VecDeque::new(),
+            oldest: Labelling::Due,
+            retries: 0,
+            info: None,
+            abandoned: false,
+        }
     }
 
     /// The record without the statuses that have yet to be delivered, which a master must not pass on out of turn.
@@ -114,13 +134,14 @@ impl Agent {
         let goes_next = task.pending.is_empty() && !task.abandoned;
         if !task.abandoned {
             task.pending.push_back((task.pending.back().map_or(0, |(number, _)| number + 1), status.into()));
-            self.store_newest_update(run);
+            self.store_update(run, self.tasks[&run].pending.len() - 1);
         }
         self.store_task(run);
         if ended {
             self.tell_stats(run, Change::TaskEnded);
+            self.unlink_volumes(run);
         }
-        if ended && !(goes_next && self.is_registered()) {
+        if ended && !(goes_next && self.is_registered() && !self.hooks.points.has(Point::TaskStatusLabels)) {
             self.report(Message::TaskEnded(link::TaskEnded { run: run.0, state: state.into() }));
         }
         if goes_next {
@@ -154,10 +175,34 @@ impl Agent {
     fn send_oldest(&mut self, run: Run) {
         let Some(task) = self.tasks.get(&run).filter(|_| self.is_registered()) else { return };
         let Some((_, status)) = task.pending.front() else { return };
+        if self.hooks.points.has(Point::TaskStatusLabels) && task.oldest != Labelling::Done {
+            if task.oldest == Labelling::Due {
+                let (framework, subject) = (task.record.framework_id.clone(), Subject::Status(status.clone()));
+                self.tasks.entry(run).and_modify(|task| task.oldest = Labelling::Asked);
+                self.ask(Point::TaskStatusLabels, &framework, subject, Some(Ticket::Status(run)));
+            }
+            return;
+        }
         let wait = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(task.retries)).min(LONGEST_RETRY);
         let update = link::Update { run: run.0, status: (**status).clone(), latest_state: task.record.state.into() };
         self.deadlines.set(Timer::Resend(run), self.now + wait);
         self.report(Message::Update(update));
+    }
+
+    /// Takes the labels of a task's oldest update, if the hooks have changed them, and sends it.
+    pub(super) fn status_labelled(&mut self, run: Run, labels: Option<Option<v1::Labels>>) {
+        let Some(task) = self.tasks.get_mut(&run).filter(|task| task.oldest == Labelling::Asked) else { return };
+        let is_latest = task.pending.len() == 1;
+        let Some((_, status)) = task.pending.front_mut() else { return };
+        task.oldest = Labelling::Done;
+        if let Some(labels) = labels {
+            status.labels = labels;
+            if is_latest {
+                Arc::make_mut(&mut task.record).remember(status);
+            }
+        }
+        self.store_update(run, 0);
+        self.send_oldest(run);
     }
 
     pub(super) fn resend(&mut self, run: Run) {
@@ -181,7 +226,7 @@ impl Agent {
             return;
         };
         task.pending.pop_front();
-        task.retries = 0;
+        (task.retries, task.oldest) = (0, Labelling::Due);
         self.unstore_update(run, number);
         self.deadlines.cancel(&Timer::Resend(run));
         self.send_oldest(run);

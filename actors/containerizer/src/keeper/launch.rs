@@ -28,6 +28,8 @@ pub struct Launches {
     fetching: HashMap<i32, Box<Fetching>>,
     /// The fetchers that have not been cancelled.
     fetchers: HashMap<String, i32>,
+    /// Those that wait for the agent's word before they start.
+    paused: HashMap<String, Box<(Spec, Output)>>,
 }
 
 struct Fetching {
@@ -55,7 +57,7 @@ impl Launches {
     }
 
     pub fn cancel_all(&mut self) {
-        (self.order, self.queued) = Default::default();
+        (self.order, self.queued, self.paused) = Default::default();
         self.fetchers.drain().for_each(|(_, pid)| kill_fetcher(pid));
     }
 }
@@ -83,6 +85,8 @@ impl Keeper {
     pub(super) fn cancel(&mut self, container: &str) {
         if let Some(spec) = self.launches.queued.remove(container) {
             self.fail(spec.container, Failure::cancelled());
+        } else if let Some(paused) = self.launches.paused.remove(container) {
+            self.fail(paused.0.container, Failure::cancelled());
         } else if let Some(pid) = self.launches.fetchers.remove(container) {
             kill_fetcher(pid);
         }
@@ -97,7 +101,7 @@ impl Keeper {
             Some(_) => fetcher::outcome(&order, status),
             None => Err(Failure::cancelled()),
         };
-        if let Err(failure) = fetched.and_then(|()| self.start(spec, &output)) {
+        if let Err(failure) = fetched.and_then(|()| self.proceed(spec, output)) {
             self.fail(container, failure);
         }
     }
@@ -105,7 +109,7 @@ impl Keeper {
     fn prepare(&mut self, spec: Spec) -> Result<(), Failure> {
         let output = sandbox::create(protocol::path(&spec.sandbox), spec.user.as_ref())?;
         if spec.downloads.is_empty() {
-            return self.start(spec, &output);
+            return self.proceed(spec, output);
         }
         let failed = |reason| Failure::new(Stage::Fetch, format!("cannot start the fetcher: {reason}"));
         let order = fetcher::order(&spec).map_err(|error| failed(cause(error)))?;
@@ -114,6 +118,22 @@ impl Keeper {
         self.launches.fetchers.insert(spec.container.clone(), pid);
         self.launches.fetching.insert(pid, Box::new(Fetching { spec, output, order }));
         Ok(())
+    }
+
+    fn proceed(&mut self, spec: Spec, output: Output) -> Result<(), Failure> {
+        if !spec.pauses {
+            return self.start(spec, &output);
+        }
+        self.channel.send(Report::Prepared(spec.container.clone()));
+        self.launches.paused.insert(spec.container.clone(), Box::new((spec, output)));
+        Ok(())
+    }
+
+    pub(super) fn resume(&mut self, container: String) {
+        let Some(paused) = self.launches.paused.remove(&container) else { return };
+        if let Err(failure) = self.start(paused.0, &paused.1) {
+            self.fail(container, failure);
+        }
     }
 
     fn start(&mut self, spec: Spec, output: &Output) -> Result<(), Failure> {

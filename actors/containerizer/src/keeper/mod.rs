@@ -148,6 +148,7 @@ impl Keeper {
                     self.take_over(hello);
                 }
                 Request::Launch(spec) => self.launches.enqueue(spec),
+                Request::Resume(container) => self.resume(container),
                 Request::Terminate(container) => self.signal(&container, Signal::TERM),
                 Request::Kill(container) => self.signal(&container, Signal::KILL),
                 Request::Forget(container) => {

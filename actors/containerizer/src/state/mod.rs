@@ -89,6 +89,7 @@ impl State {
     pub fn command(&mut self, command: Command, now: Instant) {
         match command {
             Command::Launch(launch) => self.launch(launch, now),
+            Command::Resume(id) => self.effects.requests.push(Request::Resume(id.to_string())),
             Command::Terminate(id) => self.signal(id, false),
             Command::Kill(id) => self.signal(id, true),
             Command::Forget(id) => {
@@ -118,6 +119,11 @@ impl State {
 
     pub fn report(&mut self, report: Report) {
         match report {
+            Report::Prepared(id) => {
+                if let Some((id, Container { phase: Phase::Launching(_), .. })) = self.find(&id) {
+                    self.effects.events.push(Event::Prepared(id));
+                }
+            }
             Report::Started(run) => {
                 let Some((id, container)) = self.find(&run.container) else { return };
                 if matches!(container.phase, Phase::Launching(_) | Phase::Expected) {
@@ -212,6 +218,7 @@ fn send(launch: Launch, user: Option<User>, effects: &mut Effects) -> Phase {
         downloads: launch.downloads.into_iter().map(fetch).collect(),
         survives_agent: launch.survives_agent,
         wants_stderr: launch.wants_stderr,
+        pauses: launch.pauses,
     };
     let run = Run { container: spec.container.clone(), sandbox: spec.sandbox.clone(), ..Run::default() };
     effects.requests.push(Request::Launch(spec));

@@ -18,6 +18,7 @@ fn launch(number: usize) -> Command {
         downloads: Vec::new(),
         survives_agent: true,
         wants_stderr: false,
+        pauses: false,
     })
 }
 

@@ -90,6 +90,7 @@ impl Agent {
             downloads: Vec::new(),
             survives_agent: false,
             wants_stderr: false,
+            pauses: false,
         }
     }
 

@@ -4,6 +4,7 @@ mod channel;
 mod exported;
 mod link;
 mod operator;
+mod reservations;
 mod scheduler;
 mod state;
 
@@ -26,8 +27,6 @@ use crate::{
 
 /// Endpoints that Mesos's master has and this one lacks.
 const UNSUPPORTED: &[&str] = &[
-    "/create-volumes",
-    "/destroy-volumes",
     "/files/{rest:.*}",
     "/flags",
     "/frameworks",
@@ -38,13 +37,11 @@ const UNSUPPORTED: &[&str] = &[
     "/quota",
     "/quota/{rest:.*}",
     "/redirect",
-    "/reserve",
     "/roles",
     "/slaves",
     "/state-summary",
     "/tasks",
     "/teardown",
-    "/unreserve",
     "/weights",
 ];
 
@@ -53,6 +50,7 @@ const UNSUPPORTED: &[&str] = &[
 pub(crate) struct Edge {
     pub master: Addr<MasterActor>,
     pub allocator: Addr<AllocatorActor>,
+    pub hooks: mesolith_hooks::Hooks,
     pub tickets: channel::Tickets,
     pub config: Arc<Config>,
 }
@@ -73,6 +71,8 @@ pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
             .route("/state", web::to(state::page))
             .route("/metrics/snapshot", web::to(metrics_snapshot))
             .route("/metrics", web::to(prometheus));
+        reservations::add_routes(routes);
+        edge.hooks.routes(routes);
         http::add_standard_routes(routes, UNSUPPORTED);
     })
 }
@@ -87,6 +87,7 @@ impl Edge {
     async fn metrics(&self) -> Result<Metrics, Refusal> {
         let mut metrics = self.read(Master::metrics).await?;
         metrics.merge(self.allocator.send(Measure).await.map_err(Refusal::stopping)?);
+        metrics.merge(self.hooks.metrics().await);
         metrics.add_system();
         Ok(metrics)
     }

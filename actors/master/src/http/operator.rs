@@ -5,8 +5,16 @@ use mesolith_model::{CallError, call_type};
 use mesolith_runtime::http::{self, Refusal};
 use mesolith_wire::v1::master::{Call, Response, call::Type, response};
 
-pub(super) async fn call(request: HttpRequest, payload: web::Payload) -> Result<HttpResponse, Refusal> {
+pub(super) async fn call(
+    request: HttpRequest,
+    payload: web::Payload,
+    edge: web::Data<super::Edge>,
+) -> Result<HttpResponse, Refusal> {
     let (call, reply) = http::read_call::<Call>(&request, payload).await?;
+    if super::reservations::is_operation(&call) {
+        let outcome = super::reservations::operate(call, &edge).await;
+        return Ok(outcome.map_or_else(|refusal| reply.refuse(refusal), |()| reply.accepted()));
+    }
     Ok(match answer(&call) {
         Ok(response) => reply.message(&response),
         Err(fault) => reply.refuse(fault.into()),

@@ -110,7 +110,7 @@ fn agent(view: &AgentView) -> impl Serialize {
         deactivated: false,
         attributes: Legacy(&facts.attributes),
         resources: Legacy(&facts.total),
-        used_resources: Legacy(facts.total.without(&view.free).without(&offered)),
+        used_resources: Legacy(facts.total.without(&view.free).without(&offered).exclusive()),
         offered_resources: Legacy(offered),
         reserved_resources: Reserved(&facts.total),
         unreserved_resources: Legacy(facts.total.unreserved()),

@@ -1,51 +1,91 @@
-//! ACCEPT: turns offers into tasks.
+//! ACCEPT: merges offers into a pool, and spends that on tasks and operations, in order.
+
+use std::time::Duration;
 
 use mesolith_allocator::{Holding, Refusal};
+use mesolith_hooks::Point;
 use mesolith_model::{
-    AgentId, FrameworkId, Invalid, Resources, Task, TaskSpec, quoted,
-    scheduler::{Accept, Launch, Named, Rejected},
+    AgentId, FrameworkId, Invalid, Resources, quoted,
+    scheduler::{Accept, Named, Rejected, Step},
 };
 use mesolith_wire::{
     link::{self, to_agent::Message},
     v1::{TaskState, task_status::Reason},
 };
-use tracing::{debug, warn};
+use tracing::warn;
 
 use super::{
     Master,
     events::{self, Verdict},
-    framework::{Executor, FrameworkEntry},
+    launch::named,
     offers::Offer,
 };
 
-/// The offers of one ACCEPT, merged, less what its tasks have taken so far.
-struct Pool {
-    agent: AgentId,
-    holding: Holding,
+/// The offers of one ACCEPT, merged, as its steps so far have left them.
+#[derive(Debug)]
+pub(super) struct Pool {
+    pub agent: AgentId,
+    pub holding: Holding,
+    /// The shared volumes that came with them, which no task uses up.
+    pub shared: Resources,
 }
 
+/// A step, and the hooks that have changed its task.
+pub(super) type Vetted = (Step, Vec<String>);
+
 impl Master {
-    pub(super) fn accept(&mut self, framework: &FrameworkId, accept: Accept) {
-        let mut pool = match self.pool(framework, &accept.offers) {
-            Ok(pool) => pool,
-            Err(fault) => return self.drop_all(framework, accept.launches, &fault),
-        };
-        let mut tasks = Vec::new();
-        for launch in accept.launches {
-            match launch.and_then(|spec| self.launch(&mut pool, spec)) {
-                Ok(task) => tasks.push(task),
-                Err(Rejected { task, reason, fault }) => {
-                    self.turn_down(framework, task, Verdict::new(TaskState::TaskError, reason, fault.0));
+    pub(super) fn accept(&mut self, framework: &FrameworkId, Accept { offers, steps, refusal }: Accept) {
+        match self.pool(framework, &offers) {
+            Ok(pool) if self.hooks.points.has(Point::PreMasterLaunchTask) => self.await_hooks(pool, steps, refusal),
+            Ok(pool) => self.spend(pool, steps.into_iter().map(|step| (step, Vec::new())), refusal),
+            Err(fault) => self.drop_all(framework, steps, Reason::InvalidOffers, &fault.0),
+        }
+    }
+
+    pub(super) fn spend(&mut self, mut pool: Pool, steps: impl Iterator<Item = Vetted>, duration: Duration) {
+        let (framework, offered) = (pool.holding.framework.clone(), pool.holding.resources.clone());
+        let (mut tasks, mut launched, mut operated) = (Vec::new(), false, false);
+        for (step, changed_by) in steps {
+            let outcome = match step {
+                Step::Launch(spec) => self.launch(&mut pool, *spec).map(|task| tasks.push(task)),
+                Step::Rejected(rejected) => Err(rejected),
+                Step::Operate(kind, operation) => {
+                    launched |= self.send_tasks(&pool, &mut tasks);
+                    match operation.and_then(|operation| self.operate_on_offer(&mut pool, &operation)) {
+                        Ok(()) => operated = true,
+                        Err(fault) => self.refuse_operation(&framework, kind.as_str_name(), Some(&pool.agent), fault.0),
+                    }
+                    Ok(())
                 }
+            };
+            if let Err(Rejected { task, reason, fault }) = outcome {
+                let fault = match &changed_by[..] {
+                    [] => fault,
+                    hooks => fault.within(format!("after the changes of the hook {}", hooks.join(" and "))),
+                };
+                self.turn_down(&framework, task, Verdict::new(TaskState::TaskError, reason, fault.0));
             }
         }
-        let refusal = Refusal { duration: accept.refusal, launched: !tasks.is_empty() };
-        if refusal.launched {
-            let info = self.frameworks[framework].spec.info().clone();
-            let launch = link::Launch { framework: info, role: pool.holding.role.to_string(), tasks };
-            self.order(&pool.agent, Message::Launch(launch));
+        launched |= self.send_tasks(&pool, &mut tasks);
+
+        if operated {
+            self.reset_allocator(&pool.agent, Some(&pool.holding));
+            // What the framework has just made is what it wants to see next, whatever its filter says.
+            let made = pool.holding.resources.without(&offered);
+            pool.holding.resources -= &made;
+            self.release(&pool.agent, Holding { resources: made, ..pool.holding.clone() }, None);
         }
-        self.release(&pool.agent, pool.holding, Some(refusal));
+        self.release(&pool.agent, pool.holding, Some(Refusal { duration, launched: launched || operated }));
+    }
+
+    /// Returns whether there were any.
+    fn send_tasks(&mut self, pool: &Pool, tasks: &mut Vec<link::LaunchTask>) -> bool {
+        if tasks.is_empty() {
+            return false;
+        }
+        let framework = self.frameworks[&pool.holding.framework].spec.info().clone();
+        let launch = link::Launch { framework, role: pool.holding.role.to_string(), tasks: std::mem::take(tasks) };
+        self.order(&pool.agent, Message::Launch(launch))
     }
 
     /// Ends the named offers of the framework in any case, so that it need not guess which of them still stand.
@@ -73,15 +113,30 @@ impl Master {
         pool
     }
 
-    fn drop_all(&mut self, framework: &FrameworkId, launches: Vec<Launch>, fault: &Invalid) {
-        let state = self.frameworks[framework].spec.understood(TaskState::TaskDropped);
-        for launch in launches {
-            let task = launch.map_or_else(|rejected| rejected.task, named);
-            self.turn_down(framework, task, Verdict::new(state, Reason::InvalidOffers, fault.0.clone()));
+    /// Tells a framework that none of these steps is carried out, through no fault of theirs.
+    pub(super) fn drop_all(&mut self, framework: &FrameworkId, steps: Vec<Step>, reason: Reason, cause: &str) {
+        let verdict = Verdict::new(self.frameworks[framework].spec.understood(TaskState::TaskDropped), reason, cause);
+        for step in steps {
+            match step {
+                Step::Launch(spec) => self.turn_down(framework, named(&spec), verdict.clone()),
+                Step::Rejected(rejected) => self.turn_down(framework, rejected.task, verdict.clone()),
+                Step::Operate(kind, _) => self.refuse_operation(framework, kind.as_str_name(), None, cause.into()),
+            }
         }
     }
 
-    fn turn_down(&mut self, framework: &FrameworkId, task: Named, verdict: Verdict) {
+    fn refuse_operation(
+        &mut self,
+        framework: &FrameworkId,
+        kind: &'static str,
+        agent: Option<&AgentId>,
+        cause: String,
+    ) {
+        warn!(%framework, operation = kind, cause, "refused an operation");
+        self.note_refused_operation(framework, kind, agent, cause);
+    }
+
+    pub(super) fn turn_down(&mut self, framework: &FrameworkId, task: Named, verdict: Verdict) {
         warn!(%framework, task = %quoted(&task.task), cause = verdict.message, "refused to launch a task");
         let agent = task.agent.as_deref().and_then(|agent| AgentId::parse(agent).ok());
         let cause = format!("task {}: {}", quoted(&task.task), verdict.message);
@@ -89,37 +144,6 @@ impl Master {
         self.counters.tasks.enter(verdict.state);
         self.notify(framework, events::update(verdict.status(task, self.now)));
     }
-
-    fn launch(&mut self, pool: &mut Pool, spec: TaskSpec) -> Result<link::LaunchTask, Rejected> {
-        let framework = &self.frameworks[&pool.holding.framework];
-        if let Err(fault) = check(framework, pool, &spec).and_then(|()| charge(framework, pool, &spec)) {
-            return Err(Rejected { task: named(spec), reason: Reason::TaskInvalid, fault });
-        }
-        let (framework_spec, Holding { framework: id, role, .. }) = (framework.spec.clone(), &pool.holding);
-        let mut executor_run =
-            spec.executor().and_then(|own| framework.executor(pool.agent.as_str(), own.id.as_str())).map(|own| own.run);
-        let new_executor = spec.executor().filter(|_| executor_run.is_none());
-        if let Some(executor) = new_executor {
-            let run = *executor_run.insert(self.next_run());
-            self.add_executor(
-                id,
-                Executor { run, agent: pool.agent.clone(), role: role.clone(), spec: executor.clone() },
-            );
-        }
-        let run = self.next_run();
-        debug!(framework = %id, task = %spec.id, agent = %pool.agent, "launching a task");
-        self.add_task(Task::new(&spec, run, id.clone(), pool.agent.clone(), role.clone()));
-        Ok(link::LaunchTask {
-            run: run.0,
-            executor_run: executor_run.map(|run| run.0),
-            starts_executor: new_executor.is_some().then_some(true),
-            task: spec.into_wire(&framework_spec, role),
-        })
-    }
-}
-
-fn named(spec: TaskSpec) -> Named {
-    Named { task: spec.info.task_id.value, agent: Some(spec.info.agent_id.value) }
 }
 
 fn merge(offers: &[Offer]) -> Result<Pool, Invalid> {
@@ -131,58 +155,6 @@ fn merge(offers: &[Offer]) -> Result<Pool, Invalid> {
         return Err(Invalid(format!("the offers {one} and {other} differ in agent or role; accept them one by one")));
     }
     let resources = offers.iter().map(|offer| &offer.holding.resources).sum();
-    Ok(Pool { agent: first.agent.clone(), holding: Holding { resources, ..first.holding.clone() } })
-}
-
-fn check(framework: &FrameworkEntry, pool: &Pool, spec: &TaskSpec) -> Result<(), Invalid> {
-    let (id, role) = (&spec.id, &pool.holding.role);
-    let running =
-        spec.executor().and_then(|own| Some((own, framework.executor(pool.agent.as_str(), own.id.as_str())?)));
-    let fault = if framework.tasks.contains_key(id) {
-        format!(
-            "task_id: {id} is taken by an earlier task, which this error does not concern. It is free again once that task's terminal update is acknowledged"
-        )
-    } else if framework.unreachable.get(id).is_some() {
-        format!("task_id: {id} is taken by a task on an unreachable agent, which may return")
-    } else if spec.info.agent_id.value != pool.agent.as_str() {
-        format!("agent_id: {} is not the agent of the offer, {}", quoted(&spec.info.agent_id.value), pool.agent)
-    } else if let Some(other) = spec.allocation.as_ref().filter(|other| *other != role.as_str()) {
-        format!("resources: they are allocated to the role {}, and the offer to {role}", quoted(other))
-    } else if let Some((own, running)) = running.filter(|(own, running)| **own != running.spec || running.role != *role)
-    {
-        let what = match () {
-            () if running.role != *role => "in another role",
-            () if running.spec.resources != own.resources => "with other resources",
-            () if running.spec.program != own.program => "with another command",
-            () => "with another ExecutorInfo",
-        };
-        format!("executor: {} already runs on this agent, {what}; describe it exactly, or choose another id", own.id)
-    } else {
-        return Ok(());
-    };
-    Err(Invalid(fault))
-}
-
-/// Takes the task's resources from the pool, and its executor's if that is new; or else takes nothing.
-fn charge(framework: &FrameworkEntry, pool: &mut Pool, spec: &TaskSpec) -> Result<(), Invalid> {
-    let left = &mut pool.holding.resources;
-    if !left.take(&spec.resources) {
-        return Err(shortfall("resources: the task needs", &spec.resources, left));
-    }
-    let new_executor = spec.executor().filter(|own| framework.executor(pool.agent.as_str(), own.id.as_str()).is_none());
-    if let Some(executor) = new_executor
-        && !left.take(&executor.resources)
-    {
-        let fault = shortfall("executor: beside the task it needs", &executor.resources, left);
-        *left += &spec.resources;
-        return Err(fault);
-    }
-    Ok(())
-}
-
-fn shortfall(lead: &str, needed: &Resources, left: &Resources) -> Invalid {
-    let show =
-        |resources: &Resources| if resources.is_empty() { "nothing".into() } else { quoted(&resources.to_string()) };
-    let lacking = needed.without(left);
-    Invalid(format!("{lead} {}, and the offer has {} left, which lacks {}", show(needed), show(left), show(&lacking)))
+    let shared = offers.iter().map(|offer| &offer.shared).sum();
+    Ok(Pool { agent: first.agent.clone(), holding: Holding { resources, ..first.holding.clone() }, shared })
 }

@@ -2,22 +2,28 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use mesolith_allocator::{AgentKey, Change, Holding, Refusal};
-use mesolith_model::{AgentId, Attributes, ExecutorId, FrameworkId, Node, OfferId, Resources, Run, TaskId};
+use mesolith_model::{
+    AgentId, Attributes, ExecutorId, FrameworkId, Ledger, Node, OfferId, Resources, Run, TaskId, TaskStateExt,
+};
 use mesolith_runtime::Time;
+use mesolith_wire::v1;
 
-use super::{Effect, Master};
+use super::{Effect, Master, framework::holding_of, waiting::Waiting};
 
-/// What stays the same for the length of a registration.
-#[derive(Debug)]
+/// What changes only with a registration or an operation.
+#[derive(Clone, Debug)]
 pub(crate) struct AgentFacts {
     pub id: AgentId,
     pub node: Node,
     pub total: Resources,
+    pub ledger: Ledger,
     pub attributes: Attributes,
+    /// The same as a message for hooks, made when it is first needed.
+    pub described: OnceLock<Arc<v1::AgentInfo>>,
     pub registered: Time,
     pub reregistered: Option<Time>,
 }
@@ -28,10 +34,14 @@ pub(super) struct AgentEntry {
     pub key: AgentKey,
     pub connected: bool,
     pub missed_pings: u32,
-    /// Neither offered nor in use.
+    /// Counts the times that operations have reset the agent in the allocator.
+    pub generation: u64,
+    /// Neither offered nor in use. A shared volume is never free, and never held.
     pub free: Resources,
     pub offers: BTreeSet<OfferId>,
     pub runs: BTreeMap<Run, Occupant>,
+    /// ACCEPTs that hooks hold up, oldest first.
+    pub waiting: BTreeMap<u64, Waiting>,
 }
 
 /// What a run on an agent is.
@@ -52,9 +62,28 @@ impl Master {
 
     /// Makes resources free again, here and in the allocator.
     pub(super) fn release(&mut self, agent: &AgentId, holding: Holding, refusal: Option<Refusal>) {
+        self.retry_claims(agent);
         let Some(agent) = self.agents.get_mut(agent) else { return };
+        let holding = exclusive(holding);
         agent.free += &holding.resources;
         self.effects.push(Effect::Allocator(Change::Recover { agent: agent.key, holding, refusal }));
+    }
+
+    /// All that is not free on an agent.
+    pub(super) fn holdings_on(&self, agent: &AgentEntry) -> Vec<Holding> {
+        let held = |occupant: &Occupant| match occupant {
+            Occupant::Task(framework, id) => {
+                let task = &self.frameworks[framework].tasks[id].record;
+                (!task.state.is_terminal()).then(|| holding_of(task))
+            }
+            Occupant::Executor(framework, id) => {
+                Some(self.frameworks[framework].executors[&agent.facts.id][id].holding(framework))
+            }
+            Occupant::Abandoned(holding) => Some(holding.clone()),
+        };
+        let offered = agent.offers.iter().map(|id| &self.offers[id].holding);
+        let accepted = agent.waiting.values().map(|waiting| &waiting.pool.holding);
+        agent.runs.values().filter_map(held).map(exclusive).chain(offered.chain(accepted).cloned()).collect()
     }
 
     pub(super) fn occupant(&self, agent: &AgentId, run: Run) -> Option<&Occupant> {
@@ -79,4 +108,9 @@ impl Master {
             self.release(agent, holding, None);
         }
     }
+}
+
+/// A holding as the books have it, which is without shared volumes.
+pub(super) fn exclusive(holding: Holding) -> Holding {
+    Holding { resources: holding.resources.exclusive(), ..holding }
 }

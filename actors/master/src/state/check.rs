@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use mesolith_allocator::{AgentKey, Holding};
-use mesolith_model::{Run, TaskStateExt};
 use mesolith_wire::v1::TaskState;
 
 use super::{
     Master, Timer,
     agent::{AgentEntry, Occupant},
-    framework::{FrameworkEntry, holding_of},
+    framework::FrameworkEntry,
 };
 
 impl Master {
@@ -21,6 +20,9 @@ impl Master {
     pub fn assert_consistent(&self) {
         self.agents.values().for_each(|agent| self.assert_agent(agent));
         self.frameworks.values().for_each(|framework| self.assert_framework(framework));
+        let tasks = self.frameworks.values().map(|own| own.runs().values().map(Vec::len).sum::<usize>());
+        let occupants = self.agents.values().flat_map(|agent| agent.runs.values());
+        assert_eq!(tasks.sum::<usize>(), occupants.filter(|own| !matches!(own, Occupant::Abandoned(_))).count());
         assert_eq!(self.links.len(), self.agents.values().filter(|agent| agent.connected).count());
         assert_eq!(self.streams.len(), self.frameworks.values().filter_map(FrameworkEntry::stream).count());
         assert!(self.addresses.iter().all(|(node, id)| self.agents[id].facts.node == *node));
@@ -39,26 +41,14 @@ impl Master {
         self.agents.values().map(|agent| (agent.key, self.holdings_on(agent))).collect()
     }
 
-    fn holdings_on(&self, agent: &AgentEntry) -> Vec<Holding> {
-        let held = |(run, occupant): (&Run, &Occupant)| match occupant {
-            Occupant::Task(framework, id) => {
-                let task = &self.frameworks[framework].tasks[id].record;
-                assert_eq!((task.run, &task.agent_id), (*run, &agent.facts.id));
-                (!task.state.is_terminal()).then(|| holding_of(task))
-            }
-            Occupant::Executor(framework, id) => {
-                let executor = &self.frameworks[framework].executors[&agent.facts.id][id];
-                assert_eq!(executor.run, *run);
-                Some(executor.holding(framework))
-            }
-            Occupant::Abandoned(holding) => Some(holding.clone()),
-        };
-        let offered = agent.offers.iter().map(|id| self.offers[id].holding.clone());
-        agent.runs.iter().filter_map(held).chain(offered).collect()
-    }
-
     fn assert_agent(&self, agent: &AgentEntry) {
-        let (id, mut rest) = (&agent.facts.id, agent.facts.total.clone());
+        let (id, mut rest) = (&agent.facts.id, agent.facts.total.clone().exclusive());
+        assert!(agent.facts.ledger.accounts_for(&agent.facts.total), "the ledger of {id} does not add up");
+        for (accept, waiting) in &agent.waiting {
+            let framework = &self.frameworks[&waiting.pool.holding.framework];
+            assert!(agent.connected && waiting.tasks().next().is_some(), "an ACCEPT on {id} waits for nothing");
+            assert!(waiting.tasks().all(|task| framework.waiting[&task.id].accept == *accept));
+        }
         for holding in self.holdings_on(agent) {
             assert!(rest.take(&holding.resources), "something is held twice on {id}");
         }
@@ -76,6 +66,10 @@ impl Master {
         assert!(framework.stream().is_some() || framework.offers.is_empty(), "{id} is disconnected, and has offers");
         assert!(framework.offers.iter().all(|offer| self.offers[offer].holding.framework == *id));
         assert!(self.removed.get(id).is_none());
+        for (task, place) in &framework.waiting {
+            let waits = self.agents[&place.agent].waiting[&place.accept].tasks().any(|own| own.id == *task);
+            assert!(waits && !framework.tasks.contains_key(task));
+        }
         for (agent, runs) in framework.runs() {
             for run in runs {
                 let occupant = self.occupant(&agent, run);

@@ -23,6 +23,8 @@ pub(super) struct FrameworkEntry {
     pub offers: BTreeSet<OfferId>,
     /// Tasks that run, or whose last update awaits its acknowledgement.
     pub tasks: BTreeMap<TaskId, TaskEntry>,
+    /// Tasks that hooks hold up.
+    pub waiting: BTreeMap<TaskId, super::waiting::Place>,
     pub executors: BTreeMap<AgentId, BTreeMap<ExecutorId, Arc<Executor>>>,
     pub unreachable: Recent<TaskId, Arc<Task>>,
     pub completed: VecDeque<Arc<Task>>,
@@ -90,6 +92,7 @@ impl FrameworkEntry {
             reregistered: None,
             offers: BTreeSet::new(),
             tasks: BTreeMap::new(),
+            waiting: BTreeMap::new(),
             executors: BTreeMap::new(),
             unreachable: Recent::new(config.max_unreachable_tasks_per_framework),
             completed: VecDeque::new(),

@@ -63,6 +63,7 @@ impl Master {
         let Some(agent) = self.detach_agent(id) else { return };
         warn!(agent = %id, cause = verdict.message, "removing an agent");
         self.counters.count(Counter::AgentRemoval);
+        self.tell_hooks_of_loss(&agent.facts);
         for occupant in agent.runs.into_values() {
             match occupant {
                 Occupant::Task(framework, task) => _ = self.retire_task(&framework, &task, Some(verdict)),
@@ -80,7 +81,16 @@ impl Master {
         agent.connected = false;
         self.links.remove(&agent.key);
         self.effects.extend([Effect::EndLink(agent.key), Effect::Allocator(Change::DeactivateAgent(agent.key))]);
+        let waiting: Vec<_> = agent.waiting.keys().copied().collect();
         agent.offers.clone().iter().for_each(|offer| self.rescind(offer));
+        for accept in waiting {
+            self.cancel_waiting(
+                id,
+                accept,
+                Reason::AgentDisconnected,
+                "The agent was lost while hooks held the launch",
+            );
+        }
     }
 
     /// Ends an agent's registration, and leaves its runs to the caller.

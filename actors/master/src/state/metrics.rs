@@ -90,7 +90,11 @@ impl Master {
         metrics.add_tasks("master", &self.counters.tasks, &ends);
 
         let (frameworks, agents) = (self.streams.len(), self.links.len());
+        let (reserved, takers) = self.reservations();
+        let claims = || reserved.iter().flat_map(|agent| agent.ledger.claims());
         let gauges = [
+            ("reservations", claims().count()),
+            ("reservations_orphaned", claims().filter(|claim| takers.is_orphan(claim)).count()),
             ("elected", 1),
             ("outstanding_offers", self.offers.len()),
             ("frameworks_active", frameworks),
@@ -112,7 +116,7 @@ impl Master {
         let (mut total, mut used) = (Quantities::default(), Quantities::default());
         for agent in self.agents.values() {
             total += &agent.facts.total;
-            used += &agent.facts.total;
+            used += &agent.facts.total.clone().exclusive();
             used -= &agent.free;
         }
         self.offers.values().for_each(|offer| used -= &offer.holding.resources);

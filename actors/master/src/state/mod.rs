@@ -4,12 +4,16 @@ mod accept;
 mod agent;
 mod calls;
 mod check;
+mod claims;
 mod events;
 mod executors;
 mod framework;
+mod hooks;
+mod launch;
 mod loss;
 mod metrics;
 mod offers;
+mod operations;
 mod recent;
 mod reconcile;
 mod refused;
@@ -19,6 +23,7 @@ mod subscribe;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -64,6 +69,8 @@ pub enum Effect {
     EndLink(AgentKey),
     /// Tells the allocator.
     Allocator(Change),
+    /// Asks the hooks. The answer goes to [`Master::hook_answered`].
+    Hook(Box<mesolith_hooks::Call>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,6 +112,8 @@ pub struct Master {
     unreachable: Recent<AgentId, Time>,
 
     offers: BTreeMap<OfferId, Arc<Offer>>,
+    claims: claims::Claims,
+    hooks: hooks::HookCalls,
     serials: Serials,
     counters: Counters,
     deadlines: Deadlines<Timer>,
@@ -129,6 +138,8 @@ impl Master {
             addresses: BTreeMap::new(),
             unreachable: Recent::new(REMEMBERED),
             offers: BTreeMap::new(),
+            claims: Default::default(),
+            hooks: Default::default(),
             // Agents keep the runs of earlier masters, none of which launched a task every nanosecond.
             serials: Serials { run: now.as_nanos(), ..Serials::default() },
             counters: Counters::default(),
@@ -137,8 +148,9 @@ impl Master {
         }
     }
 
-    /// Takes the effects that have queued up.
+    /// Finishes the work that the last inputs have made due, and takes the effects that have queued up.
     pub fn effects(&mut self) -> impl Iterator<Item = Effect> + use<> {
+        self.release_due_claims();
         std::mem::take(&mut self.effects).into_iter()
     }
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use mesolith_allocator::{Change, Holding, Proposal, Refusal};
-use mesolith_model::{AgentId, Capability, ExecutorId, FrameworkId, OfferId};
+use mesolith_model::{AgentId, Capability, ExecutorId, FrameworkId, OfferId, Resources};
 use mesolith_runtime::Time;
 use mesolith_wire::v1;
 
@@ -17,6 +17,8 @@ pub(crate) struct Offer {
     pub id: OfferId,
     pub agent: AgentId,
     pub holding: Holding,
+    /// The agent's shared volumes that the framework may use, which come with every offer.
+    pub shared: Resources,
 }
 
 impl Master {
@@ -38,8 +40,9 @@ impl Master {
         }
     }
 
-    fn make_offer(&mut self, Proposal { key, agent: agent_id, holding, .. }: Proposal) -> Option<v1::Offer> {
-        let agent = self.agents.get_mut(&agent_id).filter(|agent| agent.key == key)?;
+    fn make_offer(&mut self, Proposal { key, generation, agent: agent_id, holding }: Proposal) -> Option<v1::Offer> {
+        let agent =
+            self.agents.get_mut(&agent_id).filter(|agent| (agent.key, agent.generation) == (key, generation))?;
         let framework = self.frameworks.get_mut(&holding.framework);
         let Some(framework) = framework.filter(|framework| agent.connected && framework.wants_offers(&holding.role))
         else {
@@ -58,7 +61,14 @@ impl Master {
         }
         agent.offers.insert(id.clone());
         framework.offers.insert(id.clone());
-        let offer = Offer { id: id.clone(), agent: agent_id, holding };
+        let shared = agent.facts.total.filter(|volume| {
+            let is_refined = volume.reservations().len() > 1;
+            volume.is_shared()
+                && volume.is_available_to(&holding.role)
+                && framework.spec.can(Capability::SharedResources)
+                && (!is_refined || framework.spec.can(Capability::ReservationRefinement))
+        });
+        let offer = Offer { id: id.clone(), agent: agent_id, holding, shared };
         let wire = offer.to_wire(framework, &agent.facts);
         self.offers.insert(id, offer.into());
         Some(wire)
@@ -114,7 +124,10 @@ impl Offer {
                 path: Some("/slave(1)".into()),
                 ..Default::default()
             }),
-            resources: self.holding.resources.to_wire(framework.spec.format(), role),
+            resources: [&self.holding.resources, &self.shared]
+                .into_iter()
+                .flat_map(|own| own.to_wire(framework.spec.format(), role))
+                .collect(),
             attributes: agent.attributes.as_wire().to_vec(),
             executor_ids: executors.map(ExecutorId::to_wire).collect(),
             allocation_info: role.map(|role| v1::resource::AllocationInfo { role: Some(role.to_string()) }),

@@ -57,6 +57,8 @@ impl Questions {
 
 impl Master {
     pub(super) fn reconcile(&mut self, framework: &FrameworkId, tasks: Vec<Named>) -> Result<(), CallError> {
+        let waiting = self.frameworks[framework].waiting.keys().take_while(|_| tasks.is_empty());
+        let waiting: Vec<_> = waiting.map(|id| Named { task: id.to_string(), agent: None }).collect();
         let Some(stream) = self.frameworks.get_mut(framework).and_then(FrameworkEntry::stream_mut) else {
             return Ok(());
         };
@@ -70,7 +72,7 @@ impl Master {
         if tasks.is_empty() {
             questions.push(Question::All(Bound::Unbounded));
         }
-        tasks.into_iter().for_each(|task| questions.push(Question::One(task)));
+        tasks.into_iter().chain(waiting).for_each(|task| questions.push(Question::One(task)));
         match was_idle {
             true => self.answer(framework),
             false => self.effects.push(Effect::Owe(stream.id, questions.bytes)),
@@ -130,6 +132,11 @@ impl Master {
     fn answer_one(&self, framework: &FrameworkEntry, named: Named) -> v1::TaskStatus {
         if let Some(task) = framework.tasks.get(named.task.as_str()) {
             return self.latest(&task.record);
+        }
+        if let Some(place) = framework.waiting.get(named.task.as_str()) {
+            let verdict =
+                Verdict::new(TaskState::TaskStaging, Reason::Reconciliation, "Reconciliation: hooks hold the launch");
+            return verdict.status(Named { agent: Some(place.agent.to_string()), ..named }, self.now);
         }
         let remembered = framework.unreachable.get(named.task.as_str()).map(|task| task.agent_id.as_str());
         let agent = named.agent.as_deref().or(remembered).unwrap_or_default();

@@ -13,7 +13,7 @@ use tracing::{info, warn};
 
 use super::{
     Effect, Master, Timer,
-    agent::{AgentEntry, AgentFacts, Occupant},
+    agent::{AgentEntry, AgentFacts, Occupant, exclusive},
     events::{self, Verdict},
     framework::{Executor, Pending, holding_of},
     metrics::Counter,
@@ -75,7 +75,8 @@ impl Master {
     }
 
     fn admit_agent(&mut self, key: AgentKey, id: AgentId, registration: Registration) {
-        let Registration { node, total, attributes, frameworks, tasks, executors, abandoned, .. } = registration;
+        let Registration { node, total, ledger, attributes, frameworks, tasks, executors, abandoned, .. } =
+            registration;
         info!(agent = %id, address = %node.address, resources = %total, "an agent has registered");
         let old = self.detach_agent(&id);
         let registered = old.as_ref().map_or(self.now, |old| old.facts.registered);
@@ -84,14 +85,25 @@ impl Master {
         self.links.insert(key, id.clone());
         self.deadlines.set(Timer::Ping(id.clone()), self.now + self.config.agent_ping_timeout);
         let entry = AgentEntry {
-            facts: AgentFacts { id: id.clone(), node, total: total.clone(), attributes, registered, reregistered }
-                .into(),
+            facts: AgentFacts {
+                id: id.clone(),
+                node,
+                total: total.clone(),
+                ledger,
+                attributes,
+                described: Default::default(),
+                registered,
+                reregistered,
+            }
+            .into(),
             key,
             connected: true,
             missed_pings: 0,
-            free: total.clone(),
+            generation: 0,
+            free: total.clone().exclusive(),
             offers: BTreeSet::new(),
             runs: BTreeMap::new(),
+            waiting: BTreeMap::new(),
         };
         self.agents.insert(id.clone(), entry);
 
@@ -109,6 +121,7 @@ impl Master {
         executors.into_iter().for_each(|executor| self.audit_executor(&mut audit, executor));
         tasks.into_iter().for_each(|task| self.audit_task(&mut audit, task));
         self.write_off(&id, audit.expected);
+        self.watch_claims(&id);
 
         if let Some(agent) = self.agents.get_mut(&id) {
             audit.used.iter().for_each(|holding| agent.free -= &holding.resources);
@@ -147,15 +160,16 @@ impl Master {
         }
     }
 
-    fn audit_task(&mut self, audit: &mut Audit, task: Task) {
+    fn audit_task(&mut self, audit: &mut Audit, mut task: Task) {
         let (run, framework) = (task.run, task.framework_id.clone());
         self.expect_only(audit, run, &Occupant::Task(framework.clone(), task.id.clone()));
         let holding = (!task.state.is_terminal()).then(|| holding_of(&task));
-        audit.used.extend(holding.clone());
+        audit.used.extend(holding.clone().map(exclusive));
         let given_up = audit.is_given_up(run);
         let Some(entry) = self.frameworks.get_mut(&framework).filter(|_| !given_up) else {
             return self.disown(audit, run, holding);
         };
+        let is_reused = entry.waiting.contains_key(&task.id);
         match entry.tasks.get_mut(&task.id) {
             Some(known) if known.record.run == run && audit.expected.remove(&run).is_some() => {
                 match known.pending {
@@ -165,11 +179,14 @@ impl Master {
                 }
                 let (before, occupant) = (known.record.state, Occupant::Task(framework, task.id.clone()));
                 self.counters.tasks.shift(before, task.state);
+                // Each daemon's hooks label its own record.
+                task.set_labels(known.record.details().and_then(|details| details.labels.clone()));
                 known.record = task.into();
                 self.occupy(&audit.agent, run, occupant);
             }
             // The framework has used the id again.
             Some(_) => self.disown(audit, run, holding),
+            None if is_reused => self.disown(audit, run, holding),
             None => {
                 if entry.unreachable.remove(&task.id).is_some() || audit.was_unreachable {
                     let verdict =

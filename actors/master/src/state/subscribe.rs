@@ -101,6 +101,7 @@ impl Master {
         });
         let agents = entry.runs().into_keys();
         self.streams.insert(stream, id.clone());
+        self.review_claims(&id);
 
         self.notify(&id, events::subscribed(&id, &self.info));
         self.beat(&id);
@@ -147,7 +148,12 @@ impl Master {
         info!(framework = %id, cause, "removing a framework");
         let message = format!("The framework was removed: {cause}");
         let verdict = Verdict::new(TaskState::TaskKilled, Reason::FrameworkRemoved, message);
-        for (agent, runs) in entry.runs() {
+        let (runs, waiting) = (entry.runs(), entry.waiting.values().cloned().collect::<Vec<_>>());
+        for place in waiting {
+            self.cancel_waiting(&place.agent, place.accept, Reason::FrameworkRemoved, &verdict.message);
+        }
+        self.review_claims(id);
+        for (agent, runs) in runs {
             self.abandon(&agent, runs, &verdict);
         }
         self.deadlines.cancel(&Timer::Failover(id.clone()));

@@ -6,7 +6,7 @@ use mesolith_allocator::Holding;
 use mesolith_model::{AgentId, FrameworkId, Run, Task, TaskId, TaskStateExt, quoted, scheduler::Named};
 use mesolith_wire::{
     link::{self, to_agent::Message},
-    v1::TaskState,
+    v1::{TaskState, task_status::Reason},
 };
 use uuid::Uuid;
 
@@ -86,6 +86,11 @@ impl Master {
     }
 
     pub(super) fn kill(&mut self, framework: &FrameworkId, named: Named, grace_period: Option<Duration>) -> Outcome {
+        if let Some(place) = self.frameworks[framework].waiting.get(named.task.as_str()).cloned() {
+            let message = "The task was killed while hooks held its launch";
+            self.stop_waiting(&place, Verdict::new(TaskState::TaskKilled, Reason::TaskKilledDuringLaunch, message));
+            return Ok(None);
+        }
         let Some(task) = self.frameworks.get_mut(framework).and_then(|own| own.tasks.get_mut(named.task.as_str()))
         else {
             return self.reconcile(framework, vec![named]).map(|()| None);

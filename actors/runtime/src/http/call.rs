@@ -1,6 +1,6 @@
 //! Reads the body of a request, and the call in it.
 
-use actix_web::http::header::{self, HeaderValue};
+use actix_web::http::header;
 use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpRequest, web};
 use bytes::{Bytes, BytesMut};
@@ -39,11 +39,7 @@ pub async fn read_body(request: &HttpRequest, mut payload: web::Payload) -> Resu
 
 /// The message that was posted, in JSON or protobuf, and the means to answer it.
 pub async fn read_call<M: Wire>(request: &HttpRequest, payload: web::Payload) -> Result<(M, Reply), Refusal> {
-    if request.method() != Method::POST {
-        let reason = format!("{} takes only POST, not {}", request.path(), request.method());
-        let refusal = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, reason);
-        return Err(refusal.with_header(header::ALLOW, HeaderValue::from_static("POST")));
-    }
+    Refusal::unless_method(request, &[Method::POST])?;
     let encoding = body_encoding(request)?;
     let decoded = encoding.decode::<M>(&read_body(request, payload).await?).map_err(|error| {
         let status = if error.is_too_large() { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST };

@@ -1,8 +1,8 @@
 //! An error response that says why.
 
-use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName, HeaderValue};
-use actix_web::{HttpResponse, ResponseError};
+use actix_web::http::{Method, StatusCode};
+use actix_web::{HttpRequest, HttpResponse, ResponseError};
 use mesolith_model::CallError;
 
 const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
@@ -37,6 +37,19 @@ impl Refusal {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "the daemon is stopping")
     }
 
+    /// A 405, unless the request has one of the `allowed` methods.
+    pub fn unless_method(request: &HttpRequest, allowed: &[Method]) -> Result<(), Self> {
+        if allowed.contains(request.method()) {
+            return Ok(());
+        }
+        let names = allowed.iter().map(Method::as_str).collect::<Vec<_>>().join(", ");
+        let refusal = Self::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            format!("{} takes only {names}, not {}", request.path(), request.method()),
+        );
+        Err(refusal.with_header(header::ALLOW, HeaderValue::try_from(names).expect("the names of methods are ASCII")))
+    }
+
     /// Adds a header, such as `Allow` or `Location`.
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
         self.headers.push((name, value));
@@ -59,6 +72,7 @@ impl From<CallError> for Refusal {
         let status = match fault {
             CallError::Invalid(_) => StatusCode::BAD_REQUEST,
             CallError::NotSubscribed(_) => StatusCode::FORBIDDEN,
+            CallError::Conflict(_) => StatusCode::CONFLICT,
             CallError::Unsupported(_) => StatusCode::NOT_IMPLEMENTED,
             CallError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };

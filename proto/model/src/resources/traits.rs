@@ -79,7 +79,7 @@ impl Details {
 
     /// Bytes that are equal for interchangeable resources. The order of labels does not count, nor where a task
     /// mounts a volume, nor who created it.
-    fn identity(&self) -> Box<[u8]> {
+    pub fn identity(&self) -> Box<[u8]> {
         let mut wire = self.to_wire();
         let mut labels: Vec<_> = wire.reservations.iter_mut().map(|reservation| &mut reservation.labels).collect();
         if let Some(disk) = &mut wire.disk {

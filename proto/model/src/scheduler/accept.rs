@@ -5,21 +5,29 @@ use std::time::Duration;
 use mesolith_wire::v1::{self, offer::operation::Type, scheduler::call, task_status::Reason};
 
 use super::{Named, offer_ids, refusal};
-use crate::{CallError, Invalid, TaskSpec};
+use crate::{CallError, Invalid, Operation, TaskSpec};
 
 /// A call to use offers.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Accept {
     /// The ids of the offers.
     pub offers: Vec<String>,
-    /// The tasks of all its operations, in order.
-    pub launches: Vec<Launch>,
+    /// What to do with them, in order.
+    pub steps: Vec<Step>,
     /// How long what is left of the offers should stay away.
     pub refusal: Duration,
 }
 
-/// One task of an ACCEPT. An invalid one does not stop the others.
-pub type Launch = Result<TaskSpec, Rejected>;
+/// One task or other operation of an ACCEPT. An invalid one does not stop those that follow.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// A task to launch.
+    Launch(Box<TaskSpec>),
+    /// A task that cannot be launched.
+    Rejected(Rejected),
+    /// An operation on reservations or volumes, or what is wrong with it.
+    Operate(Type, Result<Operation, Invalid>),
+}
 
 /// A task that gets TASK_ERROR whatever the offers hold.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,34 +42,58 @@ pub struct Rejected {
 
 impl Accept {
     pub(super) fn parse(wire: call::Accept, framework: &str) -> Result<Self, CallError> {
-        let mut launches = Vec::new();
-        for (index, operation) in wire.operations.into_iter().enumerate() {
-            let place = || format!("accept.operations[{index}]");
-            match (operation.r#type(), operation.launch, operation.launch_group) {
-                (Type::Launch, Some(launch), _) if operation.id.is_some() => {
+        let mut steps = Vec::new();
+        for (index, mut operation) in wire.operations.into_iter().enumerate() {
+            let unsupported = |what: &str| CallError::Unsupported(format!("accept.operations[{index}]: {what}"));
+            let group = operation.launch_group.take().map(|group| group.task_group.tasks);
+            match (operation.r#type(), operation.launch.take().map(|launch| launch.task_infos), group) {
+                (Type::Launch, Some(tasks), _) if operation.id.is_some() => {
                     let fault = "a LAUNCH operation must not have an 'id': its tasks' updates are its feedback";
-                    launches.extend(reject_all(&launch.task_infos, Reason::TaskInvalid, fault));
+                    steps.extend(reject_all(&tasks, Reason::TaskInvalid, fault));
                 }
-                (Type::Launch, Some(launch), _) => {
-                    launches.extend(launch.task_infos.into_iter().map(|task| parse_task(task, framework)));
+                (Type::Launch, Some(tasks), _) => {
+                    steps.extend(tasks.into_iter().map(|task| Step::launch(task, framework)))
                 }
-                (Type::LaunchGroup, _, Some(group)) => {
-                    let fault = "task groups (LAUNCH_GROUP) are not supported";
-                    launches.extend(reject_all(&group.task_group.tasks, Reason::TaskGroupInvalid, fault));
+                (Type::LaunchGroup, _, Some(tasks)) => {
+                    steps.extend(reject_all(
+                        &tasks,
+                        Reason::TaskGroupInvalid,
+                        "task groups (LAUNCH_GROUP) are not supported",
+                    ));
                 }
-                // Mesos reads an operation without its payload as an empty one, and passes over unknown types.
-                (Type::Launch | Type::LaunchGroup, ..) | (Type::Unknown, None, None) => {}
-                (Type::Unknown, launch, group) => {
-                    let fault = format!("{} has tasks, but not the 'type' LAUNCH", place());
-                    let tasks = launch.map(|own| own.task_infos).or(group.map(|own| own.task_group.tasks));
-                    launches.extend(reject_all(&tasks.unwrap_or_default(), Reason::TaskInvalid, &fault));
+                // Mesos reads a launch without its payload as an empty one.
+                (Type::Launch | Type::LaunchGroup, ..) => {}
+                (Type::Unknown, Some(tasks), _) | (Type::Unknown, _, Some(tasks)) => {
+                    steps.extend(reject_all(&tasks, Reason::TaskInvalid, "its operation lacks the 'type' LAUNCH"));
                 }
-                (kind, ..) => {
-                    return Err(CallError::Unsupported(format!("{}: the operation {}", place(), kind.as_str_name())));
+                (kind @ (Type::CreateDisk | Type::DestroyDisk), ..) => return Err(unsupported(kind.as_str_name())),
+                _ if operation.id.is_some() => {
+                    return Err(unsupported("feedback on an operation, which an 'id' asks for,"));
                 }
+                (kind, ..) => steps.push(Step::Operate(kind, parse_operation(&operation))),
             }
         }
-        Ok(Self { offers: offer_ids(wire.offer_ids), launches, refusal: refusal(wire.filters) })
+        Ok(Self { offers: offer_ids(wire.offer_ids), steps, refusal: refusal(wire.filters) })
+    }
+}
+
+impl Step {
+    /// Checks a task of that framework.
+    pub fn launch(task: v1::TaskInfo, framework: &str) -> Self {
+        let name = named(&task);
+        match TaskSpec::parse(task, framework) {
+            Ok(spec) => Self::Launch(spec.into()),
+            Err(fault) => Self::Rejected(Rejected { task: name, reason: Reason::TaskInvalid, fault }),
+        }
+    }
+}
+
+fn parse_operation(wire: &v1::offer::Operation) -> Result<Operation, Invalid> {
+    match &wire.reserve {
+        Some(reserve) if !reserve.source.is_empty() => {
+            Err(Invalid("only an operator can reserve from a 'source'".into()))
+        }
+        _ => Operation::parse(wire),
     }
 }
 
@@ -69,11 +101,6 @@ fn named(task: &v1::TaskInfo) -> Named {
     Named::new(task.task_id.clone(), Some(task.agent_id.clone()))
 }
 
-fn parse_task(task: v1::TaskInfo, framework: &str) -> Launch {
-    let name = named(&task);
-    TaskSpec::parse(task, framework).map_err(|fault| Rejected { task: name, reason: Reason::TaskInvalid, fault })
-}
-
-fn reject_all(tasks: &[v1::TaskInfo], reason: Reason, fault: &str) -> impl Iterator<Item = Launch> {
-    tasks.iter().map(move |task| Err(Rejected { task: named(task), reason, fault: Invalid(fault.into()) }))
+fn reject_all(tasks: &[v1::TaskInfo], reason: Reason, fault: &str) -> impl Iterator<Item = Step> {
+    tasks.iter().map(move |task| Step::Rejected(Rejected { task: named(task), reason, fault: Invalid(fault.into()) }))
 }

@@ -4,7 +4,7 @@ mod accept;
 
 use std::{collections::BTreeSet, time::Duration};
 
-pub use accept::{Accept, Launch, Rejected};
+pub use accept::{Accept, Rejected, Step};
 use mesolith_wire::v1::{
     self,
     scheduler::{self as wire, call::Type},

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mesolith_wire::v1::{self, executor_info::Type};
 
-use super::{Program, container};
+use super::{Program, container, mounts};
 use crate::{ExecutorId, Framework, Invalid, Resources, Role, invalid::refuse, quoted, units};
 
 /// An `ExecutorInfo` that has been checked.
@@ -39,7 +39,7 @@ impl ExecutorSpec {
         };
         let program = Program::parse(command).map_err(|fault| fault.within("command"))?;
         container::check_supported(info.container.as_deref())?;
-        let resources = Resources::from_wire(&std::mem::take(&mut info.resources));
+        let resources = Resources::from_wire(&std::mem::take(&mut info.resources)).and_then(check_resources);
         let grace = info.shutdown_grace_period.as_ref().map(units::duration_from_wire).transpose();
         Ok(Self {
             id,
@@ -54,4 +54,11 @@ impl ExecutorSpec {
     pub fn to_wire(&self, framework: &Framework, role: &Role) -> v1::ExecutorInfo {
         v1::ExecutorInfo { resources: self.resources.to_wire(framework.format(), Some(role)), ..self.info.clone() }
     }
+}
+
+fn check_resources(resources: Resources) -> Result<Resources, Invalid> {
+    if let Some(shared) = resources.shared().iter().next() {
+        refuse!("{shared}: only a task can use a shared volume");
+    }
+    mounts::check(&resources).map(|()| resources)
 }

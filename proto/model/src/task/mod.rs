@@ -3,6 +3,7 @@
 mod container;
 mod counts;
 mod executor;
+mod mounts;
 mod program;
 mod record;
 mod spec;
@@ -10,6 +11,7 @@ mod spec;
 pub use counts::TaskCounts;
 pub use executor::ExecutorSpec;
 use mesolith_wire::v1::TaskState;
+pub use mounts::mount_point;
 pub use program::Program;
 pub use record::Task;
 pub use spec::{Runner, TaskSpec};

@@ -133,6 +133,12 @@ impl Task {
         self.statuses.push((status.state(), encoded.into()));
     }
 
+    /// Replaces the task's labels.
+    pub fn set_labels(&mut self, labels: Option<v1::Labels>) {
+        self.details =
+            boxed_unless_empty(v1::Task { labels, ..self.details.take().map(|own| *own).unwrap_or_default() });
+    }
+
     /// The state of the last status in the history.
     pub fn reported_state(&self) -> TaskState {
         self.statuses.last().map_or(TaskState::TaskStaging, |(state, _)| *state)

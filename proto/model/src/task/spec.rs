@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mesolith_wire::v1;
 
-use super::{ExecutorSpec, Program, container};
+use super::{ExecutorSpec, Program, container, mounts};
 use crate::{Framework, Invalid, Name, Resources, Role, TaskId, invalid::refuse, quoted, units};
 
 /// What runs a task.
@@ -45,6 +45,7 @@ impl TaskSpec {
         if resources.is_empty() {
             refuse!("resources: a task must use some, such as cpus and mem");
         }
+        mounts::check(&resources).map_err(|fault| fault.within("resources"))?;
         check_limits(&info, &resources).map_err(|fault| fault.within("limits"))?;
         let longest = info.max_completion_time.as_ref().map(units::duration_from_wire).transpose();
         Ok(Self {

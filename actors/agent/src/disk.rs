@@ -1,0 +1,49 @@
+//! What reservations and volumes need done on disk.
+
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+
+use mesolith_containerizer::volumes::{self, Link};
+use mesolith_runtime::store::{self, Store, Write};
+use mesolith_wire::store::{Estate, Record, chore::Kind, record::Value};
+use prost::Message;
+use tracing::{debug, error};
+
+use crate::stores::ESTATE;
+
+/// Stores the estate so that it survives a power loss, and only then touches the folders of volumes.
+pub(crate) fn settle(store: &Store, mut estate: Estate) -> Result<(), store::Error> {
+    let write = |estate: &Estate| {
+        let record = Record { value: Some(Value::Estate(estate.clone())) };
+        store.write_now(&[Write::Put(ESTATE.into(), record.encode_to_vec())])
+    };
+    write(&estate)?;
+    let chores = std::mem::take(&mut estate.chores);
+    for chore in &chores {
+        let folder = Path::new(OsStr::from_bytes(&chore.folder));
+        let outcome = match chore.kind() {
+            Kind::Make => volumes::make(folder),
+            Kind::Remove => volumes::remove(folder),
+            Kind::Empty => volumes::empty(folder),
+        };
+        // One bad disk must not stop the agent. A task that needs the folder fails, with the cause.
+        if let Err(fault) = outcome {
+            error!(?folder, %fault, "cannot {} the folder of a volume", chore.kind().as_str_name().to_lowercase());
+        }
+    }
+    if chores.is_empty() { Ok(()) } else { write(&estate) }
+}
+
+pub(crate) fn link(sandbox: &Path, links: &[Link]) -> Result<(), String> {
+    links.iter().try_for_each(|link| {
+        let explain =
+            |fault| format!("Could not put the volume {:?} at {:?} in the sandbox: {fault}", link.folder, link.place);
+        volumes::link(sandbox, link).map_err(explain)
+    })
+}
+
+pub(crate) fn unlink(sandbox: &Path, links: &[Link]) {
+    for link in links {
+        _ = volumes::unlink(sandbox, link)
+            .inspect_err(|fault| debug!(place = ?link.place, %fault, "left a volume's link"));
+    }
+}

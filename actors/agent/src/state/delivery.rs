@@ -1,0 +1,52 @@
+//! Hands tasks to their executor, in order, each once the executor has a stream and the task's volumes are in place.
+
+use mesolith_model::Run;
+use mesolith_wire::v1;
+
+use super::{Agent, events, executors::Contact, updates::News};
+
+impl Agent {
+    pub(super) fn hand_over(&mut self, executor: Run, task: Run, info: v1::TaskInfo) {
+        if let Some(session) = self.session(executor) {
+            session.queued.insert(task, info.into());
+        }
+        self.deliver(executor);
+    }
+
+    pub(super) fn deliver(&mut self, executor: Run) {
+        while let Some(task) = self.next_to_deliver(executor) {
+            if self.link_volumes(executor, task) {
+                return self.session(executor).into_iter().for_each(|session| session.linking = Some(task));
+            }
+            self.send_launch(executor, task);
+        }
+    }
+
+    pub(super) fn task_linked(&mut self, task: Run, failure: Option<News>) {
+        let Some(executor) = self.tasks.get(&task).and_then(|task| task.container) else { return };
+        let Some(session) = self.session(executor).filter(|session| session.linking == Some(task)) else { return };
+        session.linking = None;
+        match failure {
+            Some(news) => {
+                session.queued.remove(&task);
+                self.announce(task, news);
+            }
+            None if self.next_to_deliver(executor) == Some(task) => self.send_launch(executor, task),
+            None => {}
+        }
+        self.deliver(executor);
+    }
+
+    fn next_to_deliver(&self, executor: Run) -> Option<Run> {
+        let session =
+            self.containers.get(&executor).filter(|container| container.ending.is_none())?.session.as_ref()?;
+        let is_ready = matches!(session.contact, Contact::Subscribed(_)) && session.linking.is_none();
+        session.queued.keys().next().copied().filter(|_| is_ready)
+    }
+
+    fn send_launch(&mut self, executor: Run, task: Run) {
+        let Some(info) = self.session(executor).and_then(|session| session.queued.remove(&task)) else { return };
+        self.tell_hooks_of_start(executor, task, &info);
+        self.notify(executor, events::launch(*info));
+    }
+}

@@ -1,0 +1,85 @@
+//! A container's way to its start: hooks settle its environment, its files are fetched, its volumes are linked, and
+//! hooks look at its sandbox. Most containers need none of that, and start with one command.
+
+use mesolith_containerizer::{Command, Launch};
+use mesolith_hooks::{Outcome as HookOutcome, Point, Subject};
+use mesolith_model::{ContainerId, Run};
+use mesolith_wire::v1;
+
+use super::{Agent, Effect, container::Outcome, environment::SANDBOX, hooks::Ticket, updates::News};
+
+/// What is special about a container that does not start at once.
+#[derive(Debug, Default)]
+pub(super) struct Preparation {
+    /// Held back while hooks have its environment.
+    pub unsent: Option<Launch>,
+    /// Why its launch was cancelled, if that was no kill.
+    pub objection: Option<News>,
+}
+
+impl Agent {
+    pub(super) fn prepare(&mut self, run: Run, mut launch: Launch) {
+        launch.pauses = self.hooks.points.has(Point::PostFetch) || !self.links_of(run).is_empty();
+        let mut preparation = (launch.pauses || !launch.downloads.is_empty()).then(Preparation::default);
+        if self.hooks.points.has(Point::ExecutorEnvironment) {
+            let variable = |(name, value): &(String, String)| v1::environment::Variable {
+                name: name.clone(),
+                value: Some(value.clone()),
+                ..Default::default()
+            };
+            let environment = v1::Environment { variables: launch.environment.iter().map(variable).collect() };
+            let (executor, framework) = (self.executor_info(run), self.containers[&run].facts.framework.clone());
+            let subject = Subject::Environment { executor, environment };
+            self.ask(Point::ExecutorEnvironment, &framework, subject, Some(Ticket::Environment(run)));
+            preparation.get_or_insert_default().unsent = Some(launch);
+        } else {
+            self.effects.push(Effect::Container(Command::Launch(launch)));
+        }
+        self.containers.entry(run).and_modify(|container| container.preparation = preparation.map(Box::new));
+    }
+
+    pub(super) fn environment_settled(&mut self, run: Run, outcome: HookOutcome) {
+        let Some(mut launch) = self.preparation(run).and_then(|own| own.unsent.take()) else { return };
+        match outcome {
+            HookOutcome::Passed { subject: Some(Subject::Environment { environment, .. }), .. } => {
+                let others = environment.variables.into_iter().filter(|variable| variable.name != SANDBOX);
+                launch.environment.retain(|(name, _)| name == SANDBOX);
+                let last: std::collections::BTreeMap<_, _> =
+                    others.map(|own| (own.name, own.value.unwrap_or_default())).collect();
+                launch.environment.extend(last);
+            }
+            other => {
+                if let Some(news) = News::of_objection(other) {
+                    return self.process_ended(launch.container, Outcome::Stopped(news));
+                }
+            }
+        }
+        self.effects.push(Effect::Container(Command::Launch(launch)));
+    }
+
+    pub(super) fn prepared(&mut self, id: &ContainerId) {
+        let Some(&run) = self.processes.get(id) else { return };
+        if !self.link_volumes(run, run) {
+            self.volumes_are_in_place(run);
+        }
+    }
+
+    pub(super) fn volumes_are_in_place(&mut self, run: Run) {
+        if !self.ask_about_sandbox(Point::PostFetch, run, Some(Ticket::Fetched(run))) {
+            self.resume(run, None);
+        }
+    }
+
+    /// Starts the program of a prepared container, or with an objection cancels its launch.
+    pub(super) fn resume(&mut self, run: Run, objection: Option<News>) {
+        let is_ending = self.containers.get(&run).is_some_and(|container| container.ending.is_some());
+        let Some(preparation) = self.preparation(run).filter(|_| !is_ending) else { return };
+        let command = if objection.is_some() { Command::Kill } else { Command::Resume };
+        preparation.objection = objection;
+        self.signal(run, command);
+    }
+
+    pub(super) fn preparation(&mut self, run: Run) -> Option<&mut Preparation> {
+        self.containers.get_mut(&run)?.preparation.as_deref_mut()
+    }
+}

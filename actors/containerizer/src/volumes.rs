@@ -1,0 +1,150 @@
+//! The folders of persistent volumes, and the links to them in sandboxes. These calls block, but only briefly.
+
+use std::{
+    ffi::OsStr,
+    fs, io,
+    os::{fd::OwnedFd, unix::fs::chown},
+    path::{Path, PathBuf},
+};
+
+use rustix::{
+    fs::{AtFlags, Gid, Mode, OFlags, Uid},
+    io::Errno,
+};
+
+use crate::sandbox::create_traversable;
+
+/// Begins the name of a folder whose deletion is under way. No volume can have it, since no id holds a backslash.
+const TRASH: &str = ".deleted\\";
+
+/// A volume as a sandbox sees it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Link {
+    /// Its folder on the host.
+    pub folder: PathBuf,
+    /// Where it appears: a path of plain names, relative to the sandbox.
+    pub place: PathBuf,
+    /// Whether the folder is given to the sandbox's owner. One that others are using keeps its owner.
+    pub hand_over: bool,
+}
+
+/// Makes a volume's folder, if it is not there.
+pub fn make(folder: &Path) -> io::Result<()> {
+    create_traversable(folder)
+}
+
+/// Takes a volume's folder away at once, and deletes its data in the background.
+pub fn remove(folder: &Path) -> io::Result<()> {
+    folder.parent().map_or(Ok(()), |parent| discard(parent, |name| Some(name) == folder.file_name()))
+}
+
+/// The same for the contents of a folder that must stay, since it is a mount point.
+pub fn empty(folder: &Path) -> io::Result<()> {
+    discard(folder, |_| true)
+}
+
+/// Trash that an earlier agent did not finish with goes too.
+fn discard(parent: &Path, is_chosen: impl Fn(&OsStr) -> bool) -> io::Result<()> {
+    let names = match fs::read_dir(parent) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        entries => entries?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?,
+    };
+    let is_trash = |name: &OsStr| name.as_encoded_bytes().starts_with(TRASH.as_bytes());
+    let number = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    let trash = parent.join(format!("{TRASH}{number}"));
+    fs::create_dir(&trash)?;
+    rustix::fs::chmod(&trash, Mode::RWXU)?;
+    for name in names.iter().filter(|name| is_chosen(name) || is_trash(name)) {
+        match fs::rename(parent.join(name), trash.join(name)) {
+            Err(error) if !is_trash(name) => return Err(error),
+            _ => {}
+        }
+    }
+    let delete = move || match fs::remove_dir_all(&trash) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            tracing::warn!(?trash, %error, "cannot delete a volume's data")
+        }
+        _ => {}
+    };
+    std::thread::Builder::new().name("volume-remover".into()).spawn(delete).map(drop)
+}
+
+/// Makes a volume appear in a sandbox. Its user may be changing the sandbox, so no link in it is followed.
+pub fn link(sandbox: &Path, link: &Link) -> io::Result<()> {
+    let (parent, name, (uid, gid)) = open_parent(sandbox, &link.place)?;
+    make(&link.folder)?;
+    if link.hand_over && rustix::process::geteuid().is_root() {
+        chown(&link.folder, Some(uid.as_raw()), Some(gid.as_raw()))?;
+    }
+    match rustix::fs::symlinkat(&link.folder, &parent, name) {
+        Err(Errno::EXIST) if leads_to(&parent, name, &link.folder) => Ok(()),
+        outcome => Ok(outcome?),
+    }
+}
+
+/// Takes a volume's link out of a sandbox, unless something else has taken its place.
+pub fn unlink(sandbox: &Path, link: &Link) -> io::Result<()> {
+    let (parent, name, _) = open_parent(sandbox, &link.place)?;
+    if leads_to(&parent, name, &link.folder) {
+        rustix::fs::unlinkat(&parent, name, AtFlags::empty())?;
+    }
+    Ok(())
+}
+
+fn leads_to(parent: &OwnedFd, name: &OsStr, folder: &Path) -> bool {
+    rustix::fs::readlinkat(parent, name, [])
+        .is_ok_and(|target| target.as_bytes() == folder.as_os_str().as_encoded_bytes())
+}
+
+/// Opens the folder that holds `place`, making it if need be. Also returns the last name, and the sandbox's owner.
+fn open_parent<'a>(sandbox: &Path, place: &'a Path) -> io::Result<(OwnedFd, &'a OsStr, (Uid, Gid))> {
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let mut folder = rustix::fs::open(sandbox, flags, Mode::empty())?;
+    let owner = rustix::fs::fstat(&folder).map(|stat| (Uid::from_raw(stat.st_uid), Gid::from_raw(stat.st_gid)))?;
+    let mut names = place.iter();
+    let last = names.next_back().ok_or(io::ErrorKind::InvalidInput)?;
+    for name in names {
+        let is_new = rustix::fs::mkdirat(&folder, name, Mode::from_raw_mode(0o755)).is_ok();
+        folder = rustix::fs::openat(&folder, name, flags, Mode::empty())?;
+        if is_new {
+            rustix::fs::fchown(&folder, Some(owner.0), Some(owner.1))?;
+        }
+    }
+    Ok((folder, last, owner))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_volume_is_linked_below_new_folders_but_never_through_a_link_or_over_a_file() {
+        let root = tempfile::tempdir().unwrap();
+        let [sandbox, outside] = ["sandbox", "outside"].map(|name| root.path().join(name));
+        [&sandbox, &outside].into_iter().for_each(|folder| make(folder).unwrap());
+        let at = |place: &str| Link { folder: root.path().join("volume"), place: place.into(), hand_over: true };
+        std::os::unix::fs::symlink(&outside, sandbox.join("trap")).unwrap();
+        fs::write(sandbox.join("file"), "").unwrap();
+
+        assert!(link(&sandbox, &at("trap/data")).is_err() && link(&sandbox, &at("file")).is_err());
+        assert_eq!(fs::read_dir(&outside).unwrap().count(), 0);
+        (0..2).for_each(|_| link(&sandbox, &at("a/b")).unwrap());
+        fs::write(sandbox.join("a/b/note"), "kept").unwrap();
+        ["a/b", "file"].into_iter().for_each(|place| unlink(&sandbox, &at(place)).unwrap());
+        assert!(
+            !sandbox.join("a/b").exists() && sandbox.join("file").exists() && root.path().join("volume/note").exists()
+        );
+    }
+
+    #[test]
+    fn a_removed_or_emptied_volume_is_gone_at_once_and_its_neighbours_stay() {
+        let root = tempfile::tempdir().unwrap();
+        ["gone/inner", "kept/inner"].into_iter().for_each(|name| make(&root.path().join(name)).unwrap());
+        std::os::unix::fs::symlink(root.path().join("kept"), root.path().join("gone/link")).unwrap();
+        (0..2).for_each(|_| remove(&root.path().join("gone")).unwrap());
+        assert!(!root.path().join("gone").exists() && root.path().join("kept/inner").exists());
+
+        empty(&root.path().join("kept")).unwrap();
+        assert!(root.path().join("kept").exists() && !root.path().join("kept/inner").exists());
+    }
+}

@@ -1,0 +1,147 @@
+//! An operator's calls on reservations and volumes, the older endpoints for them, and `/reservations`.
+
+use std::collections::BTreeMap;
+
+use actix_web::{HttpRequest, HttpResponse, http::Method, web};
+use mesolith_model::{CallError, Claim, Format, Invalid, Operation, legacy::Each};
+use mesolith_runtime::{
+    Time,
+    http::{self, Refusal},
+};
+use mesolith_wire::{
+    json::{self, AsJson},
+    v1::{
+        self,
+        master::{Call, call::Type},
+        offer::operation::{self, Type as Kind},
+    },
+};
+use serde_json::{json, value::RawValue};
+use tokio::sync::oneshot;
+
+use super::Edge;
+use crate::{actor::Input, state::snapshot::AgentFacts};
+
+pub(super) fn add_routes(routes: &mut web::ServiceConfig) {
+    routes.route("/reservations", web::to(list));
+    let forms = [
+        ("/reserve", Type::ReserveResources),
+        ("/unreserve", Type::UnreserveResources),
+        ("/create-volumes", Type::CreateVolumes),
+        ("/destroy-volumes", Type::DestroyVolumes),
+    ];
+    for (path, kind) in forms {
+        routes.route(path, web::to(move |request, payload, edge| form(kind, request, payload, edge)));
+    }
+}
+
+pub(super) fn is_operation(call: &Call) -> bool {
+    use Type::*;
+    matches!(
+        call.r#type(),
+        ReserveResources | UnreserveResources | CreateVolumes | DestroyVolumes | GrowVolume | ShrinkVolume
+    )
+}
+
+/// Carries out a call for which [`is_operation`] holds.
+pub(super) async fn operate(call: Call, edge: &Edge) -> Result<(), Refusal> {
+    let name = call.r#type().as_str_name();
+    let missing = || format!("a call of type {name} needs the field '{}', with an 'agent_id'", name.to_lowercase());
+    let (agent, wire) = as_offer_operation(call).ok_or_else(|| CallError::invalid(missing()))?;
+    let operation = Operation::parse(&wire).map_err(CallError::from)?.into();
+    let (verdict, answer) = oneshot::channel();
+    edge.master.do_send(Input::Operate { agent: agent.value, operation, verdict });
+    Ok(answer.await.map_err(Refusal::stopping)?.map(drop)?)
+}
+
+fn as_offer_operation(call: Call) -> Option<(v1::AgentId, v1::offer::Operation)> {
+    let mut wire = v1::offer::Operation::default();
+    let (agent, kind) = match call.r#type() {
+        Type::ReserveResources => {
+            let own = call.reserve_resources?;
+            wire.reserve = Some(operation::Reserve { source: own.source, resources: own.resources });
+            (own.agent_id, Kind::Reserve)
+        }
+        Type::UnreserveResources => {
+            let own = call.unreserve_resources?;
+            wire.unreserve = Some(operation::Unreserve { resources: own.resources });
+            (own.agent_id, Kind::Unreserve)
+        }
+        Type::CreateVolumes => {
+            let own = call.create_volumes?;
+            wire.create = Some(operation::Create { volumes: own.volumes });
+            (own.agent_id, Kind::Create)
+        }
+        Type::DestroyVolumes => {
+            let own = call.destroy_volumes?;
+            wire.destroy = Some(operation::Destroy { volumes: own.volumes });
+            (own.agent_id, Kind::Destroy)
+        }
+        Type::GrowVolume => {
+            let own = call.grow_volume?;
+            wire.grow_volume = Some(operation::GrowVolume { volume: own.volume, addition: own.addition }.into());
+            (own.agent_id?, Kind::GrowVolume)
+        }
+        _ => {
+            let own = call.shrink_volume?;
+            wire.shrink_volume = Some(operation::ShrinkVolume { volume: own.volume, subtract: own.subtract }.into());
+            (own.agent_id?, Kind::ShrinkVolume)
+        }
+    };
+    wire.set_type(kind);
+    Some((agent, wire))
+}
+
+/// A form with `slaveId`, and the lists of the call as JSON.
+async fn form(
+    kind: Type,
+    request: HttpRequest,
+    payload: web::Payload,
+    edge: web::Data<Edge>,
+) -> Result<HttpResponse, Refusal> {
+    Refusal::unless_method(&request, &[Method::POST])?;
+    let body = http::read_body(&request, payload).await?;
+    let call = call_from_form(kind, &String::from_utf8_lossy(&body)).map_err(CallError::from)?;
+    operate(call, &edge).await.map(|()| HttpResponse::Accepted().finish())
+}
+
+fn call_from_form(kind: Type, body: &str) -> Result<Call, Invalid> {
+    let fields = web::Query::<BTreeMap<String, String>>::from_query(body.trim());
+    let mut fields = fields.map_err(|fault| Invalid(format!("the body is not a form: {fault}")))?.into_inner();
+    let agent = fields.remove("slaveId").ok_or_else(|| Invalid("the form lacks the field 'slaveId'".into()))?;
+    let mut payload = format!(r#""agent_id":{}"#, json!({"value": agent}));
+    for (name, text) in ["resources", "source", "volumes"].into_iter().filter_map(|name| fields.remove_entry(name)) {
+        let list: &RawValue =
+            serde_json::from_str(&text).map_err(|fault| Invalid(format!("{name}: not JSON: {fault}")))?;
+        payload += &format!(r#","{name}":{list}"#);
+    }
+    let name = kind.as_str_name();
+    let call = format!(r#"{{"type":"{name}","{}":{{{payload}}}}}"#, name.to_lowercase());
+    json::from_slice(call.as_bytes()).map(|decoded| decoded.message).map_err(|fault| Invalid(fault.to_string()))
+}
+
+async fn list(request: HttpRequest, edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
+    let ((agents, takers), now) = edge.read(|state, now| (state.reservations(), now)).await?;
+    let write = move || {
+        let claims = agents.iter().flat_map(|agent| agent.ledger.claims().map(move |claim| (agent, claim)));
+        serde_json::to_vec(
+            &claims.map(|(agent, claim)| entry(agent, claim, takers.is_orphan(claim), now)).collect::<Vec<_>>(),
+        )
+    };
+    http::render(&request, write).await
+}
+
+fn entry(agent: &AgentFacts, claim: &Claim, orphaned: bool, now: Time) -> serde_json::Value {
+    let (since, resources) = (Time::from_nanos(claim.since), claim.resources.to_wire(Format::Refined, None));
+    json!({
+        "agent_id": agent.id,
+        "hostname": agent.node.hostname,
+        "role": claim.reservations().last().map(|reservation| &reservation.role),
+        "framework_id": claim.owner,
+        "resources": Each(resources.iter().map(AsJson)),
+        "since": since.as_secs_f64(),
+        "age_seconds": now.since(since).as_secs_f64(),
+        "bound": claim.bound_to().is_some(),
+        "orphaned": orphaned,
+    })
+}

@@ -1,0 +1,159 @@
+//! ACCEPTs that wait for the pre hooks of their tasks. Each holds its offers whole, since a hook may resize a task.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use mesolith_hooks::{Outcome, Point, Subject};
+use mesolith_model::{
+    AgentId, ExecutorId, FrameworkId, TaskSpec,
+    scheduler::{Rejected, Step},
+};
+use mesolith_wire::v1::{TaskState, task_status::Reason};
+
+use super::{
+    Master,
+    accept::{Pool, Vetted},
+    events::Verdict,
+    hooks::Ticket,
+    launch::{check_id, named},
+};
+
+#[derive(Debug)]
+pub(super) struct Waiting {
+    pub pool: Pool,
+    /// None where a task has been killed or vetoed.
+    steps: Vec<Option<Vetted>>,
+    unanswered: BTreeSet<usize>,
+    refusal: Duration,
+}
+
+/// Where a task waits.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    pub agent: AgentId,
+    pub accept: u64,
+    step: usize,
+}
+
+impl Waiting {
+    pub fn tasks(&self) -> impl Iterator<Item = &TaskSpec> {
+        self.steps
+            .iter()
+            .flatten()
+            .filter_map(|(step, _)| if let Step::Launch(spec) = step { Some(&**spec) } else { None })
+    }
+
+    fn executors(&self) -> impl Iterator<Item = (&FrameworkId, &ExecutorId)> {
+        self.tasks().filter_map(|task| Some((&self.pool.holding.framework, &task.executor()?.id)))
+    }
+}
+
+impl Master {
+    pub(super) fn await_hooks(&mut self, pool: Pool, steps: Vec<Step>, refusal: Duration) {
+        let (accept, mut unanswered) = (self.next_run().0, BTreeSet::new());
+        let ask = |(index, step)| {
+            let Step::Launch(spec) = step else { return step };
+            let place = Place { agent: pool.agent.clone(), accept, step: index };
+            let framework = self.frameworks.get_mut(&pool.holding.framework).expect("the caller is subscribed");
+            if let Err(fault) = check_id(framework, &spec.id) {
+                return Step::Rejected(Rejected { task: named(&spec), reason: Reason::TaskInvalid, fault });
+            }
+            framework.waiting.insert(spec.id.clone(), place.clone());
+            let task = spec.clone().into_wire(&framework.spec, &pool.holding.role);
+            self.ask_about_task(Point::PreMasterLaunchTask, &pool, task, Ticket::Launch(place));
+            unanswered.insert(index);
+            Step::Launch(spec)
+        };
+        let steps = steps.into_iter().enumerate().map(ask).map(|step| Some((step, Vec::new()))).collect();
+        let agent = pool.agent.clone();
+        if let Some(entry) = self.agents.get_mut(&agent) {
+            entry.waiting.insert(accept, Waiting { pool, steps, unanswered, refusal });
+        }
+        self.go_ahead(&agent, accept);
+    }
+
+    pub(super) fn vetted(&mut self, place: &Place, outcome: Outcome) {
+        let Some(waiting) = self.waiting_at(place).filter(|waiting| waiting.unanswered.contains(&place.step)) else {
+            return;
+        };
+        let (subject, changed_by) = match outcome {
+            Outcome::Passed { subject, changed_by } => (subject, changed_by),
+            other => {
+                return other.objection().into_iter().for_each(|(state, reason, message)| {
+                    self.stop_waiting(place, Verdict::new(state, reason, message))
+                });
+            }
+        };
+        waiting.unanswered.remove(&place.step);
+        if let (Some(Subject::Task(task)), Some((Step::Launch(old), names))) = (subject, &mut waiting.steps[place.step])
+        {
+            // The manager has checked both. Were the id to differ, the task could no longer be found.
+            match Step::launch(*task, waiting.pool.holding.framework.as_str()) {
+                Step::Launch(new) if new.id == old.id => {
+                    // The claim that it was sent with is still to be checked against the offer.
+                    let allocation = old.allocation.take().filter(|role| role != waiting.pool.holding.role.as_str());
+                    (**old, *names) =
+                        (TaskSpec { allocation: allocation.or(new.allocation.clone()), ..*new }, changed_by);
+                }
+                _ => {
+                    let message = format!("The hook {} has made the task invalid", changed_by.join(" or "));
+                    return self.stop_waiting(place, Verdict::new(TaskState::TaskError, Reason::TaskInvalid, message));
+                }
+            }
+        }
+        self.go_ahead(&place.agent, place.accept);
+    }
+
+    /// Takes one task out of its ACCEPT, which goes on without it.
+    pub(super) fn stop_waiting(&mut self, place: &Place, verdict: Verdict) {
+        let Some(waiting) = self.waiting_at(place) else { return };
+        waiting.unanswered.remove(&place.step);
+        let framework = waiting.pool.holding.framework.clone();
+        let Some((Step::Launch(spec), _)) = waiting.steps[place.step].take() else { return };
+        if let Some(entry) = self.frameworks.get_mut(&framework) {
+            entry.waiting.remove(&spec.id);
+            let state = entry.spec.understood(verdict.state);
+            self.turn_down(&framework, named(&spec), Verdict { state, ..verdict });
+        }
+        self.go_ahead(&place.agent, place.accept);
+    }
+
+    /// Gives up an ACCEPT whole.
+    pub(super) fn cancel_waiting(&mut self, agent: &AgentId, accept: u64, reason: Reason, cause: &str) {
+        let Some(Waiting { pool, steps, .. }) = self.take_waiting(agent, accept) else { return };
+        let steps = steps.into_iter().flatten().map(|(step, _)| step).collect();
+        self.drop_all(&pool.holding.framework, steps, reason, cause);
+        self.release(agent, pool.holding, None);
+    }
+
+    /// If this ACCEPT has its answers, carries out every one on the agent that has them too, unless that would let
+    /// an executor's tasks overtake each other.
+    fn go_ahead(&mut self, agent: &AgentId, accept: u64) {
+        let all = &self.agents[agent].waiting;
+        if !all.get(&accept).is_some_and(|own| own.unanswered.is_empty()) {
+            return;
+        }
+        let (mut held_up, mut ready) = (BTreeSet::new(), Vec::new());
+        for (number, waiting) in all {
+            match waiting.unanswered.is_empty() && !waiting.executors().any(|executor| held_up.contains(&executor)) {
+                true => ready.push(*number),
+                false => held_up.extend(waiting.executors()),
+            }
+        }
+        for number in ready {
+            if let Some(Waiting { pool, steps, refusal, .. }) = self.take_waiting(agent, number) {
+                self.spend(pool, steps.into_iter().flatten(), refusal);
+            }
+        }
+    }
+
+    fn waiting_at(&mut self, place: &Place) -> Option<&mut Waiting> {
+        self.agents.get_mut(&place.agent)?.waiting.get_mut(&place.accept)
+    }
+
+    fn take_waiting(&mut self, agent: &AgentId, accept: u64) -> Option<Waiting> {
+        let waiting = self.agents.get_mut(agent)?.waiting.remove(&accept)?;
+        let framework = self.frameworks.get_mut(&waiting.pool.holding.framework)?;
+        waiting.tasks().for_each(|task| _ = framework.waiting.remove(&task.id));
+        Some(waiting)
+    }
+}

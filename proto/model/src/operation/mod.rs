@@ -1,0 +1,125 @@
+//! Operations that turn resources into others: reserving them, and making volumes of them.
+
+mod ledger;
+mod reservations;
+mod volumes;
+
+pub use ledger::{Claim, Ledger};
+use mesolith_wire::v1::{self, offer::operation::Type};
+
+use crate::{Capability, Framework, Invalid, Resource, Resources, Role, invalid::refuse, quoted};
+
+/// An agent's resources are searched, copied and stored whole, so their kinds are bounded.
+const MOST_KINDS: usize = 10_000;
+
+/// Resources that become others of the same size.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Conversion {
+    /// What is there before.
+    pub consumed: Resources,
+    /// What is there afterwards.
+    pub produced: Resources,
+}
+
+impl Conversion {
+    /// Carries it out if `resources` hold all that it consumes, and otherwise changes nothing and returns false.
+    #[must_use]
+    pub fn apply(&self, resources: &mut Resources) -> bool {
+        let fits = resources.take(&self.consumed);
+        if fits {
+            *resources += &self.produced;
+        }
+        fits
+    }
+
+    /// The volumes that begin with it. One that only changes its size is not among them.
+    pub fn created(&self) -> impl Iterator<Item = &Resource> {
+        self.produced.volumes().filter(|_| self.consumed.volumes().next().is_none())
+    }
+
+    /// The volumes that end with it, and their data.
+    pub fn destroyed(&self) -> impl Iterator<Item = &Resource> {
+        self.consumed.volumes().filter(|_| self.produced.volumes().next().is_none())
+    }
+}
+
+/// A RESERVE, UNRESERVE, CREATE, DESTROY, GROW_VOLUME or SHRINK_VOLUME that has been checked.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Operation {
+    /// Which of them it is.
+    pub kind: Type,
+    /// What it does.
+    pub conversion: Conversion,
+}
+
+impl Operation {
+    /// Checks all that can be checked without knowing the agent or the caller.
+    pub fn parse(wire: &v1::offer::Operation) -> Result<Self, Invalid> {
+        let kind = wire.r#type();
+        let conversion = match kind {
+            Type::Reserve => wire.reserve.as_ref().map(|own| reservations::reserve(&own.source, &own.resources)),
+            Type::Unreserve => wire.unreserve.as_ref().map(|own| reservations::unreserve(&own.resources)),
+            Type::Create => wire.create.as_ref().map(|own| volumes::create(&own.volumes)),
+            Type::Destroy => wire.destroy.as_ref().map(|own| volumes::destroy(&own.volumes)),
+            Type::GrowVolume => wire.grow_volume.as_ref().map(|own| volumes::grow(&own.volume, &own.addition)),
+            Type::ShrinkVolume => wire.shrink_volume.as_ref().map(|own| volumes::shrink(&own.volume, own.subtract)),
+            _ => refuse!("'type' is missing, or is no operation on reservations or volumes"),
+        };
+        let name = kind.as_str_name();
+        let missing = || Invalid(format!("an operation of type {name} needs the field '{}'", name.to_lowercase()));
+        Ok(Self { kind, conversion: conversion.ok_or_else(missing)?? })
+    }
+
+    /// Checks it against all of an agent's resources. Whether what it consumes is free is left to the caller.
+    pub fn check_on(&self, total: &Resources) -> Result<(), Invalid> {
+        let Conversion { consumed, produced } = &self.conversion;
+        if let Some(absent) = consumed.without(total).volumes().next() {
+            refuse!("the agent has no volume {absent}; its role, reservation and size must all be stated exactly");
+        }
+        if self.kind == Type::Create {
+            let taken: std::collections::BTreeSet<_> =
+                total.volumes().map(|own| (own.role(), own.volume_id())).collect();
+            if let Some(twin) = produced.volumes().find(|new| taken.contains(&(new.role(), new.volume_id()))) {
+                refuse!("the role already has a volume {} on this agent", quoted(twin.volume_id().unwrap_or_default()));
+            }
+        }
+        if matches!(self.kind, Type::Reserve | Type::Create) && total.iter().len() + produced.iter().len() > MOST_KINDS
+        {
+            refuse!("an agent can have at most {MOST_KINDS} different reservations and volumes");
+        }
+        Ok(())
+    }
+
+    /// Checks that a framework may ask for it, on an offer in that role.
+    pub fn check_for(&self, framework: &Framework, role: &Role) -> Result<(), Invalid> {
+        let check = |resource: &Resource| match self.kind {
+            Type::Reserve => reservations::check_for(resource, framework, role),
+            Type::Create if resource.is_shared() && !framework.can(Capability::SharedResources) => {
+                refuse!("a shared volume needs the capability SHARED_RESOURCES")
+            }
+            Type::Create => {
+                let volume = resource.disk().and_then(|disk| disk.persistence.as_ref());
+                check_principal(volume.and_then(|own| own.principal.as_deref()), framework)
+            }
+            _ => Ok(()),
+        };
+        self.conversion.produced.iter().try_for_each(|resource| check(resource).map_err(|fault| fault.within(resource)))
+    }
+}
+
+fn check_principal(stated: Option<&str>, framework: &Framework) -> Result<(), Invalid> {
+    match framework.info().principal.as_deref() {
+        Some(own) if stated != Some(own) => refuse!("its 'principal' must be that of the framework, {}", quoted(own)),
+        _ => Ok(()),
+    }
+}
+
+/// Reads the resources of one field, each of which must pass a check.
+fn read(field: &str, wire: &[v1::Resource], check: fn(&Resource) -> Result<(), Invalid>) -> Result<Resources, Invalid> {
+    let resources = Resources::from_wire(wire).map_err(|fault| fault.within(field))?;
+    if resources.is_empty() {
+        refuse!("'{field}' is empty");
+    }
+    resources.iter().try_for_each(|resource| check(resource).map_err(|fault| fault.within(resource).within(field)))?;
+    Ok(resources)
+}
