@@ -1,6 +1,6 @@
 //! Reads the body of a request, and the call in it.
 
-use actix_web::http::header;
+use actix_web::http::header::{self, HeaderValue};
 use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpRequest, web};
 use bytes::{Bytes, BytesMut};
