@@ -4,13 +4,14 @@ use std::{collections::BTreeMap, ffi::OsString, net::SocketAddr, ops::RangeInclu
 
 use mesolith_agent::{Config, Running, StartError};
 use mesolith_detector::Detector;
+use mesolith_hooks::{Chain, Daemon, Registry};
 use mesolith_model::{Attributes, Resources, Role, quoted};
 
 use crate::{
     Error,
     endpoint::{Endpoint, Reach},
     flags::{Flags, tables},
-    logging, process,
+    hooks, logging, process,
     resources::{Declared, Machine, PORTS},
     work_dir,
 };
@@ -25,8 +26,16 @@ pub struct Agent {
 impl Agent {
     /// Starts an agent with the flags of `mesolith agent`, inside an actix system. It reads no `MESOS_*` variable.
     pub fn start(flags: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Self, Error> {
+        Self::start_with_hooks(flags, &Registry::default())
+    }
+
+    /// Like [`start`](Self::start), with the Rust hooks of `registry` for `--hooks` to choose from.
+    pub fn start_with_hooks(
+        flags: impl IntoIterator<Item = impl Into<OsString>>,
+        registry: &Registry,
+    ) -> Result<Self, Error> {
         let words: Vec<_> = flags.into_iter().map(Into::into).collect();
-        Plan::new(Flags::parse(&tables::AGENT, &words, &[])?, Reach::Loopback)?.start(PORTS)
+        Plan::new(Flags::parse(&tables::AGENT, &words, &[])?, Reach::Loopback, registry)?.start(PORTS)
     }
 
     /// The address that it listens on.
@@ -61,8 +70,8 @@ impl Agent {
 }
 
 /// Runs an agent until a signal comes or it fails.
-pub(crate) fn main(flags: Flags, reach: Reach) -> Result<ExitCode, Error> {
-    let plan = Plan::new(flags, reach)?;
+pub(crate) fn main(flags: Flags, reach: Reach, registry: &Registry) -> Result<ExitCode, Error> {
+    let plan = Plan::new(flags, reach, registry)?;
     logging::for_daemon(&plan.flags, "agent")?;
     Ok(process::serve(async |mut signals| {
         let agent = plan.start(PORTS)?;
@@ -83,11 +92,12 @@ pub(crate) struct Plan {
     declared: Declared,
     attributes: Attributes,
     variables: BTreeMap<String, String>,
+    hooks: Chain,
     endpoint: Endpoint,
 }
 
 impl Plan {
-    pub fn new(flags: Flags, reach: Reach) -> Result<Self, Error> {
+    pub fn new(flags: Flags, reach: Reach, registry: &Registry) -> Result<Self, Error> {
         let detector: Detector = flags.read("master", str::parse)?;
         let default_role = flags.read("default_role", Role::parse)?;
         let reach = if reach == Reach::Loopback { Reach::of(detector.host()) } else { reach };
@@ -96,6 +106,7 @@ impl Plan {
             declared: flags.read("resources", |text| Declared::parse(text, default_role))?,
             attributes: flags.read("attributes", str::parse)?,
             variables: flags.read("executor_environment_variables", variables)?,
+            hooks: hooks::load::chain(&flags, registry, Daemon::Agent)?,
             endpoint: Endpoint::resolve(&flags, reach)?,
             flags,
         })
@@ -103,11 +114,13 @@ impl Plan {
 
     /// Starts it. It offers `ports` unless its flags name some.
     pub fn start(self, ports: RangeInclusive<u64>) -> Result<Agent, Error> {
-        let Self { flags, detector, declared, attributes, variables, endpoint } = self;
+        let Self { flags, detector, declared, mut attributes, variables, hooks, endpoint } = self;
+        hooks.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (listener, listening) = endpoint.listen(&flags)?;
         let work_dir = work_dir::prepare(&flags)?;
         let machine = Machine::measure(&work_dir, ports).map_err(|error| flags.error("work_dir", error))?;
-        let resources = declared.complete(&machine).map_err(|fault| flags.error("resources", fault))?;
+        let mut resources = declared.complete(&machine).map_err(|fault| flags.error("resources", fault))?;
+        hooks::startup::describe_agent(&hooks, &listening.node, &mut resources, &mut attributes)?;
         let config = Config {
             node: listening.node.clone(),
             work_dir,
@@ -126,7 +139,7 @@ impl Plan {
             executor_stats_poll_interval: flags.get("executor_stats_poll_interval"),
             max_request_size: flags.get("max_request_size"),
             max_stream_buffer: flags.get("max_stream_buffer"),
-            hooks: mesolith_hooks::Chain::default(),
+            hooks,
         };
         let running = mesolith_agent::start(config, detector, listener).map_err(|error| match error {
             StartError::Store(_) => flags.error("work_dir", error),
@@ -169,7 +182,7 @@ mod tests {
     use crate::flags::tests::agent;
 
     fn plan(argument: &str) -> Result<Plan, Error> {
-        Plan::new(agent(&[argument])?, Reach::Loopback)
+        Plan::new(agent(&[argument])?, Reach::Loopback, &Registry::default())
     }
 
     #[test]

@@ -7,6 +7,7 @@ use std::{
     process::ExitCode,
 };
 
+use mesolith_hooks::Registry;
 use mesolith_model::{MESOLITH_VERSION, MESOS_VERSION, quoted};
 
 use crate::{
@@ -14,10 +15,10 @@ use crate::{
     endpoint::Reach,
     export,
     flags::{self, Flags, Table, tables},
-    local, master, process, run, stats,
+    hooks, local, master, process, run, stats,
 };
 
-const COMMANDS: [&str; 6] = ["run", "local", "master", "agent", "stats", "export"];
+const COMMANDS: [&str; 7] = ["run", "local", "master", "agent", "stats", "export", "hooks"];
 
 const OVERVIEW: &str = "\
 Mesolith is a cluster resource manager that speaks the APIs of Apache Mesos.
@@ -31,6 +32,7 @@ Commands:
   agent    Run an agent
   stats    Show the statistics that executors and tasks have exported
   export   Export statistics from inside a task
+  hooks    Run hooks with no cluster: mesolith hooks try
 
 `mesolith COMMAND --help` lists the flags of a command, and `mesolith --version` prints the version.
 For a first task: mesolith run --local -- echo hello
@@ -46,13 +48,19 @@ enum Request {
 
 /// Runs a command line, whose first word is the program's name, and takes charge of signals, panics and logging.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    main_with_hooks(arguments, &Registry::default())
+}
+
+/// Like [`main`], with the Rust hooks of `registry` for `--hooks` to choose from.
+pub fn main_with_hooks(arguments: Vec<OsString>, registry: &Registry) -> ExitCode {
     process::abort_on_panic();
     match understand(&arguments) {
         Ok(Request::Help) => print(OVERVIEW),
         Ok(Request::Version) => print_version(),
         Ok(Request::Command { name, words, reach }) => match name {
-            "master" => with_flags(&tables::MASTER, &words, |flags| master::main(flags, reach)),
-            "agent" => with_flags(&tables::AGENT, &words, |flags| agent::main(flags, reach)),
+            "master" => with_flags(&tables::MASTER, &words, |flags| master::main(flags, reach, registry)),
+            "agent" => with_flags(&tables::AGENT, &words, |flags| agent::main(flags, reach, registry)),
+            "hooks" => with_flags(&tables::HOOKS_TRY, &words, |flags| hooks::trial::main(flags, registry)),
             "local" => with_flags(&tables::LOCAL, &words, local::main),
             "stats" => stats::main(&parse(stats::command(), words)),
             "export" => export::main(&parse(export::command(), words)),
@@ -82,6 +90,9 @@ fn understand(arguments: &[OsString]) -> Result<Request, String> {
         (Some("--help" | "-h" | "help"), []) => Ok(Request::Help),
         (Some("--help" | "-h" | "help"), [topic, ..]) => command(topic, vec!["--help".into()]),
         (Some("--version" | "-V" | "version"), _) => Ok(Request::Version),
+        (Some("hooks"), [verb, rest @ ..]) if verb == "try" => command(first, rest.to_vec()),
+        (Some("hooks"), [flag]) if flag == "--help" || flag == "-h" => command(first, rest.to_vec()),
+        (Some("hooks"), _) => Err("`mesolith hooks` has one command: `mesolith hooks try`".into()),
         _ => command(first, rest.to_vec()),
     }
 }
@@ -170,6 +181,7 @@ mod tests {
             ("mesolith", "no command given"),
             ("mesolith mastre", "unknown command \"mastre\": did you mean `mesolith master`?"),
             ("mesolith slave", "unknown command \"slave\": did you mean `mesolith agent`?"),
+            ("mesolith hooks --hooks=a", "`mesolith hooks` has one command: `mesolith hooks try`"),
             ("mesolith frobnicate", "unknown command \"frobnicate\""),
             ("mesolith --port=1 master", "the command goes before its flags"),
         ] {

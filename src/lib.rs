@@ -27,6 +27,7 @@ mod client;
 mod endpoint;
 mod export;
 mod flags;
+pub mod hooks;
 pub mod local;
 mod logging;
 mod master;
@@ -37,7 +38,7 @@ mod stats;
 mod work_dir;
 
 pub use agent::Agent;
-pub use cli::main;
+pub use cli::{main, main_with_hooks};
 pub use master::Master;
 pub use mesolith_containerizer::run_helper_if_asked;
 

@@ -11,6 +11,7 @@ use std::{
 };
 
 use futures::future::{join_all, select_all};
+use mesolith_hooks::Registry;
 use mesolith_model::{Resources, Role};
 
 use crate::{
@@ -87,7 +88,8 @@ impl LocalCluster {
             let earlier_port = fs::read_to_string(&port_file).ok().and_then(|text| text.parse().ok());
             let mut words = daemon_flags(&work_dir, earlier_port.map_or(0, if_free));
             words.extend(shared.iter().map(OsString::from));
-            let plan = agent::Plan::new(Flags::parse(&tables::AGENT, &words, &[])?, Reach::Loopback)?;
+            let plan =
+                agent::Plan::new(Flags::parse(&tables::AGENT, &words, &[])?, Reach::Loopback, &Registry::default())?;
             let agent = plan.start(share_of_ports(index, options.agents))?;
             let _ = fs::write(port_file, agent.address().port().to_string());
             self.agents.push(agent);

@@ -2,6 +2,7 @@
 
 use std::{ffi::OsString, net::SocketAddr, process::ExitCode};
 
+use mesolith_hooks::{Chain, Daemon, Registry};
 use mesolith_master::{Config, Running};
 use mesolith_model::{Invalid, Name};
 use mesolith_runtime::store::{DirLock, lock_dir};
@@ -10,7 +11,7 @@ use crate::{
     Error,
     endpoint::{Endpoint, Reach},
     flags::{Flags, tables},
-    logging, process, work_dir,
+    hooks, logging, process, work_dir,
 };
 
 /// A master in this process.
@@ -23,8 +24,16 @@ pub struct Master {
 impl Master {
     /// Starts a master with the flags of `mesolith master`, inside an actix system. It reads no `MESOS_*` variable.
     pub fn start(flags: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Self, Error> {
+        Self::start_with_hooks(flags, &Registry::default())
+    }
+
+    /// Like [`start`](Self::start), with the Rust hooks of `registry` for `--hooks` to choose from.
+    pub fn start_with_hooks(
+        flags: impl IntoIterator<Item = impl Into<OsString>>,
+        registry: &Registry,
+    ) -> Result<Self, Error> {
         let words: Vec<_> = flags.into_iter().map(Into::into).collect();
-        Plan::new(Flags::parse(&tables::MASTER, &words, &[])?, Reach::Loopback)?.start()
+        Plan::new(Flags::parse(&tables::MASTER, &words, &[])?, Reach::Loopback, registry)?.start()
     }
 
     /// The address that it listens on.
@@ -39,8 +48,8 @@ impl Master {
 }
 
 /// Runs a master until a signal comes.
-pub(crate) fn main(flags: Flags, reach: Reach) -> Result<ExitCode, Error> {
-    let plan = Plan::new(flags, reach)?;
+pub(crate) fn main(flags: Flags, reach: Reach, registry: &Registry) -> Result<ExitCode, Error> {
+    let plan = Plan::new(flags, reach, registry)?;
     logging::for_daemon(&plan.flags, "master")?;
     process::raise_descriptor_limit();
     Ok(process::serve(async |mut signals| {
@@ -56,11 +65,12 @@ pub(crate) fn main(flags: Flags, reach: Reach) -> Result<ExitCode, Error> {
 struct Plan {
     flags: Flags,
     allocator: mesolith_allocator::Config,
+    hooks: Chain,
     endpoint: Endpoint,
 }
 
 impl Plan {
-    fn new(flags: Flags, reach: Reach) -> Result<Self, Error> {
+    fn new(flags: Flags, reach: Reach, registry: &Registry) -> Result<Self, Error> {
         let allocator = mesolith_allocator::Config {
             allocation_interval: flags.get("allocation_interval"),
             min_allocatable_resources: flags.read("min_allocatable_resources", |text| list(text, '|', str::parse))?,
@@ -68,11 +78,17 @@ impl Plan {
             fair_sharing_excluded_resource_names: flags
                 .read("fair_sharing_excluded_resource_names", |text| list(text, ',', Name::parse))?,
         };
-        Ok(Self { allocator, endpoint: Endpoint::resolve(&flags, reach)?, flags })
+        Ok(Self {
+            allocator,
+            hooks: hooks::load::chain(&flags, registry, Daemon::Master)?,
+            endpoint: Endpoint::resolve(&flags, reach)?,
+            flags,
+        })
     }
 
     fn start(self) -> Result<Master, Error> {
-        let Self { flags, allocator, endpoint } = self;
+        let Self { flags, allocator, hooks, endpoint } = self;
+        hooks.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (listener, listening) = endpoint.listen(&flags)?;
         let lock = lock_dir(work_dir::prepare(&flags)?).map_err(|error| flags.error("work_dir", error.fault))?;
         let config = Config {
@@ -87,7 +103,7 @@ impl Plan {
             max_unreachable_tasks_per_framework: flags.get("max_unreachable_tasks_per_framework"),
             max_request_size: flags.get("max_request_size"),
             max_stream_buffer: flags.get("max_stream_buffer"),
-            hooks: mesolith_hooks::Chain::default(),
+            hooks,
             allocator,
         };
         let running =
@@ -111,7 +127,7 @@ mod tests {
     use crate::flags::tests::master;
 
     fn allocator(arguments: &[&str]) -> Result<mesolith_allocator::Config, Error> {
-        Plan::new(master(arguments)?, Reach::Loopback).map(|plan| plan.allocator)
+        Plan::new(master(arguments)?, Reach::Loopback, &Registry::default()).map(|plan| plan.allocator)
     }
 
     #[test]

@@ -7,12 +7,14 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::Error;
 
-/// Makes a panic on any thread end the process. A daemon recovers from its store, but not from a dead actor.
+/// Makes any panic but a hook's end the process. A daemon recovers from its store, but not from a dead actor.
 pub fn abort_on_panic() {
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
         report(info);
-        std::process::abort()
+        if !mesolith_hooks::panic_is_contained() {
+            std::process::abort()
+        }
     }));
 }
 

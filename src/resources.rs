@@ -7,6 +7,7 @@ use std::{
 };
 
 use mesolith_model::{Amount, Format, Invalid, Name, Ranges, Resource, Resources, Role, Scalar, quoted};
+use mesolith_wire::{json, v1};
 
 /// The ports that an agent offers unless it is told others.
 pub const PORTS: RangeInclusive<u64> = 31000..=32000;
@@ -39,9 +40,15 @@ impl Declared {
                 }
                 _ => continue,
             };
-            return Err(Invalid(format!("{name}: this flag cannot hold {fault}")));
+            return Err(Invalid(format!("{name}: an agent cannot start with {fault}")));
         }
         Ok(Self { listed, default_role })
+    }
+
+    /// Reads the resources that a hook has given, by the rules of the flag. Nothing is added to them.
+    pub fn from_wire(list: &[v1::Resource]) -> Result<Resources, Invalid> {
+        let text = format!("[{}]", list.iter().map(json::to_string).collect::<Vec<_>>().join(","));
+        Ok(Self::parse(&text, Role::any())?.listed.into_iter().collect())
     }
 
     /// Adds what the machine has of each usual resource that was not named.
@@ -148,7 +155,7 @@ mod tests {
         ] {
             let text = format!(r#"[{{"name": "disk", "type": "SCALAR", "scalar": {{"value": 1}}, {fields}}}]"#);
             let error = Declared::parse(&text, Role::any()).err().unwrap();
-            assert_eq!(error.0, format!("disk: this flag cannot hold {fault}"));
+            assert_eq!(error.0, format!("disk: an agent cannot start with {fault}"));
         }
         assert!(Declared::parse("ports:[31000-320000]", Role::any()).err().unwrap().0.ends_with("above 65535"));
     }

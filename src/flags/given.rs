@@ -1,6 +1,6 @@
 //! A flag as the user gave it, and how messages show it.
 
-use std::{ffi::OsStr, fmt::Display, fs::File, io::Read};
+use std::{ffi::OsStr, fmt::Display, fs::File, io::Read, path::Path};
 
 use mesolith_model::{Invalid, quoted, units::format_size};
 
@@ -31,7 +31,10 @@ impl Given {
             return Err(Invalid("expected UTF-8 text".into()));
         }
         match self.text.strip_prefix("file://") {
-            Some(path) if !matches!(self.flag.kind, Kind::File | Kind::Secret) => read(path),
+            Some(path) if !matches!(self.flag.kind, Kind::File | Kind::Secret) => read_file(path),
+            None if self.flag.kind == Kind::Document && !self.text.is_empty() && !is_json(&self.text) => {
+                read_file(&self.text)
+            }
             _ => Ok(self.text.clone()),
         }
     }
@@ -59,6 +62,7 @@ impl Given {
 pub fn without_secrets(flag: &Flag, text: &str) -> String {
     let is_path = text.is_empty() || text.starts_with('/') || text.starts_with("file://");
     match (text.split_once("://"), text.rsplit_once('@')) {
+        _ if flag.kind == Kind::Document && is_json(text) => HIDDEN.into(),
         _ if is_path => text.into(),
         _ if flag.kind == Kind::Secret => HIDDEN.into(),
         (Some((scheme, _)), Some((_, hosts))) if scheme.trim().chars().all(char::is_alphanumeric) => {
@@ -68,8 +72,13 @@ pub fn without_secrets(flag: &Flag, text: &str) -> String {
     }
 }
 
+/// Whether text is meant as JSON, even if it is broken.
+fn is_json(text: &str) -> bool {
+    !text.starts_with("file://") && text.contains(['{', '[', '"'])
+}
+
 /// Reads a file without what editors add: a byte order mark, CRLF, blank lines and a final newline.
-fn read(path: &str) -> Result<String, Invalid> {
+pub fn read_file(path: impl AsRef<Path>) -> Result<String, Invalid> {
     let mut bytes = Vec::new();
     let outcome = File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
     if outcome.map_err(|error| Invalid(format!("cannot read the file: {error}")))? as u64 > LARGEST_FILE {

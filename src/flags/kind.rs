@@ -25,6 +25,8 @@ pub enum Kind {
     /// Words that are separated by commas.
     List,
     Json,
+    /// JSON, or the path of a file that holds it. It may hold secrets, so it is never shown. Whoever uses it checks it.
+    Document,
     /// Any text, under the name that `--help` gives it. Whoever uses it checks the rest.
     Form(&'static str),
     /// The path of a file, which the parser does not open even after `file://`.
@@ -113,6 +115,7 @@ impl Kind {
             Self::Folder => "FOLDER",
             Self::List => "NAME,...",
             Self::Json => "JSON",
+            Self::Document => "FILE|JSON",
             Self::Form(name) => name,
             Self::File | Self::Secret => "FILE",
         }

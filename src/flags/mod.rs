@@ -17,12 +17,12 @@ use std::{collections::BTreeMap, ffi::OsString, fmt::Display, net::IpAddr, time:
 use mesolith_model::Invalid;
 pub use mesolith_model::nearest;
 
+pub use self::{given::read_file, row::Table};
 use self::{
     given::{Given, without_secrets},
     kind::{Kind, Value},
     row::{Class, Flag},
 };
-pub use self::row::Table;
 use crate::Error;
 
 /// The flags of one start, each checked against its row.

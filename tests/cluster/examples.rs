@@ -10,7 +10,7 @@ use crate::{
     run::{Run, Site},
 };
 
-fn example(name: &str) -> PathBuf {
+pub fn example(name: &str) -> PathBuf {
     let path = Path::new(BINARY).with_file_name("examples").join(name);
     assert!(path.exists(), "a plain `cargo test` builds {path:?}; with --test, run `cargo build --examples` first");
     path

@@ -20,6 +20,9 @@ pub const DAEMON: &[Flag] = &[
     works("max_request_size", Size(1 << 10, 1 << 30), "The largest request body, from 1KB to 1GB.").default("16MB"),
     works("max_stream_buffer", Size(1 << 10, 1 << 30), "How much may wait for one reader of events before it is \
         disconnected, from 1KB to 1GB.").default("8MB"),
+    super::hooks::HOOKS,
+    super::hooks::MODULES,
+    super::hooks::MODULES_DIR,
     works("logging_level", LEVELS, "The lowest level that is logged.").default("INFO"),
     works("log_format", FORMATS, "Log lines of text, or a JSON object on each line.").default("text"),
     works("log_dir", Folder, "Also append the log to mesolith-master.log or mesolith-agent.log in this folder."),
@@ -35,8 +38,5 @@ pub const DAEMON: &[Flag] = &[
     refused("authenticate_http_readonly", Switch, NO_AUTHENTICATION).default("false"),
     refused("domain", Json, NO_DOMAINS),
     refused("firewall_rules", Json, "Mesolith cannot switch endpoints off"),
-    refused("hooks", List, "Mesolith has no hooks"),
     refused("master_detector", TEXT, NO_MODULES),
-    refused("modules", Json, NO_MODULES),
-    refused("modules_dir", TEXT, NO_MODULES),
 ];

@@ -2,16 +2,17 @@
 
 mod agent;
 mod daemon;
+mod hooks;
 mod local;
 mod master;
 
-pub use self::{agent::AGENT, local::LOCAL, master::MASTER};
+pub use self::{agent::AGENT, hooks::HOOKS_TRY, local::LOCAL, master::MASTER};
 
 const INTERNAL: &str = "it tunes the internals of Mesos";
 const NO_AUTHENTICATION: &str = "Mesolith has no authentication";
 const NO_AUTHORIZATION: &str = "Mesolith has no authorization";
 const NO_DOMAINS: &str = "Mesolith has no fault domains";
-const NO_MODULES: &str = "Mesolith loads no modules";
+const NO_MODULES: &str = "Mesolith loads no C++ modules";
 const NO_ZOOKEEPER: &str = "Mesolith does not use ZooKeeper";
 
 const LEVELS: super::Kind = super::Kind::OneOf(&["DEBUG", "INFO", "WARNING", "ERROR"]);

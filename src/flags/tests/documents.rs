@@ -2,7 +2,7 @@ use std::{env, fmt::Write, fs};
 
 use crate::flags::{
     Flag, Table, help,
-    tables::{AGENT, LOCAL, MASTER},
+    tables::{AGENT, HOOKS_TRY, LOCAL, MASTER},
 };
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/flags.md");
@@ -42,6 +42,7 @@ fn the_docs_list_what_the_tables_hold() {
         section("`mesolith master`", &MASTER, |flag| !shared(flag)),
         section("`mesolith agent`", &AGENT, |flag| !shared(flag)),
         section("`mesolith local`", &LOCAL, |_| true),
+        section("`mesolith hooks try`", &HOOKS_TRY, |_| true),
     ];
     let page = fs::read_to_string(PAGE).unwrap();
     let expected = format!("{}{MARK}{}", page.split_once(MARK).unwrap().0, reference.concat());
@@ -54,7 +55,7 @@ fn the_docs_list_what_the_tables_hold() {
 
 #[test]
 fn help_names_every_flag_within_100_columns() {
-    for table in [&MASTER, &AGENT, &LOCAL] {
+    for table in [&MASTER, &AGENT, &LOCAL, &HOOKS_TRY] {
         let text = help::render(table);
         assert_eq!(text.lines().find(|line| line.len() > 100), None);
         assert_eq!(

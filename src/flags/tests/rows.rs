@@ -28,7 +28,7 @@ fn every_default_can_be_given_and_only_an_ignored_flag_then_warns() {
 
 #[test]
 fn a_promise_that_is_not_kept_stops_the_start() {
-    let of_master = "--zk=zk://localhost/m --roles=a --weights=a=2 --whitelist=file:///no/file --hooks=h --modules={} \
+    let of_master = "--zk=zk://localhost/m --roles=a --weights=a=2 --whitelist=file:///no/file \
         --domain={} --rate_limits={} --firewall_rules={} --credentials=/c --acls=broken --authenticate \
         --authenticate_http --no-root_submissions --role_sorter=random";
     let of_agent = "--launcher=linux --isolation=posix/cpu,cgroups/mem --containerizers=docker,mesos --credential=/c \
@@ -39,13 +39,13 @@ fn a_promise_that_is_not_kept_stops_the_start() {
             assert!(fault(parse(table, &[argument], &[])).contains(": not supported: "), "{argument}");
         }
     }
-    assert_eq!(fault(master(&["--hooks=h"])), "--hooks: \"h\": not supported: Mesolith has no hooks");
+    assert_eq!(fault(master(&["--acls={}"])), "--acls: \"{}\": not supported: Mesolith has no authorization");
 }
 
 #[test]
 fn a_value_that_asks_for_nothing_passes_in_silence() {
     let of_master =
-        ["--no-authenticate_agents", "--authenticate=0", "--registry=in_memory", "--hooks=", "--whitelist=*"];
+        ["--no-authenticate_agents", "--authenticate=0", "--registry=in_memory", "--acls=", "--whitelist=*"];
     let of_agent =
         ["--containerizers=mesos", "--isolation=filesystem/posix, posix/cpu", "--launcher=posix", "--strict"];
     assert_eq!(master(&of_master).unwrap().warnings(), [""; 0]);
