@@ -7,6 +7,8 @@
 mod client;
 #[path = "export/cluster.rs"]
 mod cluster;
+#[path = "harness/daemon.rs"]
+mod daemon;
 
 use std::{
     collections::BTreeMap,

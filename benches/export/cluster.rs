@@ -1,17 +1,11 @@
 //! A master and an agent as child processes, and a framework whose executors only sleep.
 
-use std::{
-    fs::{self, File},
-    path::Path,
-    process::{Child, Command},
-    time::Duration,
-};
+use std::{fs, path::Path, time::Duration};
 
 use mesolith_driver::{Event, Events, Framework, Plan, SchedulerDriver, argv, v1};
 use tempfile::TempDir;
-use tokio::time::sleep;
 
-use crate::Result;
+use crate::{Result, daemon::Daemon};
 
 /// Dropping it kills the daemons, whereupon the keeper kills the executors.
 pub struct Cluster {
@@ -22,18 +16,13 @@ pub struct Cluster {
     _folder: TempDir,
 }
 
-pub struct Daemon {
-    child: Child,
-    pub address: String,
-}
-
 impl Cluster {
     /// The executors are named by their numbers, and each has a task of the same name. The agent has default bounds.
     pub async fn start(executors: usize) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        let master = Daemon::start("master", folder.path(), &[]).await?;
+        let (folder, program) = (tempfile::tempdir()?, Path::new(env!("CARGO_BIN_EXE_mesolith")));
+        let master = Daemon::start(program, "master", folder.path(), &[]).await?;
         let flags = [&format!("--master={}", master.address), "--resources=cpus:1000;mem:100000", "--no-switch_user"];
-        let agent = Daemon::start("agent", folder.path(), &flags).await?;
+        let agent = Daemon::start(program, "agent", folder.path(), &flags).await?;
         let (driver, mut events) = SchedulerDriver::connect(master.address.parse()?, Framework::new("export")).await?;
         let offer = loop {
             if let Event::Offers(mut offers) = events.next().await?.ok_or("the scheduler has stopped")? {
@@ -63,43 +52,10 @@ impl Cluster {
 }
 
 impl Daemon {
-    async fn start(kind: &str, folder: &Path, flags: &[&str]) -> Result<Self> {
-        let (work_dir, log) =
-            (format!("--work_dir={}", folder.join(kind).display()), folder.join(format!("{kind}.log")));
-        let mut command = Command::new(env!("CARGO_BIN_EXE_mesolith"));
-        command.args([kind, "--ip=127.0.0.1", "--port=0", &work_dir]).args(flags).env_clear();
-        let mut daemon = Self { child: command.stderr(File::create(&log)?).spawn()?, address: String::new() };
-        while daemon.child.try_wait()?.is_none() {
-            let text = fs::read_to_string(&log)?;
-            let rest = text.split_once("listens on ").and_then(|(_, rest)| rest.split_once([' ', ',', '\n']));
-            if let Some((address, _)) = rest {
-                daemon.address = address.into();
-                return Ok(daemon);
-            }
-            sleep(Duration::from_millis(10)).await;
-        }
-        Err(format!("the {kind} has exited: {}", fs::read_to_string(&log)?).into())
-    }
-
-    /// The seconds that its threads have run for.
-    pub fn processor_time(&self) -> Result<f64> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
-        let ticks =
-            stat.rsplit(") ").take(1).flat_map(|fields| fields.split(' ').skip(11).take(2)).map(str::parse::<f64>);
-        Ok(ticks.sum::<std::result::Result<f64, _>>()? / rustix::param::clock_ticks_per_second() as f64)
-    }
-
     /// A line of the process's status in MB: `VmRSS` for its present size, `VmHWM` for its largest.
     pub fn memory(&self, field: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
         let line = status.lines().find(|line| line.starts_with(field)).ok_or("the status lacks the field")?;
         Ok(line.split_whitespace().nth(1).unwrap_or_default().parse::<f64>()? / 1024.0)
-    }
-}
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }

@@ -6,6 +6,7 @@ mod executors;
 mod export;
 mod files;
 mod harness;
+mod hooks;
 mod hooks_try;
 mod restarts;
 mod run;
