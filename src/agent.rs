@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ffi::OsString, net::SocketAddr, ops::RangeInclu
 use mesolith_agent::{Config, Running, StartError};
 use mesolith_detector::Detector;
 use mesolith_hooks::{Chain, Daemon, Registry};
-use mesolith_model::{Attributes, Resources, Role, quoted};
+use mesolith_model::{Attributes, Domain, Resources, Role, quoted};
 
 use crate::{
     Error,
@@ -91,6 +91,7 @@ pub(crate) struct Plan {
     detector: Detector,
     declared: Declared,
     attributes: Attributes,
+    domain: Option<Domain>,
     variables: BTreeMap<String, String>,
     hooks: Chain,
     endpoint: Endpoint,
@@ -105,6 +106,7 @@ impl Plan {
             detector,
             declared: flags.read("resources", |text| Declared::parse(text, default_role))?,
             attributes: flags.read("attributes", str::parse)?,
+            domain: crate::sharing::domain(&flags)?,
             variables: flags.read("executor_environment_variables", variables)?,
             hooks: hooks::load::chain(&flags, registry, Daemon::Agent)?,
             endpoint: Endpoint::resolve(&flags, reach)?,
@@ -114,7 +116,7 @@ impl Plan {
 
     /// Starts it. It offers `ports` unless its flags name some.
     pub fn start(self, ports: RangeInclusive<u64>) -> Result<Agent, Error> {
-        let Self { flags, detector, declared, mut attributes, variables, hooks, endpoint } = self;
+        let Self { flags, detector, declared, mut attributes, domain, variables, hooks, endpoint } = self;
         hooks.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (listener, listening) = endpoint.listen(&flags)?;
         let work_dir = work_dir::prepare(&flags)?;
@@ -126,6 +128,7 @@ impl Plan {
             work_dir,
             resources: resources.clone(),
             attributes,
+            domain,
             flags: flags.to_map(),
             switch_user: flags.get("switch_user"),
             executor_environment_variables: variables,

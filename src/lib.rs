@@ -34,6 +34,7 @@ mod master;
 mod process;
 mod resources;
 mod run;
+mod sharing;
 mod stats;
 mod work_dir;
 

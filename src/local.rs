@@ -67,7 +67,9 @@ impl LocalCluster {
             process::raise_descriptor_limit();
         }
         let (work_dir, temporary) = folder(options.work_dir.as_deref())?;
-        let master = Master::start(daemon_flags(&work_dir.join("master"), options.port))?;
+        let mut flags = daemon_flags(&work_dir.join("master"), options.port);
+        flags.extend(temporary.is_some().then(|| "--registry=in_memory".into()));
+        let master = Master::start(flags)?;
         let mut cluster = Self { master, agents: Vec::new(), work_dir, _temporary: temporary };
         match cluster.add_agents(&options).await {
             Ok(()) => Ok(cluster),

@@ -66,6 +66,7 @@ struct Plan {
     flags: Flags,
     allocator: mesolith_allocator::Config,
     hooks: Chain,
+    sharing: mesolith_master::Sharing,
     endpoint: Endpoint,
 }
 
@@ -81,16 +82,18 @@ impl Plan {
         Ok(Self {
             allocator,
             hooks: hooks::load::chain(&flags, registry, Daemon::Master)?,
+            sharing: crate::sharing::read(&flags)?,
             endpoint: Endpoint::resolve(&flags, reach)?,
             flags,
         })
     }
 
     fn start(self) -> Result<Master, Error> {
-        let Self { flags, allocator, hooks, endpoint } = self;
+        let Self { flags, allocator, hooks, sharing, endpoint } = self;
         hooks.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (listener, listening) = endpoint.listen(&flags)?;
-        let lock = lock_dir(work_dir::prepare(&flags)?).map_err(|error| flags.error("work_dir", error.fault))?;
+        let folder = work_dir::prepare(&flags)?;
+        let lock = lock_dir(&folder).map_err(|error| flags.error("work_dir", error.fault))?;
         let config = Config {
             node: listening.node.clone(),
             cluster: flags.text("cluster").filter(|name| !name.is_empty()).map(String::from),
@@ -104,6 +107,8 @@ impl Plan {
             max_request_size: flags.get("max_request_size"),
             max_stream_buffer: flags.get("max_stream_buffer"),
             hooks,
+            registry: (flags.text("registry") != Some("in_memory")).then(|| folder.join("registry.db")),
+            sharing,
             allocator,
         };
         let running =
@@ -113,7 +118,7 @@ impl Plan {
     }
 }
 
-fn list<T, C: FromIterator<T>>(
+pub(crate) fn list<T, C: FromIterator<T>>(
     text: &str,
     separator: char,
     parse: fn(&str) -> Result<T, Invalid>,

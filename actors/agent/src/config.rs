@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use mesolith_model::{AgentId, Attributes, ExecutorId, Format, FrameworkId, Node, Resources};
+use mesolith_model::{AgentId, Attributes, Domain, ExecutorId, Format, FrameworkId, Node, Resources};
 use mesolith_wire::v1;
 
 /// The agent's settings. Most fields are the flag of the same name.
@@ -16,6 +16,8 @@ pub struct Config {
     pub resources: Resources,
     /// What it says about itself.
     pub attributes: Attributes,
+    /// Where it stands.
+    pub domain: Option<Domain>,
     /// The flags as text, for `/state`.
     pub flags: BTreeMap<String, String>,
     /// Runs tasks as the user that they name, not as the agent's.
@@ -55,7 +57,7 @@ impl Config {
             port: Some(self.node.address.port().into()),
             resources: self.resources.to_wire(format, None),
             attributes: self.attributes.as_wire().to_vec(),
-            domain: None,
+            domain: self.domain.as_ref().map(Domain::to_wire),
         }
     }
 

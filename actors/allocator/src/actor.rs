@@ -1,9 +1,11 @@
 //! The actix shell around the allocator's state.
 
-use actix::{Actor, AsyncContext, Context, Handler, Message, MessageResult, Recipient};
-use mesolith_runtime::{Alarm, Clock, Wake, metrics::Metrics};
+use std::time::Duration;
 
-use crate::{Allocator, Change, Config, Proposal};
+use actix::{Actor, AsyncContext, Context, Handler, Message, MessageResult, Recipient};
+use mesolith_runtime::{Alarm, Clock, Time, Wake, metrics::Metrics};
+
+use crate::{Allocator, Change, Config, Eviction, Proposal, Question, RoleExplanation};
 
 /// Changes, in the order in which they happened.
 pub struct Changes(pub Vec<Change>);
@@ -13,10 +15,22 @@ impl Message for Changes {
 }
 
 /// The outcome of one round.
-pub struct Proposals(pub Vec<Proposal>);
+pub struct Proposals {
+    /// What to offer.
+    pub offers: Vec<Proposal>,
+    /// What to rescind.
+    pub evictions: Vec<Eviction>,
+}
 
 impl Message for Proposals {
     type Result = ();
+}
+
+/// Asks why a framework gets no offers.
+pub struct Explain(pub Question);
+
+impl Message for Explain {
+    type Result = Vec<RoleExplanation>;
 }
 
 /// Asks for the allocator's metrics.
@@ -31,14 +45,18 @@ pub struct AllocatorActor {
     state: Allocator,
     clock: Clock,
     alarm: Alarm,
-    round_is_due: bool,
+    /// Since when a change has waited for a round.
+    round_due: Option<Time>,
+    /// How long the latest round waited, and how long it took.
+    timing: (Duration, Duration),
     master: Recipient<Proposals>,
 }
 
 impl AllocatorActor {
     /// An allocator for an empty cluster.
     pub fn new(config: Config, clock: Clock, master: Recipient<Proposals>) -> Self {
-        Self { state: Allocator::new(config), clock, alarm: Alarm::default(), round_is_due: false, master }
+        let (alarm, timing) = Default::default();
+        Self { state: Allocator::new(config), clock, alarm, round_due: None, timing, master }
     }
 }
 
@@ -52,7 +70,8 @@ impl Handler<Changes> for AllocatorActor {
     fn handle(&mut self, Changes(changes): Changes, ctx: &mut Context<Self>) {
         let now = self.clock.now();
         changes.into_iter().for_each(|change| self.state.apply(change, now));
-        if !std::mem::replace(&mut self.round_is_due, true) {
+        if self.round_due.is_none() {
+            self.round_due = Some(now);
             ctx.notify(Wake);
         }
     }
@@ -62,10 +81,11 @@ impl Handler<Wake> for AllocatorActor {
     type Result = ();
 
     fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
-        self.round_is_due = false;
-        let proposals = self.state.round(self.clock.now());
-        if !proposals.is_empty() {
-            self.master.do_send(Proposals(proposals));
+        let start = self.clock.now();
+        let (offers, evictions) = (self.state.round(start), self.state.evictions());
+        self.timing = (start.since(self.round_due.take().unwrap_or(start)), self.clock.now().since(start));
+        if !offers.is_empty() || !evictions.is_empty() {
+            self.master.do_send(Proposals { offers, evictions });
         }
         self.alarm.set(ctx, &self.clock, self.state.next_deadline());
     }
@@ -75,6 +95,17 @@ impl Handler<Measure> for AllocatorActor {
     type Result = MessageResult<Measure>;
 
     fn handle(&mut self, _: Measure, _: &mut Context<Self>) -> Self::Result {
-        MessageResult(self.state.metrics())
+        let mut metrics = self.state.metrics();
+        metrics.gauge("allocator/mesos/allocation_run_latency_ms", self.timing.0.as_secs_f64() * 1e3);
+        metrics.gauge("allocator/mesos/allocation_run_ms", self.timing.1.as_secs_f64() * 1e3);
+        MessageResult(metrics)
+    }
+}
+
+impl Handler<Explain> for AllocatorActor {
+    type Result = MessageResult<Explain>;
+
+    fn handle(&mut self, Explain(question): Explain, _: &mut Context<Self>) -> Self::Result {
+        MessageResult(self.state.explain(&question))
     }
 }

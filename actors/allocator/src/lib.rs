@@ -1,15 +1,17 @@
-//! Decides which framework is offered which resources.
+//! Decides which framework is offered which resources, and says why another is not.
 //!
-//! The allocator owns the free resources of every agent, the shares of roles and frameworks, and what they have
-//! refused. It takes [`Changes`] and [`Measure`], and sends [`Proposals`], which the master checks again before it
-//! makes offers of them. It knows nothing of offers, tasks or HTTP.
+//! The allocator owns the free resources of every agent, the shares of roles and frameworks, what roles have consumed
+//! of their quota, and what frameworks have refused. It takes [`Changes`], [`Explain`] and [`Measure`], and sends
+//! [`Proposals`], which the master checks again before it acts on them. It knows nothing of tasks or HTTP.
 
 mod actor;
 mod config;
+mod explanation;
 mod message;
 mod state;
 
-pub use actor::{AllocatorActor, Changes, Measure, Proposals};
+pub use actor::{AllocatorActor, Changes, Explain, Measure, Proposals};
 pub use config::Config;
-pub use message::{AgentKey, Change, Holding, Proposal, Refusal};
+pub use explanation::{Cause, Example, Group, Question, RoleExplanation};
+pub use message::{AgentKey, Change, Eviction, Holding, OpenOffer, Proposal, Refusal};
 pub use state::Allocator;

@@ -1,8 +1,13 @@
 //! What the master tells the allocator, and what it gets back.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use mesolith_model::{AgentId, Framework, FrameworkId, Resources, Role};
+use mesolith_model::{AgentId, Constraints, Framework, FrameworkId, OfferId, Profile, Quota, Resources, Role, Weight};
+use mesolith_runtime::Time;
 
 /// Names one registration of an agent. The next one gets another key, which makes late messages harmless.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +36,8 @@ pub struct Refusal {
 /// Something that has happened in the cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
-    /// A framework has subscribed, and wants offers in its roles. What it refused earlier is forgotten.
+    /// A framework has subscribed, or has changed its subscription. What it has refused stays refused in the roles
+    /// in which it wanted offers before.
     Activate {
         /// Its id.
         id: FrameworkId,
@@ -39,6 +45,8 @@ pub enum Change {
         framework: Arc<Framework>,
         /// The roles in which it wants none yet.
         suppressed: BTreeSet<Role>,
+        /// The agents that it wants, for the roles in which it does not want all.
+        constraints: BTreeMap<Role, Constraints>,
     },
     /// A framework has disconnected or is removed. What it holds counts until that is recovered.
     Deactivate(FrameworkId),
@@ -52,6 +60,10 @@ pub enum Change {
         key: AgentKey,
         /// Its id.
         id: AgentId,
+        /// What constraints can ask about it.
+        profile: Box<Profile>,
+        /// Whether it is in another region than the master.
+        remote: bool,
         /// All its resources.
         total: Resources,
         /// Those in use.
@@ -72,6 +84,28 @@ pub enum Change {
     DeactivateAgent(AgentKey),
     /// An agent is gone, with all that was held on it.
     RemoveAgent(AgentKey),
+    /// An offer has ended, or a proposal has not become one. Its resources stay held until they are recovered.
+    CloseOffer(AgentKey, Holding),
+    /// A role has a new weight.
+    SetWeight(Role, Weight),
+    /// These top-level roles have a new quota, or with the default, none.
+    SetQuotas(Vec<(Role, Quota)>),
+    /// Asks which of these offers should go to other frameworks. The answers are [`Eviction`]s.
+    Contest {
+        /// Offers that have been held for too long.
+        offers: Vec<OpenOffer>,
+        /// The frameworks that have no offer.
+        hungry: BTreeSet<FrameworkId>,
+    },
+    /// A framework is the first to be asked about an agent in the next round.
+    Prefer {
+        /// Where.
+        agent: AgentKey,
+        /// Who.
+        framework: FrameworkId,
+        /// In which role.
+        role: Role,
+    },
     /// Resources are free again.
     Recover {
         /// Where.
@@ -94,4 +128,28 @@ pub struct Proposal {
     pub agent: AgentId,
     /// What to offer to whom.
     pub holding: Holding,
+}
+
+/// An offer that its framework has not answered.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OpenOffer {
+    /// Its id.
+    pub id: OfferId,
+    /// The agent's registration.
+    pub agent: AgentKey,
+    /// What is offered to whom.
+    pub holding: Holding,
+    /// When it was made.
+    pub made: Time,
+}
+
+/// An offer that should be rescinded, since a framework with a smaller share wants its resources.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Eviction {
+    /// The offer.
+    pub offer: OfferId,
+    /// Who wants it.
+    pub framework: FrameworkId,
+    /// In which role.
+    pub role: Role,
 }

@@ -9,6 +9,7 @@ use mesolith_model::{
     CallError, Invalid, Operation,
     scheduler::{Call, Subscription},
 };
+use mesolith_registry::{Record, Recorded, RegistryActor};
 use mesolith_runtime::{Alarm, Clock, Time, Wake, http::EventSender, link};
 use mesolith_wire::{
     link::{ToAgent, ToMaster, to_agent},
@@ -16,7 +17,7 @@ use mesolith_wire::{
 };
 use tokio::sync::oneshot;
 
-use crate::{Effect, Master, Registration, StreamId};
+use crate::{Effect, Master, PolicyChange, PolicyError, Registration, StreamId};
 
 /// What the HTTP workers hand to the master.
 pub(crate) enum Input {
@@ -46,11 +47,14 @@ pub(crate) enum Input {
     LinkClosed(AgentKey, String),
     /// Sends an order that the state has no part in, if the link is still there.
     Order(AgentKey, to_agent::Message),
+    /// Changes weights or quota. A change that is made is answered once it is stored.
+    Policy(PolicyChange, PolicyVerdict),
     /// Looks at the state. It runs on the master's thread, so it must be quick.
     Read(Reader),
 }
 
 type Verdict = oneshot::Sender<Result<Option<String>, CallError>>;
+type PolicyVerdict = oneshot::Sender<Result<(), PolicyError>>;
 type Reader = Box<dyn FnOnce(&Master, Time) + Send>;
 
 impl Message for Input {
@@ -63,18 +67,29 @@ pub(crate) struct MasterActor {
     alarm: Alarm,
     allocator: Addr<AllocatorActor>,
     hooks: Hooks,
+    registry: Addr<RegistryActor>,
+    /// The operators that wait for the registry, by ticket.
+    unrecorded: BTreeMap<u64, PolicyVerdict>,
     streams: BTreeMap<StreamId, EventSender<Event>>,
     links: BTreeMap<AgentKey, link::Sender<ToAgent>>,
 }
 
 impl MasterActor {
-    pub fn new(state: Master, clock: Clock, allocator: Addr<AllocatorActor>, hooks: Hooks) -> Self {
+    pub fn new(
+        state: Master,
+        clock: Clock,
+        allocator: Addr<AllocatorActor>,
+        hooks: Hooks,
+        registry: Addr<RegistryActor>,
+    ) -> Self {
         Self {
             state,
             clock,
             alarm: Alarm::default(),
             allocator,
             hooks,
+            registry,
+            unrecorded: BTreeMap::new(),
             streams: BTreeMap::new(),
             links: BTreeMap::new(),
         }
@@ -92,6 +107,7 @@ impl MasterActor {
                 Effect::EndLink(key) => _ = self.links.remove(&key),
                 Effect::Allocator(change) => changes.push(change),
                 Effect::Hook(call) => calls.push(*call),
+                Effect::Record(ticket, facts) => self.registry.do_send(Record { ticket, facts }),
             }
         }
         if !changes.is_empty() {
@@ -163,6 +179,10 @@ impl Handler<Input> for MasterActor {
             Input::Reports(key, reports) => reports.into_iter().for_each(|report| self.state.report(key, report, now)),
             Input::LinkClosed(key, cause) => self.state.link_closed(key, &cause, now),
             Input::Order(key, order) => self.order(key, order),
+            Input::Policy(change, verdict) => match self.state.change_policy(change, now) {
+                Ok(ticket) => _ = self.unrecorded.insert(ticket, verdict),
+                Err(fault) => _ = verdict.send(Err(fault)),
+            },
             Input::Read(read) => read(&self.state, now),
         }
         self.carry_out(ctx);
@@ -187,8 +207,9 @@ impl Handler<Drained> for MasterActor {
 impl Handler<Proposals> for MasterActor {
     type Result = ();
 
-    fn handle(&mut self, Proposals(proposals): Proposals, ctx: &mut Context<Self>) {
-        self.state.propose(proposals, self.clock.now());
+    fn handle(&mut self, Proposals { offers, evictions }: Proposals, ctx: &mut Context<Self>) {
+        self.state.propose(offers, self.clock.now());
+        self.state.evict(evictions, self.clock.now());
         self.carry_out(ctx);
     }
 }
@@ -200,6 +221,19 @@ impl Handler<Answers> for MasterActor {
         let now = self.clock.now();
         answers.into_iter().for_each(|answer| self.state.hook_answered(answer, now));
         self.carry_out(ctx);
+    }
+}
+
+impl Handler<Recorded> for MasterActor {
+    type Result = ();
+
+    fn handle(&mut self, Recorded(outcome): Recorded, ctx: &mut Context<Self>) {
+        // Whether the write happened is unknown, so only a new start can bring memory and disk into line.
+        let ticket = outcome.unwrap_or_else(|error| panic!("the registry has failed: {error}"));
+        self.state.recorded(ticket, self.clock.now());
+        self.carry_out(ctx);
+        let later = self.unrecorded.split_off(&(ticket + 1));
+        std::mem::replace(&mut self.unrecorded, later).into_values().for_each(|verdict| _ = verdict.send(Ok(())));
     }
 }
 

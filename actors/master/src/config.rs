@@ -31,6 +31,10 @@ pub struct Config {
     pub max_stream_buffer: usize,
     /// The hooks that `--hooks` chooses.
     pub hooks: mesolith_hooks::Chain,
+    /// The registry's file. Without one, the registry is in memory.
+    pub registry: Option<std::path::PathBuf>,
+    /// Who may share the cluster, and how.
+    pub sharing: crate::Sharing,
     /// The allocator's settings.
     pub allocator: mesolith_allocator::Config,
 }

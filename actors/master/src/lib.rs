@@ -9,9 +9,14 @@ mod config;
 mod http;
 mod registration;
 mod running;
+mod sharing;
 mod state;
 
 pub use config::Config;
 pub use registration::Registration;
 pub use running::{Running, start};
-pub use state::{Effect, Master, StreamId};
+pub use sharing::Sharing;
+pub use state::{
+    Effect, Master, StreamId,
+    policy::{PolicyChange, PolicyError},
+};

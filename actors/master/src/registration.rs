@@ -6,8 +6,8 @@ use std::{
 };
 
 use mesolith_model::{
-    AgentId, Attributes, ExecutorSpec, Framework, FrameworkId, Invalid, Ledger, Node, Resources, Role, Run, Task,
-    TaskStateExt, link::PROTOCOL,
+    AgentId, Attributes, Domain, ExecutorSpec, Framework, FrameworkId, Invalid, Ledger, Node, Resources, Role, Run,
+    Task, TaskStateExt, link::PROTOCOL,
 };
 use mesolith_wire::{link, v1};
 
@@ -19,6 +19,7 @@ pub struct Registration {
     pub(crate) total: Resources,
     pub(crate) ledger: Ledger,
     pub(crate) attributes: Attributes,
+    pub(crate) domain: Option<Domain>,
     pub(crate) frameworks: BTreeMap<FrameworkId, Framework>,
     pub(crate) tasks: Vec<Task>,
     pub(crate) executors: Vec<HeldExecutor>,
@@ -53,6 +54,7 @@ impl Registration {
             ledger: Ledger::from_wire(&estate.ledger, &total)?,
             total,
             attributes: Attributes::from_wire(wire.info.attributes)?,
+            domain: wire.info.domain.and_then(Domain::from_wire),
             frameworks: wire.frameworks.into_iter().map(framework).collect::<Result<_, _>>()?,
             tasks: wire.tasks.into_iter().map(task).collect::<Result<_, _>>()?,
             executors: wire.executors.into_iter().map(executor).collect::<Result<_, _>>()?,

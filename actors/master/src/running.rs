@@ -5,6 +5,7 @@ use std::{io, net::TcpListener, sync::Arc};
 use actix::{Actor, Arbiter, Context, dev::channel};
 use mesolith_allocator::AllocatorActor;
 use mesolith_hooks::{HookManager, Hooks};
+use mesolith_registry::Registry;
 use mesolith_runtime::{Clock, http::Server};
 use uuid::Uuid;
 
@@ -20,6 +21,7 @@ pub struct Running {
 /// Starts a master on a socket. It must be called within an actix `System`.
 pub fn start(config: Config, listener: TcpListener) -> io::Result<Running> {
     let (config, clock) = (Arc::new(config), Clock::new());
+    let (registry, facts) = Registry::open(config.registry.as_deref()).map_err(io::Error::other)?;
     let arbiters = [Arbiter::new(), Arbiter::new()];
 
     // Each of the two needs the other's address, so the master's mailbox comes first.
@@ -27,9 +29,11 @@ pub fn start(config: Config, listener: TcpListener) -> io::Result<Running> {
     let master = actix::Addr::<MasterActor>::new(sender);
     let allocator = AllocatorActor::new(config.allocator.clone(), clock.clone(), master.clone().recipient());
     let allocator = AllocatorActor::start_in_arbiter(&arbiters[0].handle(), |_| allocator);
+    let registry = registry.start(master.clone().recipient()).map_err(io::Error::other)?;
     let hooks = HookManager::start(config.hooks.clone(), master.clone().recipient())?;
-    let state = Master::new(config.clone(), Uuid::new_v4(), clock.now()).with_hooks(config.hooks.points());
-    let actor = MasterActor::new(state, clock, allocator.clone(), hooks.clone());
+    let mut state = Master::new(config.clone(), Uuid::new_v4(), clock.now()).with_hooks(config.hooks.points());
+    state.recall(facts);
+    let actor = MasterActor::new(state, clock, allocator.clone(), hooks.clone(), registry);
     arbiters[1].spawn_fn(|| _ = Context::with_receiver(mailbox).run(actor));
 
     let server = http::serve(

@@ -14,6 +14,8 @@
 
 mod attributes;
 mod call;
+mod constraints;
+mod domain;
 pub mod executor;
 mod framework;
 mod id;
@@ -22,6 +24,7 @@ pub mod legacy;
 pub mod link;
 mod node;
 mod operation;
+mod policy;
 mod resources;
 mod role;
 pub mod scheduler;
@@ -32,11 +35,14 @@ mod value;
 
 pub use attributes::Attributes;
 pub use call::{CallError, call_type};
+pub use constraints::{Constraints, Profile};
+pub use domain::Domain;
 pub use framework::{Capability, Framework};
 pub use id::{AgentId, ContainerId, ExecutorId, FrameworkId, OfferId, Run, TaskId};
 pub use invalid::{Invalid, quoted};
 pub use node::{MESOLITH_VERSION, MESOS_VERSION, Node};
 pub use operation::{Claim, Conversion, Ledger, Operation};
+pub use policy::{Quota, Weight};
 pub use resources::{Amount, Format, Name, Quantities, Reservation, Resource, Resources};
 pub use role::Role;
 pub use spelling::nearest;

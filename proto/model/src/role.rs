@@ -44,6 +44,16 @@ impl Role {
         self.0.strip_prefix(ancestor.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
+    /// The name of the top-level role that this is or lies beneath.
+    pub fn top(&self) -> &str {
+        self.0.split_once('/').map_or(&self.0, |(top, _)| top)
+    }
+
+    /// The roles above this one, from the top, and then this one.
+    pub fn lineage(&self) -> impl Iterator<Item = Role> {
+        self.0.match_indices('/').map(|(end, _)| Self(self.0[..end].into())).chain([self.clone()])
+    }
+
     /// The name as text.
     pub fn as_str(&self) -> &str {
         &self.0

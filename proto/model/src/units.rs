@@ -27,8 +27,11 @@ const TIME_UNITS: [(&str, u64); 8] = [
 ];
 const SIZE_UNITS: [(&str, u64); 5] = [("B", 1), ("KB", 1 << 10), ("MB", 1 << 20), ("GB", 1 << 30), ("TB", 1 << 40)];
 
-/// Reads a number and one of `ns us ms secs mins hrs days weeks`, such as `1.5secs`.
+/// Reads a number and one of `ns us ms secs mins hrs days weeks`, such as `1.5secs`. Only `0` needs no unit.
 pub fn parse_duration(text: &str) -> Result<Duration, Invalid> {
+    if text == "0" {
+        return Ok(Duration::ZERO);
+    }
     parse(text, &TIME_UNITS, "10secs").map(Duration::from_nanos)
 }
 

@@ -1,6 +1,6 @@
 //! The flags that master and agent share.
 
-use super::{FORMATS, INTERNAL, LEVELS, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_DOMAINS, NO_MODULES, NO_ZOOKEEPER};
+use super::{FORMATS, INTERNAL, LEVELS, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_MODULES, NO_ZOOKEEPER};
 use crate::flags::{
     kind::{COUNT, DURATION, Kind::*, TEXT},
     row::{Flag, ignored, refused, works},
@@ -17,6 +17,8 @@ pub const DAEMON: &[Flag] = &[
     works("hostname", Form("NAME"), "What the daemon calls its host."),
     works("hostname_lookup", Switch, "Without --hostname, look up the name of the advertised address. If this is off, \
         the address is the name.").default("true"),
+    works("domain", Json, "The daemon's region and zone, as a DomainInfo. Agents outside the master's region are \
+        offered only to frameworks that are REGION_AWARE."),
     works("max_request_size", Size(1 << 10, 1 << 30), "The largest request body, from 1KB to 1GB.").default("16MB"),
     works("max_stream_buffer", Size(1 << 10, 1 << 30), "How much may wait for one reader of events before it is \
         disconnected, from 1KB to 1GB.").default("8MB"),
@@ -36,7 +38,6 @@ pub const DAEMON: &[Flag] = &[
 
     refused("acls", Json, NO_AUTHORIZATION),
     refused("authenticate_http_readonly", Switch, NO_AUTHENTICATION).default("false"),
-    refused("domain", Json, NO_DOMAINS),
     refused("firewall_rules", Json, "Mesolith cannot switch endpoints off"),
     refused("master_detector", TEXT, NO_MODULES),
 ];

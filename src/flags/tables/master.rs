@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{INTERNAL, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_DOMAINS, NO_MODULES, NO_ZOOKEEPER, daemon::DAEMON};
+use super::{INTERNAL, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_MODULES, NO_ZOOKEEPER, daemon::DAEMON};
 use crate::flags::{
     kind::{COUNT, DURATION, INTERVAL, Kind::*, PORT, SIZE, TEXT},
     row::{Flag, Table, ignored, refused, works},
@@ -16,8 +16,8 @@ pub static MASTER: Table = Table {
     parts: &[OWN, DAEMON],
 };
 
-const NO_REGISTRY: &str = "the master keeps its state in memory alone";
-const ONLY_DRF: &str = "Mesolith shares by dominant resource fairness alone, with equal weights";
+const NO_REGISTRY: &str = "there is one master, whose registry holds only weights and quota";
+const ONLY_DRF: &str = "Mesolith shares by dominant resource fairness alone";
 
 #[rustfmt::skip]
 const OWN: &[Flag] = &[
@@ -25,6 +25,13 @@ const OWN: &[Flag] = &[
     works("port", PORT, "The port to listen on; 0 is any.").default("5050"),
     works("cluster", Form("NAME"), "The cluster's name, for people."),
     works("offer_timeout", INTERVAL, "Rescind an offer that a framework has held for this long."),
+    works("offer_contention_timeout", DURATION, "Rescind an offer that has been held for this long when a framework \
+        with a smaller share and no offer wants it. 0 turns this off.").default("30secs"),
+    works("roles", List, "The only roles that may be used, apart from *. Without it, any role may."),
+    works("weights", List, "Weights as ROLE=NUMBER, for roles that have not been given one through the API."),
+    works("require_agent_domain", Switch, "Refuse agents that have no --domain.").default("false"),
+    works("registry", OneOf(&["sqlite", "in_memory", "replicated_log"]), "Where weights and quota are kept: in \
+        registry.db in --work_dir, or in memory. replicated_log means sqlite.").default("sqlite"),
     works("allocation_interval", INTERVAL, "The shortest time for which declined resources stay away from the \
         framework that declined them. Other offers do not wait for it.").default("1secs"),
     works("min_allocatable_resources", Form("MINIMUMS"), "An offer must meet one of these, which | separates. An empty \
@@ -58,8 +65,6 @@ const OWN: &[Flag] = &[
     ignored("quorum", COUNT, NO_REGISTRY),
     ignored("recovery_agent_removal_limit", Percentage, NO_REGISTRY)
         .default("100%").formerly("recovery_slave_removal_limit"),
-    ignored("registry", OneOf(&["in_memory", "replicated_log"]), NO_REGISTRY)
-        .default("in_memory").unless(&["in_memory"]),
     ignored("registry_fetch_timeout", DURATION, NO_REGISTRY).default("1mins"),
     ignored("registry_gc_interval", DURATION, NO_REGISTRY).default("15mins"),
     ignored("registry_max_agent_age", DURATION, NO_REGISTRY).default("2weeks"),
@@ -79,11 +84,8 @@ const OWN: &[Flag] = &[
     refused("master_contender", TEXT, NO_MODULES),
     refused("rate_limits", Json, "Mesolith limits no rates"),
     refused("registry_strict", Switch, NO_REGISTRY).default("false"),
-    refused("require_agent_domain", Switch, NO_DOMAINS).default("false"),
     refused("role_sorter", TEXT, ONLY_DRF).default("drf").formerly("user_sorter"),
-    refused("roles", List, "the master admits every role"),
     refused("root_submissions", Switch, NO_AUTHORIZATION).default("true"),
-    refused("weights", List, ONLY_DRF),
     refused("whitelist", File, "the master offers every agent").unless(&["*"]),
     refused("zk", TEXT, NO_ZOOKEEPER),
 ];

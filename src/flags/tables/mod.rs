@@ -11,7 +11,6 @@ pub use self::{agent::AGENT, hooks::HOOKS_TRY, local::LOCAL, master::MASTER};
 const INTERNAL: &str = "it tunes the internals of Mesos";
 const NO_AUTHENTICATION: &str = "Mesolith has no authentication";
 const NO_AUTHORIZATION: &str = "Mesolith has no authorization";
-const NO_DOMAINS: &str = "Mesolith has no fault domains";
 const NO_MODULES: &str = "Mesolith loads no C++ modules";
 const NO_ZOOKEEPER: &str = "Mesolith does not use ZooKeeper";
 

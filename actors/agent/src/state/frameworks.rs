@@ -47,12 +47,17 @@ impl Agent {
     }
 
     pub(super) fn framework_subscribed(&mut self, info: v1::FrameworkInfo) {
-        let Ok(mut spec) = Framework::parse(info) else { return };
-        let Some((id, known)) = spec.id().and_then(|id| self.frameworks.get_key_value(id)) else { return };
-        let (id, runs) = (id.clone(), known.runs.iter().copied().collect());
-        spec.keep_fixed_fields(&known.spec);
+        let Some(id) = self.framework_updated(info) else { return };
+        self.send_updates_again(self.frameworks[&id].runs.iter().copied().collect());
+    }
+
+    /// Takes a framework's new description, and returns its id if it has anything here.
+    pub(super) fn framework_updated(&mut self, info: v1::FrameworkInfo) -> Option<FrameworkId> {
+        let mut spec = Framework::parse(info).ok()?;
+        let id = spec.id()?.clone();
+        spec.keep_fixed_fields(&self.frameworks.get(&id)?.spec);
         self.welcome_framework(&id, spec.into());
-        self.send_updates_again(runs);
+        Some(id)
     }
 
     /// Forgets a run that is neither a task nor a container any more, and its framework if that was its last.

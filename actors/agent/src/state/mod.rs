@@ -214,6 +214,7 @@ impl Agent {
             Some(Kill(kill)) => self.kill(Run(kill.run), kill.grace_nanoseconds.map(Duration::from_nanos)),
             Some(Acknowledge(own)) => self.acknowledged(Run(own.run), &own.uuid),
             Some(FrameworkSubscribed(own)) => self.framework_subscribed(own.framework),
+            Some(FrameworkUpdated(own)) => _ = self.framework_updated(own.framework),
             Some(Abandon(abandon)) => self.abandon(&abandon.runs.into_iter().map(Run).collect()),
             Some(ShutdownExecutor(own)) => self.shut_down(Run(own.run)),
             Some(Data(data)) => self.relay_to_executor(Run(data.run), data.data),

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use mesolith_model::{Quantities, Resources};
+use mesolith_model::Quantities;
 
-use super::Allocator;
+use super::{Allocator, agent::Held, quotas::Quotas};
 use crate::{AgentKey, Holding};
 
 impl Allocator {
@@ -15,34 +15,42 @@ impl Allocator {
     /// If an invariant is broken.
     pub fn assert_consistent(&self) {
         let mut total = Quantities::default();
-        let mut held = BTreeMap::<_, (Quantities, usize)>::new();
-        for agent in self.agents.values() {
+        let mut sums = BTreeMap::<_, (Quantities, usize, usize)>::new();
+        for (key, agent) in &self.agents {
             total += &agent.total;
             let mut rest = agent.total.clone();
-            for (member, resources) in &agent.held {
-                assert!(rest.take(resources), "something is held twice on {}", agent.id);
-                let sum = held.entry(*member).or_default();
-                sum.0 += resources;
+            for held in &agent.held {
+                assert!(rest.take(&held.resources), "something is held twice on {}", agent.id);
+                let sum = sums.entry(held.member).or_default();
+                sum.0 += &held.resources;
                 sum.1 += 1;
             }
             assert_eq!(rest, agent.free, "the free resources of {} are wrong", agent.id);
+            for (member, epoch, until) in agent.refusals.iter() {
+                assert!(self.expiries.get(key).is_some_and(|first| first <= until));
+                if self.members.get(member).is_some_and(|own| own.epoch == epoch) {
+                    sums.entry(member).or_default().2 += 1;
+                }
+            }
         }
         assert_eq!(&total, self.shares.total());
         for (key, member) in self.members.iter() {
-            let (quantities, agents) = held.remove(&key).unwrap_or_default();
-            assert_eq!((self.shares.held_by(key), member.agents_held), (Some(&quantities), agents));
-            assert!(member.subscriber.is_some() || agents > 0, "{} has left, and is kept", member.framework);
+            let (held, agents, refusals) = sums.remove(&key).unwrap_or_default();
+            assert_eq!((self.shares.held(member.node), member.agents_held, member.refusals), (&held, agents, refusals));
+            assert!(member.terms.is_some() || agents > 0, "{} has left, and is kept", member.framework);
+            assert_eq!(self.member(&member.framework, &member.role), Some(key));
         }
-        assert!(held.is_empty(), "resources are held by nobody");
-        for (agent, member) in self.refusals.pairs() {
-            assert!(self.agents.contains_key(&agent) && self.members[member].subscriber.is_some());
-        }
+        assert!(sums.is_empty(), "resources are held by nobody");
+        let terms = self.members.iter().filter_map(|(_, member)| member.terms.as_ref());
+        assert_eq!(self.own_minimums, terms.filter(|terms| terms.minimums.is_some()).count());
+        assert_eq!(self.quotas, Quotas::new(self.quotas.stated(), self.agents.values(), &self.members));
+        self.shares.assert_consistent();
     }
 
     /// Who holds what on an agent, be it proposed, offered or in use.
     pub fn holdings(&self, agent: AgentKey) -> Vec<Holding> {
-        let holding = |(key, resources): (&_, &Resources)| {
-            let member = &self.members[*key];
+        let holding = |Held { member, resources, .. }: &Held| {
+            let member = &self.members[*member];
             Holding { framework: member.framework.clone(), role: member.role.clone(), resources: resources.clone() }
         };
         self.agents.get(&agent).into_iter().flat_map(|agent| &agent.held).map(holding).collect()

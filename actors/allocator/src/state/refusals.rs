@@ -1,82 +1,86 @@
-//! What members have declined, and until when.
+//! What members have declined on one agent, and until when.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use mesolith_model::Resources;
-use mesolith_runtime::{Deadlines, Time};
+use mesolith_runtime::Time;
 
-use super::members::MemberKey;
-use crate::AgentKey;
+use super::{
+    members::{Member, MemberKey},
+    slab::Slab,
+};
 
 /// Per member and agent. Beyond this, the refusal that would end first ends at once.
 const MOST: usize = 8;
 
+#[derive(Debug)]
+struct Entry {
+    member: MemberKey,
+    epoch: u64,
+    until: Time,
+    resources: Arc<Resources>,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Refusals {
-    /// Each list is ordered by expiry.
-    lists: BTreeMap<(AgentKey, MemberKey), Vec<(Time, Resources)>>,
-    by_member: BTreeSet<(MemberKey, AgentKey)>,
-    expiries: Deadlines<(AgentKey, MemberKey)>,
+    /// Ordered by member, and then by expiry.
+    entries: Vec<Entry>,
+    /// An idle agent is declined in the same state by everyone, so they share one copy.
+    latest: Arc<Resources>,
 }
 
 impl Refusals {
-    pub fn add(&mut self, agent: AgentKey, member: MemberKey, resources: Resources, until: Time) {
-        let list = self.lists.entry((agent, member)).or_default();
-        list.retain(|(end, earlier)| *end > until || !resources.contains(earlier));
-        list.insert(list.partition_point(|(end, _)| *end <= until), (until, resources));
-        if list.len() > MOST {
-            list.remove(0);
+    pub fn add(&mut self, members: &mut Slab<Member>, member: MemberKey, resources: Resources, until: Time) {
+        if self.entries.len() == self.entries.capacity() {
+            self.retain(members, |_| true);
+            // Room for as many again, or the next addition would look at them all once more.
+            self.entries.reserve(self.entries.len());
         }
-        self.expiries.set((agent, member), list[0].0);
-        self.by_member.insert((member, agent));
-    }
-
-    /// Whether the member has refused all of these resources at once. More than that is a new offer.
-    pub fn cover(&self, agent: AgentKey, member: MemberKey, resources: &Resources) -> bool {
-        self.lists.get(&(agent, member)).is_some_and(|list| list.iter().any(|(_, refused)| refused.contains(resources)))
-    }
-
-    pub fn next_expiry(&self) -> Option<Time> {
-        self.expiries.next()
-    }
-
-    /// Ends the due refusals of one member on one agent, and returns that agent.
-    pub fn expire_next(&mut self, now: Time) -> Option<AgentKey> {
-        let (agent, member) = self.expiries.pop_due(now)?;
-        let list = self.lists.entry((agent, member)).or_default();
-        list.retain(|(end, _)| *end > now);
-        match list.first() {
-            Some((end, _)) => drop(self.expiries.set((agent, member), *end)),
-            None => self.forget(agent, member),
+        if *self.latest != resources {
+            self.latest = resources.into();
         }
-        Some(agent)
+        let (epoch, resources) = (members[member].epoch, self.latest.clone());
+        let from = self.entries.partition_point(|entry| entry.member < member);
+        let to = from + self.entries[from..].iter().take_while(|entry| entry.member == member).count();
+        let mut own: Vec<_> = self.entries.drain(from..to).filter(|entry| entry.epoch == epoch).collect();
+        members[member].refusals -= own.len();
+        own.retain(|entry| entry.until > until || !resources.contains(&entry.resources));
+        own.insert(own.partition_point(|entry| entry.until <= until), Entry { member, epoch, until, resources });
+        own.drain(..own.len().saturating_sub(MOST));
+        members[member].refusals += own.len();
+        self.entries.splice(from..from, own);
     }
 
-    pub fn forget_member(&mut self, member: MemberKey) {
-        for agent in self.agents_of(member).collect::<Vec<_>>() {
-            self.forget(agent, member);
-        }
+    /// Until when the member has refused all of these resources at once. More than that is a new offer.
+    pub fn covering(&self, member: MemberKey, epoch: u64, resources: &Resources) -> Option<Time> {
+        let to = self.entries.partition_point(|entry| entry.member <= member);
+        let mut own = self.entries[..to].iter().rev().take_while(|entry| entry.member == member);
+        own.find(|entry| entry.epoch == epoch && entry.resources.contains(resources)).map(|entry| entry.until)
     }
 
-    pub fn forget_agent(&mut self, agent: AgentKey) {
-        let members = self.lists.range((agent, MemberKey::MIN)..=(agent, MemberKey::MAX));
-        for member in members.map(|((_, member), _)| *member).collect::<Vec<_>>() {
-            self.forget(agent, member);
-        }
+    /// Ends the refusals that are due, and returns when the next one is.
+    pub fn expire(&mut self, members: &mut Slab<Member>, now: Time) -> Option<Time> {
+        self.retain(members, |entry| entry.until > now);
+        self.entries.iter().map(|entry| entry.until).min()
     }
 
-    /// The agents on which the member has refused something.
-    pub fn agents_of(&self, member: MemberKey) -> impl Iterator<Item = AgentKey> {
-        self.by_member.range((member, AgentKey(0))..=(member, AgentKey(u64::MAX))).map(|(_, agent)| *agent)
+    pub fn clear(&mut self, members: &mut Slab<Member>) {
+        self.retain(members, |_| false);
     }
 
-    pub fn pairs(&self) -> impl Iterator<Item = (AgentKey, MemberKey)> {
-        self.lists.keys().copied()
+    /// Each refusal's member, mark and expiry.
+    pub fn iter(&self) -> impl Iterator<Item = (MemberKey, u64, Time)> {
+        self.entries.iter().map(|entry| (entry.member, entry.epoch, entry.until))
     }
 
-    fn forget(&mut self, agent: AgentKey, member: MemberKey) {
-        self.lists.remove(&(agent, member));
-        self.by_member.remove(&(member, agent));
-        self.expiries.cancel(&(agent, member));
+    /// Also drops the refusals that their members have ended.
+    fn retain(&mut self, members: &mut Slab<Member>, keep: impl Fn(&Entry) -> bool) {
+        self.entries.retain(|entry| {
+            let Some(member) = members.get_mut(entry.member).filter(|own| own.epoch == entry.epoch) else {
+                return false;
+            };
+            member.refusals -= usize::from(!keep(entry));
+            keep(entry)
+        });
     }
 }

@@ -1,64 +1,147 @@
 //! One round: each agent that has changed goes to the neediest members that will have it.
 
-use mesolith_model::{Capability, Resources};
-use mesolith_runtime::{Deadlines, Time};
+use std::collections::BTreeSet;
 
-use super::{Allocator, agent::Agent, members::MemberKey};
+use mesolith_model::{Resources, Role};
+use mesolith_runtime::Time;
+
+use super::{Allocator, agent::Agent, members::MemberKey, stages::is_enough};
 use crate::{AgentKey, Holding, Proposal};
+
+/// Up to this many newcomers, or roles below their guarantees, are asked one by one; more, in the order of all.
+const FEW: usize = 16;
+
+/// Who may have an agent.
+#[derive(Clone, Copy)]
+pub(super) enum Candidates {
+    All,
+    /// The others have turned it down, and nothing has changed for them.
+    Only(MemberKey),
+}
 
 impl Allocator {
     /// Ends the refusals that are due, and sets aside whatever can be offered now.
     pub fn round(&mut self, now: Time) -> Vec<Proposal> {
-        self.dirty.extend(std::iter::from_fn(|| self.refusals.expire_next(now)));
-        self.dirty.extend(std::iter::from_fn(|| self.resting.pop_due(now)));
-        if std::mem::take(&mut self.new_demand) {
-            // A newcomer has declined nothing, so it need not wait for the others' sake.
-            self.resting = Deadlines::default();
-            self.dirty = self.agents.keys().copied().collect();
-        }
-        self.shares.refresh();
         self.rounds += 1;
+        self.expire_refusals(now);
+        let mut newcomers = std::mem::take(&mut self.newcomers);
+        newcomers.retain(|key| self.members[*key].wanting);
+        // A newcomer has declined nothing, so it need not wait for the others' sake.
+        let rested = if newcomers.is_empty() { now } else { Time::from_nanos(u64::MAX) };
+        self.dirty.extend(std::iter::from_fn(|| self.resting.pop_due(rested)));
+        self.shares.refresh();
 
         let mut proposals = Vec::new();
-        for key in std::mem::take(&mut self.dirty) {
-            while let Some((member, resources)) = self.next_taker(key) {
-                self.hold(key, member, &resources);
-                let member = &self.members[member];
-                let holding = Holding { framework: member.framework.clone(), role: member.role.clone(), resources };
-                let agent = &self.agents[&key];
-                proposals.push(Proposal { key, generation: agent.generation, agent: agent.id.clone(), holding });
+        for (agent, heir) in std::mem::take(&mut self.heirs) {
+            if let Some(heir) = self.member(&heir.0, &heir.1) {
+                self.serve(agent, Candidates::Only(heir), &mut proposals);
             }
         }
+        let dirty = std::mem::take(&mut self.dirty);
+        let revisited = self.of_interest(&newcomers, &dirty);
+        for (key, candidates) in dirty.into_iter().map(|key| (key, Candidates::All)).chain(revisited) {
+            self.serve(key, candidates, &mut proposals);
+        }
+        self.serve_waitlists(&mut proposals);
         proposals
     }
 
-    /// The first member in order of need that will have what the agent has free for its role.
-    fn next_taker(&self, key: AgentKey) -> Option<(MemberKey, Resources)> {
-        let agent = self.agents.get(&key).filter(|agent| agent.active && !agent.free.is_empty())?;
-        if self.resting.get(&key).is_some() {
-            return None;
+    fn expire_refusals(&mut self, now: Time) {
+        while let Some(key) = self.expiries.pop_due(now) {
+            let next = self.agents.get_mut(&key).and_then(|agent| agent.refusals.expire(&mut self.members, now));
+            next.into_iter().for_each(|next| self.expiries.set(key, next));
+            self.dirty.insert(key);
         }
-        self.shares.order().find_map(|(role, mut members)| {
-            members.find_map(|member| {
-                let framework = self.members[member].subscriber.as_ref()?;
-                let resources = agent.free.filter(|resource| {
-                    resource.is_available_to(role)
-                        && (resource.reservations().len() < 2 || framework.can(Capability::ReservationRefinement))
-                        && (!resource.is_revocable() || framework.can(Capability::RevocableResources))
-                });
-                self.will_have(member, key, agent, &resources).then_some((member, resources))
-            })
-        })
     }
 
-    fn will_have(&self, key: MemberKey, agent_key: AgentKey, agent: &Agent, resources: &Resources) -> bool {
-        let member = &self.members[key];
-        let Some(framework) = &member.subscriber else { return false };
-        let minimums = framework.minimums(&member.role).unwrap_or(&self.config.min_allocatable_resources);
-        let hidden = self.config.filter_gpu_resources && agent.has_gpus && !framework.can(Capability::GpuResources);
-        !resources.is_empty()
-            && !hidden
-            && (minimums.is_empty() || minimums.iter().any(|minimum| minimum.are_met_by(resources)))
-            && !self.refusals.cover(agent_key, key, resources)
+    /// The agents that have not changed, and that a newcomer may want.
+    fn of_interest(&self, newcomers: &BTreeSet<MemberKey>, dirty: &BTreeSet<AgentKey>) -> Vec<(AgentKey, Candidates)> {
+        if newcomers.is_empty() {
+            return Vec::new();
+        }
+        let candidates = |agent: &Agent| {
+            if newcomers.len() > FEW {
+                return Some(Candidates::All);
+            }
+            let may_want = |key: &&_| self.judge(**key, agent, &agent.free).err().is_none_or(|no| no.rationed);
+            let mut interested = newcomers.iter().filter(may_want);
+            let first = *interested.next()?;
+            Some(if interested.next().is_some() { Candidates::All } else { Candidates::Only(first) })
+        };
+        let settled = self.agents.iter().filter(|(key, agent)| !agent.free.is_empty() && !dirty.contains(key));
+        settled.filter_map(|(key, agent)| Some((*key, candidates(agent)?))).collect()
+    }
+
+    /// Hands out what one agent has free, until nobody will have the rest.
+    pub(super) fn serve(&mut self, key: AgentKey, candidates: Candidates, proposals: &mut Vec<Proposal>) {
+        let Some(agent) = self.agents.get(&key).filter(|agent| agent.active && !agent.free.is_empty()) else { return };
+        if self.resting.get(&key).is_some() {
+            return;
+        }
+        let unusable = agent.unusable_offers();
+        for (member, amounts) in &unusable {
+            self.shares.adjust(self.members[*member].node, |held| *held -= amounts);
+        }
+        loop {
+            let (agent, mut rationed) = (&self.agents[&key], Vec::new());
+            let Some((member, resources)) = self.next_taker(agent, candidates, &mut rationed) else {
+                rationed.into_iter().for_each(|member| self.await_room(key, member));
+                break;
+            };
+            let (generation, agent) = (agent.generation, agent.id.clone());
+            self.hold(key, member, &resources, true);
+            let member = &self.members[member];
+            let holding = Holding { framework: member.framework.clone(), role: member.role.clone(), resources };
+            proposals.push(Proposal { key, generation, agent, holding });
+        }
+        for (member, amounts) in &unusable {
+            self.shares.adjust(self.members[*member].node, |held| *held += amounts);
+        }
+    }
+
+    /// The first member in order of need that will have something of the agent. Notes those that quota holds up.
+    fn next_taker(
+        &self,
+        agent: &Agent,
+        candidates: Candidates,
+        rationed: &mut Vec<MemberKey>,
+    ) -> Option<(MemberKey, Resources)> {
+        if agent.free.is_empty() {
+            return None;
+        }
+        let mut take = |member| match self.judge(member, agent, &agent.free) {
+            Ok(offer) => Some((member, offer.into_owned())),
+            Err(obstacle) => {
+                rationed.extend(obstacle.rationed.then_some(member));
+                None
+            }
+        };
+        if let Candidates::Only(member) = candidates {
+            return take(member);
+        }
+        if !self.tempts_strangers(agent) {
+            let owners = agent.free.iter().filter_map(|resource| resource.role()).map(Role::top);
+            return self.shares.find_within(owners, &mut take);
+        }
+        let (needy, budgets) = (self.quotas.needy(), self.quotas.budgets());
+        let is_helped = |top: &Role| {
+            let lacks = |name| !budgets[top].unmet.get(name).is_zero();
+            needy.contains(top) && agent.free.iter().any(|own| own.counts_toward_quota() && lacks(own.name()))
+        };
+        let entitled = match needy.len() {
+            0 => None,
+            1..=FEW => self.shares.find_within(needy.iter().filter(|top| is_helped(top)).map(Role::as_str), &mut take),
+            _ => self.shares.find_where(is_helped, &mut take),
+        };
+        entitled.or_else(|| self.shares.find(&mut take))
+    }
+
+    /// Whether a role that has no reservation on the agent could want it. Most busy agents have only scraps left.
+    fn tempts_strangers(&self, agent: &Agent) -> bool {
+        let minimums = if self.own_minimums == 0 { &self.config.min_allocatable_resources[..] } else { &[] };
+        match agent.free.iter().any(|resource| resource.role().is_some()) {
+            true => is_enough(&agent.free.unreserved(), minimums),
+            false => is_enough(&agent.free, minimums),
+        }
     }
 }

@@ -1,10 +1,13 @@
 //! The master's routes. Workers decode and check here, so that the actor gets only typed input.
 
 mod channel;
+mod explain;
 mod exported;
 mod link;
 mod operator;
+mod policy;
 mod reservations;
+mod roles;
 mod scheduler;
 mod state;
 
@@ -34,15 +37,11 @@ const UNSUPPORTED: &[&str] = &[
     "/logging/toggle",
     "/machine/{rest:.*}",
     "/maintenance/{rest:.*}",
-    "/quota",
-    "/quota/{rest:.*}",
     "/redirect",
-    "/roles",
     "/slaves",
     "/state-summary",
     "/tasks",
     "/teardown",
-    "/weights",
 ];
 
 /// What the routes work with.
@@ -69,6 +68,11 @@ pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
             .route(channel::ROUTE, web::to(channel::accept))
             .route(mesolith_stats::http::LIST_PATH, web::to(exported::page))
             .route("/state", web::to(state::page))
+            .route("/roles", web::to(roles::page))
+            .route("/weights", web::to(policy::weights))
+            .route("/quota", web::to(policy::quota))
+            .route("/quota/{role:.*}", web::to(policy::quota_of_role))
+            .route("/explain", web::to(explain::page))
             .route("/metrics/snapshot", web::to(metrics_snapshot))
             .route("/metrics", web::to(prometheus));
         reservations::add_routes(routes);

@@ -5,12 +5,17 @@ use mesolith_model::{CallError, call_type};
 use mesolith_runtime::http::{self, Refusal};
 use mesolith_wire::v1::master::{Call, Response, call::Type, response};
 
+use super::{Edge, policy};
+
 pub(super) async fn call(
     request: HttpRequest,
     payload: web::Payload,
-    edge: web::Data<super::Edge>,
+    edge: web::Data<Edge>,
 ) -> Result<HttpResponse, Refusal> {
     let (call, reply) = http::read_call::<Call>(&request, payload).await?;
+    if policy::answers(&call) {
+        return Ok(policy::call(call, &reply, &edge).await.unwrap_or_else(|refusal| reply.refuse(refusal)));
+    }
     if super::reservations::is_operation(&call) {
         let outcome = super::reservations::operate(call, &edge).await;
         return Ok(outcome.map_or_else(|refusal| reply.refuse(refusal), |()| reply.accepted()));

@@ -7,7 +7,7 @@ use actix_web::{
 };
 use mesolith_model::{
     Invalid,
-    scheduler::{Request, Subscription},
+    scheduler::{self, Request, Subscription},
 };
 use mesolith_runtime::http::{self, Refusal, Reply};
 use mesolith_wire::v1::scheduler::Call;
@@ -36,9 +36,11 @@ async fn carry_out(call: Call, request: &HttpRequest, reply: &Reply, edge: &Edge
     };
     let stream =
         request.headers().get(STREAM_ID).and_then(|id| Uuid::try_parse_ascii(id.as_bytes()).ok()).map(StreamId);
+    let is_update = matches!(call, scheduler::Call::UpdateFramework(_));
     let (verdict, answer) = oneshot::channel();
     edge.master.do_send(Input::Call { framework, stream, call, verdict });
-    Ok(reply.accepted_with(answer.await.map_err(Refusal::stopping)??))
+    let remark = answer.await.map_err(Refusal::stopping)??;
+    Ok(if is_update { reply.ok() } else { reply.accepted_with(remark) })
 }
 
 fn subscribe(

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use actix_web::{HttpRequest, HttpResponse, web};
 use mesolith_model::{
-    AgentId, Attributes, ExecutorSpec, Framework, FrameworkId, MESOLITH_VERSION, MESOS_VERSION, OfferId, Resources,
-    Role, TaskStateExt,
+    AgentId, Attributes, Domain, ExecutorSpec, Framework, FrameworkId, MESOLITH_VERSION, MESOS_VERSION, OfferId,
+    Resources, Role, TaskStateExt,
     legacy::{AGENT_CAPABILITIES, Each, Legacy, Reserved, tasks},
 };
 use mesolith_runtime::{
@@ -90,6 +90,8 @@ fn agent(view: &AgentView) -> impl Serialize {
         active: bool,
         deactivated: bool,
         attributes: Legacy<&'a Attributes>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        domain: Option<&'a Domain>,
         resources: Legacy<&'a Resources>,
         used_resources: Legacy<Resources>,
         offered_resources: Legacy<Resources>,
@@ -109,6 +111,7 @@ fn agent(view: &AgentView) -> impl Serialize {
         active: view.connected,
         deactivated: false,
         attributes: Legacy(&facts.attributes),
+        domain: facts.domain.as_ref(),
         resources: Legacy(&facts.total),
         used_resources: Legacy(facts.total.without(&view.free).without(&offered).exclusive()),
         offered_resources: Legacy(offered),

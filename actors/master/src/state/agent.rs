@@ -7,7 +7,7 @@ use std::{
 
 use mesolith_allocator::{AgentKey, Change, Holding, Refusal};
 use mesolith_model::{
-    AgentId, Attributes, ExecutorId, FrameworkId, Ledger, Node, OfferId, Resources, Run, TaskId, TaskStateExt,
+    AgentId, Attributes, Domain, ExecutorId, FrameworkId, Ledger, Node, OfferId, Resources, Run, TaskId, TaskStateExt,
 };
 use mesolith_runtime::Time;
 use mesolith_wire::v1;
@@ -24,6 +24,7 @@ pub(crate) struct AgentFacts {
     pub attributes: Attributes,
     /// The same as a message for hooks, made when it is first needed.
     pub described: OnceLock<Arc<v1::AgentInfo>>,
+    pub domain: Option<Domain>,
     pub registered: Time,
     pub reregistered: Option<Time>,
 }

@@ -18,6 +18,7 @@ impl Master {
         self.counters.count(Counter::of_call(&call));
         match call {
             Call::Teardown => self.remove_framework(&id, "it sent TEARDOWN"),
+            Call::UpdateFramework(subscription) => self.update_framework(&id, *subscription)?,
             Call::Accept(accept) => self.accept(&id, accept),
             Call::Decline { offers, refusal } => self.decline(&id, &offers, refusal),
             Call::Revive(roles) => self.set_suppressed(id, &roles, false)?,

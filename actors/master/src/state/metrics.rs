@@ -19,6 +19,8 @@ counters! {
     RegisterFramework = "messages_register_framework",
     ReregisterFramework = "messages_reregister_framework",
     UnregisterFramework = "messages_unregister_framework",
+    UpdateFramework = "messages_update_framework",
+    OfferContended = "offers_rescinded_for_contention",
     LaunchTasks = "messages_launch_tasks",
     DeclineOffers = "messages_decline_offers",
     ReviveOffers = "messages_revive_offers",
@@ -51,6 +53,7 @@ impl Counter {
     pub fn of_call(call: &Call) -> Self {
         match call {
             Call::Teardown => Self::UnregisterFramework,
+            Call::UpdateFramework(_) => Self::UpdateFramework,
             Call::Accept(_) => Self::LaunchTasks,
             Call::Decline { .. } => Self::DeclineOffers,
             Call::Revive(_) => Self::ReviveOffers,

@@ -5,15 +5,19 @@ mod agent;
 mod calls;
 mod check;
 mod claims;
+mod contention;
 mod events;
 mod executors;
 mod framework;
 mod hooks;
+pub(crate) mod inquiry;
 mod launch;
 mod loss;
 mod metrics;
 mod offers;
 mod operations;
+pub(crate) mod policy;
+mod rebalance;
 mod recent;
 mod reconcile;
 mod refused;
@@ -23,6 +27,8 @@ mod subscribe;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod update;
+pub(crate) mod usage;
 mod waiting;
 
 use std::{
@@ -71,6 +77,8 @@ pub enum Effect {
     Allocator(Change),
     /// Asks the hooks. The answer goes to [`Master::hook_answered`].
     Hook(Box<mesolith_hooks::Call>),
+    /// Stores facts in the registry, and asks for a call of [`Master::recorded`] with the ticket.
+    Record(u64, Vec<mesolith_registry::Fact>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -114,6 +122,9 @@ pub struct Master {
     offers: BTreeMap<OfferId, Arc<Offer>>,
     claims: claims::Claims,
     hooks: hooks::HookCalls,
+    contention: contention::Contention,
+    policy: policy::Policy,
+    unrecorded: policy::Unrecorded,
     serials: Serials,
     counters: Counters,
     deadlines: Deadlines<Timer>,
@@ -124,7 +135,10 @@ impl Master {
     /// A master that knows nobody yet. `id` must be new, since the ids that it issues begin with it.
     pub fn new(config: Arc<Config>, id: Uuid, now: Time) -> Self {
         Self {
-            info: config.node.master_info(id),
+            info: v1::MasterInfo {
+                domain: config.sharing.domain.as_ref().map(|own| own.to_wire()),
+                ..config.node.master_info(id)
+            },
             config,
             id,
             started: now,
@@ -140,6 +154,9 @@ impl Master {
             offers: BTreeMap::new(),
             claims: Default::default(),
             hooks: Default::default(),
+            contention: Default::default(),
+            policy: Default::default(),
+            unrecorded: Default::default(),
             // Agents keep the runs of earlier masters, none of which launched a task every nanosecond.
             serials: Serials { run: now.as_nanos(), ..Serials::default() },
             counters: Counters::default(),
@@ -156,12 +173,13 @@ impl Master {
 
     /// When [`wake`](Self::wake) is due.
     pub fn next_deadline(&self) -> Option<Time> {
-        self.deadlines.next()
+        self.deadlines.next().into_iter().chain(self.contention.due).min()
     }
 
     /// Acts on the deadlines that have passed.
     pub fn wake(&mut self, now: Time) {
         self.now = now;
+        self.look_for_hoarders();
         while let Some(timer) = self.deadlines.pop_due(now) {
             match timer {
                 Timer::Heartbeat(id) => self.beat(&id),

@@ -19,6 +19,7 @@ pub(crate) struct Offer {
     pub holding: Holding,
     /// The agent's shared volumes that the framework may use, which come with every offer.
     pub shared: Resources,
+    pub made: Time,
 }
 
 impl Master {
@@ -46,6 +47,7 @@ impl Master {
         let framework = self.frameworks.get_mut(&holding.framework);
         let Some(framework) = framework.filter(|framework| agent.connected && framework.wants_offers(&holding.role))
         else {
+            self.effects.push(Effect::Allocator(Change::CloseOffer(key, holding.clone())));
             self.effects.push(Effect::Allocator(Change::Recover { agent: key, holding, refusal: None }));
             return None;
         };
@@ -68,9 +70,10 @@ impl Master {
                 && framework.spec.can(Capability::SharedResources)
                 && (!is_refined || framework.spec.can(Capability::ReservationRefinement))
         });
-        let offer = Offer { id: id.clone(), agent: agent_id, holding, shared };
+        let offer = Offer { id: id.clone(), agent: agent_id, holding, shared, made: self.now };
         let wire = offer.to_wire(framework, &agent.facts);
         self.offers.insert(id, offer.into());
+        self.watch_offers();
         Some(wire)
     }
 
@@ -80,6 +83,7 @@ impl Master {
         self.deadlines.cancel(&Timer::Offer(offer.id.clone()));
         if let Some(agent) = self.agents.get_mut(&offer.agent) {
             agent.offers.remove(id);
+            self.effects.push(Effect::Allocator(Change::CloseOffer(agent.key, offer.holding.clone())));
         }
         if let Some(framework) = self.frameworks.get_mut(&offer.holding.framework) {
             framework.offers.remove(id);
@@ -129,6 +133,7 @@ impl Offer {
                 .flat_map(|own| own.to_wire(framework.spec.format(), role))
                 .collect(),
             attributes: agent.attributes.as_wire().to_vec(),
+            domain: agent.domain.as_ref().map(|own| own.to_wire()),
             executor_ids: executors.map(ExecutorId::to_wire).collect(),
             allocation_info: role.map(|role| v1::resource::AllocationInfo { role: Some(role.to_string()) }),
             ..Default::default()

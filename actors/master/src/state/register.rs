@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mesolith_allocator::{AgentKey, Change, Holding};
-use mesolith_model::{AgentId, Invalid, Run, Task, TaskStateExt};
+use mesolith_model::{AgentId, Invalid, Profile, Run, Task, TaskStateExt};
 use mesolith_runtime::Time;
 use mesolith_wire::{
     link::{self, to_agent::Message},
@@ -51,6 +51,7 @@ impl Master {
     }
 
     fn identify(&mut self, registration: &Registration) -> Result<AgentId, Invalid> {
+        self.config.sharing.admit_agent(registration.domain.as_ref())?;
         if let Some(id) = &registration.id {
             if let Some(twin) =
                 self.agents.get(id).filter(|twin| twin.connected && twin.facts.node != registration.node)
@@ -75,7 +76,7 @@ impl Master {
     }
 
     fn admit_agent(&mut self, key: AgentKey, id: AgentId, registration: Registration) {
-        let Registration { node, total, ledger, attributes, frameworks, tasks, executors, abandoned, .. } =
+        let Registration { node, total, ledger, attributes, domain, frameworks, tasks, executors, abandoned, .. } =
             registration;
         info!(agent = %id, address = %node.address, resources = %total, "an agent has registered");
         let old = self.detach_agent(&id);
@@ -84,6 +85,9 @@ impl Master {
         self.addresses.insert(node.clone(), id.clone());
         self.links.insert(key, id.clone());
         self.deadlines.set(Timer::Ping(id.clone()), self.now + self.config.agent_ping_timeout);
+        let remote = self.config.sharing.is_remote(domain.as_ref());
+        let profile =
+            Profile { hostname: node.hostname.clone(), attributes: attributes.clone(), domain: domain.clone() };
         let entry = AgentEntry {
             facts: AgentFacts {
                 id: id.clone(),
@@ -92,6 +96,7 @@ impl Master {
                 ledger,
                 attributes,
                 described: Default::default(),
+                domain,
                 registered,
                 reregistered,
             }
@@ -126,7 +131,14 @@ impl Master {
         if let Some(agent) = self.agents.get_mut(&id) {
             audit.used.iter().for_each(|holding| agent.free -= &holding.resources);
         }
-        self.effects.push(Effect::Allocator(Change::AddAgent { key, id: id.clone(), total, used: audit.used }));
+        self.effects.push(Effect::Allocator(Change::AddAgent {
+            key,
+            id: id.clone(),
+            profile: profile.into(),
+            remote,
+            total,
+            used: audit.used,
+        }));
         // These come first, so that the agent sends no update twice: it holds its updates until it is admitted.
         let current = named.iter().filter_map(|id| self.frameworks.get(id).filter(|own| own.stream().is_some()));
         let infos = current.map(|own| link::FrameworkSubscribed { framework: own.spec.info().clone() });

@@ -6,7 +6,7 @@ use mesolith_allocator::Change;
 use mesolith_model::{Framework, FrameworkId, Invalid, scheduler::Subscription};
 use mesolith_runtime::Time;
 use mesolith_wire::{
-    link::{self, to_agent::Message},
+    link::to_agent::Message,
     v1::{TaskState, task_status::Reason},
 };
 use tracing::{info, warn};
@@ -51,6 +51,10 @@ impl Master {
     }
 
     fn admit(&mut self, mut subscription: Subscription) -> Result<(FrameworkId, Subscription), Invalid> {
+        if self.vet(&mut subscription)? {
+            let framework = subscription.framework.id().map(FrameworkId::as_str);
+            warn!(framework, "a framework cannot change 'user' or 'checkpoint'; they stay as they were");
+        }
         let framework = &mut subscription.framework;
         let Some(id) = framework.id().cloned() else {
             self.counters.count(Counter::RegisterFramework);
@@ -62,14 +66,6 @@ impl Master {
         if self.removed.get(&id).is_some() {
             // Frameworks look for the first words, and then drop the id that they have stored.
             return Err(Invalid(format!("Framework has been removed: {id} cannot return; subscribe without an id")));
-        }
-        if let Some(earlier) = self.frameworks.get(&id) {
-            if earlier.spec.info().principal != framework.info().principal {
-                return Err(Invalid(format!("the framework {id} cannot change its principal")));
-            }
-            if framework.keep_fixed_fields(&earlier.spec) {
-                warn!(framework = %id, "a framework cannot change 'user' or 'checkpoint'; they stay as they were");
-            }
         }
         Ok((id, subscription))
     }
@@ -84,34 +80,27 @@ impl Master {
         }
     }
 
-    fn connect(&mut self, stream: StreamId, id: FrameworkId, Subscription { framework, suppressed }: Subscription) {
+    fn connect(&mut self, stream: StreamId, id: FrameworkId, subscription: Subscription) {
         self.notify(&id, events::error("Framework failed over: another scheduler has subscribed with its id".into()));
         self.disconnect(&id);
         self.deadlines.cancel(&Timer::Failover(id.clone()));
-        info!(framework = %id, name = ?framework.info().name, "a framework has subscribed");
+        info!(framework = %id, name = ?subscription.framework.info().name, "a framework has subscribed");
 
-        let (spec, now) = (Arc::new(framework), self.now);
+        let (spec, now) = (|| Arc::new(subscription.framework.clone()), self.now);
         let entry = self.frameworks.entry(id.clone()).and_modify(|entry| entry.reregistered = Some(now));
-        let entry = entry.or_insert_with(|| FrameworkEntry::new(id.clone(), spec.clone(), &self.config, now));
-        entry.spec = spec.clone();
+        let entry = entry.or_insert_with(|| FrameworkEntry::new(id.clone(), spec(), &self.config, now));
         entry.presence = Presence::Subscribed(Stream {
             id: stream,
-            suppressed: suppressed.clone(),
+            suppressed: Default::default(),
             questions: Questions::default(),
         });
-        let agents = entry.runs().into_keys();
         self.streams.insert(stream, id.clone());
         self.review_claims(&id);
 
         self.notify(&id, events::subscribed(&id, &self.info));
         self.beat(&id);
-        for agent in agents {
-            self.order(
-                &agent,
-                Message::FrameworkSubscribed(link::FrameworkSubscribed { framework: spec.info().clone() }),
-            );
-        }
-        self.effects.push(Effect::Allocator(Change::Activate { id, framework: spec, suppressed }));
+        self.adopt(&id, subscription);
+        self.tell_agents(&id, Message::FrameworkSubscribed);
     }
 
     pub(super) fn beat(&mut self, id: &FrameworkId) {

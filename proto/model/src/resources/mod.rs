@@ -1,6 +1,7 @@
 //! Collections of resources, and exact arithmetic on them.
 
 mod amount;
+mod cap;
 mod convert;
 mod name;
 mod quantities;

@@ -48,7 +48,23 @@ impl Quantities {
         self.iter().all(|(name, amount)| resources.quantity(name) >= amount)
     }
 
-    fn add(&mut self, name: &Name, amount: Scalar) {
+    /// Whether there is nothing.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Takes away as much of `amount` as there is.
+    pub fn subtract(&mut self, name: &Name, amount: Scalar) {
+        if let Some(own) = self.0.get_mut(name) {
+            *own = own.saturating_sub(amount);
+            if own.is_zero() {
+                self.0.remove(name);
+            }
+        }
+    }
+
+    /// Adds to the amount of one name.
+    pub fn add(&mut self, name: &Name, amount: Scalar) {
         if !amount.is_zero() {
             *self.0.entry(name.clone()).or_default() += amount;
         }
@@ -67,13 +83,20 @@ impl AddAssign<&Resources> for Quantities {
 impl SubAssign<&Resources> for Quantities {
     fn sub_assign(&mut self, resources: &Resources) {
         for resource in resources.iter() {
-            if let (Some(own), Some(amount)) = (self.0.get_mut(resource.name()), resource.scalar()) {
-                *own = own.saturating_sub(amount);
-                if own.is_zero() {
-                    self.0.remove(resource.name());
-                }
-            }
+            self.subtract(resource.name(), resource.scalar().unwrap_or_default());
         }
+    }
+}
+
+impl AddAssign<&Self> for Quantities {
+    fn add_assign(&mut self, other: &Self) {
+        other.iter().for_each(|(name, amount)| self.add(name, amount));
+    }
+}
+
+impl SubAssign<&Self> for Quantities {
+    fn sub_assign(&mut self, other: &Self) {
+        other.iter().for_each(|(name, amount)| self.subtract(name, amount));
     }
 }
 

@@ -2,7 +2,10 @@
 
 mod accept;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 pub use accept::{Accept, Rejected, Step};
 use mesolith_wire::v1::{
@@ -12,7 +15,7 @@ use mesolith_wire::v1::{
 use uuid::Uuid;
 
 use crate::{
-    CallError, Framework, Invalid, Role,
+    CallError, Constraints, Framework, Invalid, Role,
     call::{call_type, payload, uuid},
     invalid::refuse,
     quoted, units,
@@ -42,6 +45,8 @@ pub struct Subscription {
     pub framework: Framework,
     /// Those of its roles for which it wants no offers yet.
     pub suppressed: BTreeSet<Role>,
+    /// The agents that it wants, for the roles in which it does not want all.
+    pub constraints: BTreeMap<Role, Constraints>,
 }
 
 /// A task as a call names it. Such a task need not exist, so its ids are plain text.
@@ -58,6 +63,8 @@ pub struct Named {
 pub enum Call {
     /// Ends the framework and its tasks.
     Teardown,
+    /// Replaces all that the framework has subscribed with.
+    UpdateFramework(Box<Subscription>),
     /// Uses offers.
     Accept(Accept),
     /// Gives offers back.
@@ -121,10 +128,8 @@ impl Subscription {
             None => refuse!("suppressed_roles: {} is not one of the framework's roles", quoted(name)),
         };
         let suppressed = wire.suppressed_roles.iter().map(own).collect::<Result<_, _>>()?;
-        if wire.offer_constraints.is_some_and(|constraints| !constraints.role_constraints.is_empty()) {
-            refuse!("offer_constraints are not supported");
-        }
-        Ok(Self { framework, suppressed })
+        let constraints = Constraints::of_roles(wire.offer_constraints.unwrap_or_default(), &framework);
+        Ok(Self { framework, suppressed, constraints: constraints.map_err(|fault| fault.within("offer_constraints"))? })
     }
 }
 
@@ -133,6 +138,15 @@ impl Call {
         let name = kind.as_str_name();
         Ok(match kind {
             Type::Teardown => Self::Teardown,
+            Type::UpdateFramework => {
+                let wire::call::UpdateFramework { framework_info, suppressed_roles, offer_constraints } =
+                    payload(wire.update_framework, name)?;
+                if framework_info.id.as_ref().is_none_or(|id| id.value != framework) {
+                    return Err(CallError::invalid("'framework_id' and 'framework_info.id' must be the same"));
+                }
+                let whole = wire::call::Subscribe { framework_info, suppressed_roles, offer_constraints };
+                Self::UpdateFramework(Subscription::parse(whole)?.into())
+            }
             Type::Accept => Self::Accept(Accept::parse(payload(wire.accept, name)?, framework)?),
             Type::Decline => {
                 let decline = payload(wire.decline, name)?;

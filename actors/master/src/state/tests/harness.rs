@@ -32,6 +32,8 @@ pub fn config() -> Config {
         max_request_size: 1 << 20,
         max_stream_buffer: 1 << 20,
         hooks: Default::default(),
+        registry: None,
+        sharing: Default::default(),
         allocator: mesolith_allocator::Config {
             allocation_interval: SECOND,
             min_allocatable_resources: Vec::new(),

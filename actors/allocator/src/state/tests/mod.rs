@@ -53,7 +53,12 @@ impl Cluster {
 
     fn subscribe(&mut self, name: &str, info: v1::FrameworkInfo) -> &mut Self {
         let framework = Arc::new(Framework::parse(info).unwrap());
-        self.apply(Change::Activate { id: id(name), framework, suppressed: BTreeSet::new() })
+        self.apply(Change::Activate {
+            id: id(name),
+            framework,
+            suppressed: BTreeSet::new(),
+            constraints: Default::default(),
+        })
     }
 
     fn framework(&mut self, name: &str, role: &str) -> &mut Self {
@@ -62,7 +67,14 @@ impl Cluster {
 
     fn agent(&mut self, key: u64, total: &str, used: Vec<Holding>) -> &mut Self {
         let id = AgentId::parse(&format!("a{key}")).unwrap();
-        self.apply(Change::AddAgent { key: AgentKey(key), id, total: total.parse().unwrap(), used })
+        self.apply(Change::AddAgent {
+            key: AgentKey(key),
+            id,
+            profile: Default::default(),
+            remote: false,
+            total: total.parse().unwrap(),
+            used,
+        })
     }
 
     fn recover(&mut self, key: u64, holding: Holding, refusal: Option<(u32, bool)>) -> &mut Self {
@@ -175,7 +187,8 @@ fn revive_and_a_new_subscription_end_refusals_and_suppress_ends_offers() {
     cluster.recover(1, holding("f", "dev", "cpus:4"), Some((600, false)));
     assert_eq!(cluster.apply(Change::Revive(id("f"), roles.clone())).round(), ["f a1 cpus:4"]);
     cluster.recover(1, holding("f", "dev", "cpus:4"), Some((600, false)));
-    assert_eq!(cluster.framework("f", "dev").round(), ["f a1 cpus:4"]);
+    assert_eq!(cluster.framework("f", "dev").round(), NOTHING, "a mere update ends none");
+    assert_eq!(cluster.apply(Change::Deactivate(id("f"))).framework("f", "dev").round(), ["f a1 cpus:4"]);
     cluster.apply(Change::Suppress(id("f"), roles));
     assert_eq!(cluster.recover(1, holding("f", "dev", "cpus:4"), None).round(), NOTHING);
 }

@@ -1,0 +1,166 @@
+//! Weights and quota: their operator calls, `/weights` and `/quota`.
+
+use actix_web::{
+    HttpRequest, HttpResponse,
+    http::{
+        Method, StatusCode,
+        header::{ALLOW, HeaderValue},
+    },
+    web,
+};
+use mesolith_model::{Format, Invalid, Quota, Role, Weight};
+use mesolith_runtime::http::{self, Refusal, Reply};
+use mesolith_wire::{
+    Wire, json,
+    v1::{
+        self,
+        master::{Call, Response, call, call::Type, response},
+        quota::{QuotaInfo, QuotaStatus},
+    },
+};
+use tokio::sync::oneshot;
+
+use super::{Edge, roles};
+use crate::{PolicyChange, PolicyError, actor::Input};
+
+/// Whether [`call`] answers this type of call.
+pub(super) fn answers(call: &Call) -> bool {
+    use Type::*;
+    matches!(call.r#type(), GetRoles | GetWeights | GetQuota | UpdateWeights | UpdateQuota | SetQuota | RemoveQuota)
+}
+
+pub(super) async fn call(call: Call, reply: &Reply, edge: &Edge) -> Result<HttpResponse, Refusal> {
+    let mut response = Response::default();
+    match call.r#type() {
+        Type::GetRoles => {
+            response.set_type(response::Type::GetRoles);
+            response.get_roles = Some(response::GetRoles { roles: roles::messages(edge).await? });
+        }
+        Type::GetWeights => {
+            response.set_type(response::Type::GetWeights);
+            response.get_weights = Some(response::GetWeights { weight_infos: weight_infos(edge).await? });
+        }
+        Type::GetQuota => {
+            response.set_type(response::Type::GetQuota);
+            response.get_quota = Some(response::GetQuota { status: quota_status(edge).await? });
+        }
+        _ => return submit(change_of(call), edge).await.map(|()| reply.ok()),
+    }
+    Ok(reply.message(&response))
+}
+
+fn change_of(call: Call) -> Result<PolicyChange, Invalid> {
+    let kind = call.r#type();
+    let name = kind.as_str_name();
+    let missing = || Invalid(format!("a call of type {name} needs the field '{}'", name.to_lowercase()));
+    match kind {
+        Type::UpdateWeights => new_weights(&call.update_weights.ok_or_else(missing)?),
+        Type::UpdateQuota => {
+            let update = call.update_quota.ok_or_else(missing)?;
+            let quotas = update.quota_configs.iter().map(Quota::from_wire).collect::<Result<_, _>>()?;
+            Ok(PolicyChange::Quotas { quotas, force: update.force() })
+        }
+        Type::SetQuota => first_quota(&call.set_quota.ok_or_else(missing)?.quota_request),
+        _ => Role::parse(&call.remove_quota.ok_or_else(missing)?.role).map(PolicyChange::RemoveQuota),
+    }
+}
+
+fn new_weights(update: &call::UpdateWeights) -> Result<PolicyChange, Invalid> {
+    update.weight_infos.iter().map(Weight::from_wire).collect::<Result<_, _>>().map(PolicyChange::Weights)
+}
+
+fn first_quota(request: &v1::quota::QuotaRequest) -> Result<PolicyChange, Invalid> {
+    Quota::from_request(request).map(|(role, quota)| PolicyChange::FirstQuota { role, quota, force: request.force() })
+}
+
+/// Returns once the change is stored and in force.
+async fn submit(change: Result<PolicyChange, Invalid>, edge: &Edge) -> Result<(), Refusal> {
+    let change = change.map_err(|fault| Refusal::bad_request(fault.0))?;
+    // Clients of the old call expect 409 where those of the new one expect 400.
+    let is_old = matches!(change, PolicyChange::FirstQuota { .. });
+    let (verdict, answer) = oneshot::channel();
+    edge.master.do_send(Input::Policy(change, verdict));
+    answer.await.map_err(Refusal::stopping)?.map_err(|fault| match fault {
+        PolicyError::Unmeetable(cause) if is_old => Refusal::new(StatusCode::CONFLICT, cause),
+        PolicyError::Unmeetable(cause) | PolicyError::Invalid(Invalid(cause)) => Refusal::bad_request(cause),
+    })
+}
+
+async fn weight_infos(edge: &Edge) -> Result<Vec<v1::WeightInfo>, Refusal> {
+    let weights = edge.read(|state, _| state.policy().weights.clone()).await?;
+    Ok(weights.iter().map(|(role, weight)| weight.to_wire(role)).collect())
+}
+
+async fn quota_status(edge: &Edge) -> Result<QuotaStatus, Refusal> {
+    let quotas = edge.read(|state, _| state.policy().quotas.clone()).await?;
+    let info = |(role, quota): (&Role, &Quota)| QuotaInfo {
+        role: Some(role.to_string()),
+        principal: None,
+        guarantee: roles::scalars(&quota.guarantees).to_wire(Format::Refined, None),
+    };
+    let configs = quotas.iter().map(|(role, quota)| quota.to_wire(role)).collect();
+    Ok(QuotaStatus { infos: quotas.iter().map(info).collect(), configs })
+}
+
+pub(super) async fn weights(
+    request: HttpRequest,
+    payload: web::Payload,
+    edge: web::Data<Edge>,
+) -> Result<HttpResponse, Refusal> {
+    match *request.method() {
+        Method::GET => {
+            let items: Vec<_> = weight_infos(&edge).await?.iter().map(json::to_vec).collect();
+            Ok(http::json(&request, [b"[", &items.join(&b',')[..], b"]"].concat()))
+        }
+        Method::PUT => {
+            let body = http::read_body(&request, payload).await?;
+            let update = serde_json::from_slice::<Vec<&serde_json::value::RawValue>>(&body)
+                .map_err(|fault| Invalid(format!("the body is not a JSON array of weights: {fault}")))
+                .and_then(|items| items.iter().map(|item| decode(item.get().as_bytes())).collect());
+            done(
+                submit(update.and_then(|weight_infos| new_weights(&call::UpdateWeights { weight_infos })), &edge).await,
+            )
+        }
+        _ => Err(wrong_method(&request, "GET, PUT")),
+    }
+}
+
+pub(super) async fn quota(
+    request: HttpRequest,
+    payload: web::Payload,
+    edge: web::Data<Edge>,
+) -> Result<HttpResponse, Refusal> {
+    match *request.method() {
+        Method::GET => Ok(http::json(&request, json::to_vec(&quota_status(&edge).await?))),
+        Method::POST => {
+            let body = http::read_body(&request, payload).await?;
+            done(submit(decode(&body).and_then(|wanted| first_quota(&wanted)), &edge).await)
+        }
+        Method::DELETE => Err(Refusal::bad_request("name the role in the path: DELETE /quota/ROLE")),
+        _ => Err(wrong_method(&request, "GET, POST")),
+    }
+}
+
+pub(super) async fn quota_of_role(
+    request: HttpRequest,
+    role: web::Path<String>,
+    edge: web::Data<Edge>,
+) -> Result<HttpResponse, Refusal> {
+    match *request.method() {
+        Method::DELETE => done(submit(Role::parse(&role).map(PolicyChange::RemoveQuota), &edge).await),
+        _ => Err(wrong_method(&request, "DELETE")),
+    }
+}
+
+fn decode<M: Wire>(body: &[u8]) -> Result<M, Invalid> {
+    json::from_slice(body).map(|decoded| decoded.message).map_err(|fault| Invalid(format!("in the body: {fault}")))
+}
+
+fn done(outcome: Result<(), Refusal>) -> Result<HttpResponse, Refusal> {
+    outcome.map(|()| HttpResponse::Ok().finish())
+}
+
+fn wrong_method(request: &HttpRequest, allowed: &'static str) -> Refusal {
+    let reason = format!("{} takes {allowed}, not {}", request.path(), request.method());
+    Refusal::new(StatusCode::METHOD_NOT_ALLOWED, reason).with_header(ALLOW, HeaderValue::from_static(allowed))
+}

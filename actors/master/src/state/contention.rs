@@ -1,0 +1,72 @@
+//! Takes offers that have been held for too long to the allocator, and rescinds those that another framework needs.
+
+use std::{collections::BTreeSet, ops::Bound, time::Duration};
+
+use mesolith_allocator::{Change, Eviction, OpenOffer};
+use mesolith_model::OfferId;
+use mesolith_runtime::Time;
+use tracing::info;
+
+use super::{Effect, Master, framework::FrameworkEntry, metrics::Counter, offers::Offer};
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const OFFERS_PER_LOOK: usize = 2000;
+
+/// The patrol of open offers.
+#[derive(Debug, Default)]
+pub(super) struct Contention {
+    pub due: Option<Time>,
+    /// Where the last look stopped, if it did not reach the end.
+    cursor: Option<OfferId>,
+}
+
+impl Master {
+    /// Sees to it that an offer that is made now will be looked at.
+    pub(super) fn watch_offers(&mut self) {
+        if let (None, Some(timeout)) = (self.contention.due, self.config.sharing.offer_contention_timeout) {
+            self.contention.due = Some(self.now + timeout);
+        }
+    }
+
+    pub(super) fn look_for_hoarders(&mut self) {
+        let is_due = self.contention.due.is_some_and(|due| due <= self.now);
+        let Some(timeout) = self.config.sharing.offer_contention_timeout.filter(|_| is_due) else { return };
+        let pause = timeout.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        self.contention.due = (!self.offers.is_empty()).then_some(self.now + pause);
+
+        let from = self.contention.cursor.take().map_or(Bound::Unbounded, Bound::Excluded);
+        let seen: Vec<_> =
+            self.offers.range((from, Bound::Unbounded)).map(|(_, own)| own).take(OFFERS_PER_LOOK).collect();
+        self.contention.cursor = seen.get(OFFERS_PER_LOOK - 1).map(|last| last.id.clone());
+        let is_hungry = |entry: &&FrameworkEntry| {
+            entry.offers.is_empty() && entry.stream().is_some_and(|own| own.suppressed.len() < entry.spec.roles().len())
+        };
+        let hungry: BTreeSet<_> = self.frameworks.values().filter(is_hungry).map(|entry| entry.id.clone()).collect();
+        let old = seen.into_iter().filter(|offer| !hungry.is_empty() && offer.made + timeout <= self.now);
+        let offers: Vec<_> = old.map(|offer| self.open_offer(offer)).collect();
+        if !offers.is_empty() {
+            self.effects.push(Effect::Allocator(Change::Contest { offers, hungry }));
+        }
+    }
+
+    /// Rescinds hoarded offers, unless they have been answered or their contender has been served meanwhile.
+    pub fn evict(&mut self, evictions: Vec<Eviction>, now: Time) {
+        self.now = now;
+        for Eviction { offer, framework, role } in evictions {
+            let waits =
+                self.frameworks.get(&framework).is_some_and(|own| own.offers.is_empty() && own.wants_offers(&role));
+            let Some(held) = self.offers.get(&offer).filter(|_| waits) else { continue };
+            let agent = self.agents[&held.agent].key;
+            info!(%offer, holder = %held.holding.framework, contender = %framework, "rescinding a hoarded offer");
+            self.counters.count(Counter::OfferContended);
+            self.rescind(&offer);
+            self.effects.push(Effect::Allocator(Change::Prefer { agent, framework, role }));
+        }
+    }
+
+    pub(super) fn open_offer(&self, offer: &Offer) -> OpenOffer {
+        let agent = self.agents[&offer.agent].key;
+        OpenOffer { id: offer.id.clone(), agent, holding: offer.holding.clone(), made: offer.made }
+    }
+}

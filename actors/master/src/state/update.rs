@@ -1,0 +1,64 @@
+//! A framework changes what it has subscribed with: by UPDATE_FRAMEWORK, or by subscribing again.
+
+use std::sync::Arc;
+
+use mesolith_allocator::Change;
+use mesolith_model::{FrameworkId, Invalid, scheduler::Subscription};
+use mesolith_wire::link::{self, to_agent::Message};
+
+use super::{Effect, Master};
+
+impl Master {
+    /// UPDATE_FRAMEWORK, which applies whole or not at all.
+    pub(super) fn update_framework(&mut self, id: &FrameworkId, mut new: Subscription) -> Result<(), Invalid> {
+        if self.vet(&mut new)? {
+            return Err(Invalid("framework_info: 'user' and 'checkpoint' cannot change".into()));
+        }
+        let differs = *self.frameworks[id].spec != new.framework;
+        self.adopt(id, new);
+        if differs {
+            self.tell_agents(id, Message::FrameworkUpdated);
+        }
+        Ok(())
+    }
+
+    /// Checks a subscription against `--roles`, and against the framework's earlier one if there is any. Puts the
+    /// earlier `user` and `checkpoint` back, and returns whether that was needed.
+    pub(super) fn vet(&self, Subscription { framework, .. }: &mut Subscription) -> Result<bool, Invalid> {
+        framework.roles().iter().try_for_each(|role| self.config.sharing.admit(role))?;
+        let Some(earlier) = framework.id().and_then(|id| self.frameworks.get(id)) else { return Ok(false) };
+        if earlier.spec.info().principal != framework.info().principal {
+            return Err(Invalid(format!("the framework {} cannot change its principal", earlier.id)));
+        }
+        Ok(framework.keep_fixed_fields(&earlier.spec))
+    }
+
+    /// Makes a vetted subscription that of a connected framework. Nothing else replaces a framework's description.
+    pub(super) fn adopt(
+        &mut self,
+        id: &FrameworkId,
+        Subscription { framework, suppressed, constraints }: Subscription,
+    ) {
+        let Some(entry) = self.frameworks.get_mut(id) else { return };
+        let spec = Arc::new(framework);
+        let earlier = std::mem::replace(&mut entry.spec, spec.clone());
+        entry.stream_mut().into_iter().for_each(|stream| stream.suppressed.clone_from(&suppressed));
+        let mut void = Vec::new();
+        if !earlier.roles().is_subset(spec.roles()) {
+            let is_void = |offer: &&_| !spec.roles().contains(&self.offers[*offer].holding.role);
+            void.extend(entry.offers.iter().filter(is_void).cloned());
+        }
+        let change = Change::Activate { id: id.clone(), framework: spec, suppressed, constraints };
+        self.effects.push(Effect::Allocator(change));
+        void.iter().for_each(|offer| self.rescind(offer));
+    }
+
+    /// Sends a framework's description to the agents that run something of it.
+    pub(super) fn tell_agents(&mut self, id: &FrameworkId, order: fn(link::FrameworkSubscribed) -> Message) {
+        let Some(entry) = self.frameworks.get(id) else { return };
+        let spec = entry.spec.clone();
+        for agent in entry.runs().into_keys() {
+            self.order(&agent, order(link::FrameworkSubscribed { framework: spec.info().clone() }));
+        }
+    }
+}

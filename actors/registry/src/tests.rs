@@ -1,0 +1,70 @@
+use std::path::Path;
+
+use actix::{Actor, Context, Handler, System};
+use mesolith_model::{Quota, Weight};
+use mesolith_runtime::store::{Durability, Options, Store, Write};
+use tokio::sync::mpsc;
+
+use crate::{Fact, Record, Recorded, Registry};
+
+struct Owner(mpsc::UnboundedSender<u64>);
+
+impl Actor for Owner {
+    type Context = Context<Self>;
+}
+
+impl Handler<Recorded> for Owner {
+    type Result = ();
+
+    fn handle(&mut self, Recorded(ticket): Recorded, _: &mut Context<Self>) {
+        self.0.send(ticket.unwrap()).unwrap();
+    }
+}
+
+/// Returns what the registry held before.
+fn record(path: Option<&Path>, batches: Vec<Vec<Fact>>) -> Vec<Fact> {
+    System::new().block_on(async {
+        let ((registry, before), (sender, mut tickets)) = (Registry::open(path).unwrap(), mpsc::unbounded_channel());
+        let (registry, last) = (registry.start(Owner(sender).start().recipient()).unwrap(), 10 * batches.len() as u64);
+        (1..).zip(batches).for_each(|(number, facts)| registry.do_send(Record { ticket: 10 * number, facts }));
+        while last > 0 && tickets.recv().await != Some(last) {}
+        before
+    })
+}
+
+fn quota(role: &str, guarantees: &str) -> Fact {
+    Fact::Quota(role.parse().unwrap(), Quota { guarantees: guarantees.parse().unwrap(), ..Quota::default() })
+}
+
+#[test]
+fn the_latest_fact_about_each_role_outlives_the_process_and_an_empty_quota_does_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("registry.db");
+    let weight = Fact::Weight("eng/web".parse().unwrap(), Weight::new(2.5).unwrap());
+    let batches = vec![
+        vec![quota("a", "cpus:1"), quota("b", "cpus:1")],
+        vec![weight.clone(), quota("a", "mem:2"), quota("b", "")],
+    ];
+    assert_eq!(record(Some(&path), batches), []);
+    assert_eq!(record(Some(&path), vec![]), [quota("a", "mem:2"), weight]);
+}
+
+#[test]
+fn a_registry_in_memory_confirms_and_forgets() {
+    record(None, vec![vec![quota("a", "cpus:1")]]);
+    assert_eq!(record(None, vec![]), []);
+}
+
+#[test]
+fn a_damaged_fact_or_a_newer_format_is_refused_by_name() {
+    for (format, key, cause) in
+        [(1, "quota/a", "\"quota/a\""), (1, "other", "no such key"), (2, "", "format version 2")]
+    {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("registry.db");
+        let store = Store::open(&path, Options { durability: Durability::PowerLoss, format }).unwrap();
+        store.write_now(&[Write::Put(key.into(), vec![0xff])]).unwrap();
+        let error = Registry::open(Some(&path)).err().unwrap().to_string();
+        assert!(error.contains("registry.db") && error.contains(cause), "{error}");
+    }
+}
