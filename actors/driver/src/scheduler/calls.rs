@@ -8,10 +8,10 @@ use std::{
     time::Duration,
 };
 
-use mesolith_model::units::duration_to_wire;
+use mesolith_model::{Role, units::duration_to_wire};
 use tokio::sync::watch;
 
-use super::{Events, Framework, Plan, Verdict, link::State, session};
+use super::{Events, Framework, Plan, Verdict, link::State, session, terms::Terms};
 use crate::{
     Detector, Error,
     v1::{
@@ -34,6 +34,9 @@ struct Shared {
     state: watch::Sender<State>,
     /// The acknowledgement of the update that the scheduler is handling.
     owed: Mutex<Option<Call>>,
+    terms: Terms,
+    /// Held from reading the terms to sending the call, so that changes go out in the order in which they build up.
+    changing: Mutex<()>,
     /// Whether the scheduler itself has ended the driver.
     dismissed: AtomicBool,
 }
@@ -46,8 +49,15 @@ impl SchedulerDriver {
     pub async fn connect(master: Detector, framework: Framework) -> Result<(Self, Events), Error> {
         let state = watch::Sender::new(State::Disconnected);
         let acknowledges = framework.acknowledges;
-        let queue = session::start(master, framework, state.clone()).await?;
-        let driver = Self(Arc::new(Shared { state, owed: Mutex::default(), dismissed: false.into() }));
+        let terms = Terms::new(framework.info.clone());
+        let queue = session::start(master, framework, terms.clone(), state.clone()).await?;
+        let driver = Self(Arc::new(Shared {
+            state,
+            owed: Mutex::default(),
+            terms,
+            changing: Mutex::default(),
+            dismissed: false.into(),
+        }));
         Ok((driver.clone(), Events { queue, driver, acknowledges }))
     }
 
@@ -75,12 +85,55 @@ impl SchedulerDriver {
 
     /// Asks for offers again: ends a suppression, and forgets what was refused.
     pub fn revive(&self) -> Verdict {
-        self.call(bare(Type::Revive))
+        self.set_suppressed(false)
     }
 
     /// Asks for no more offers, until [`revive`](Self::revive) or the next subscription.
     pub fn suppress(&self) -> Verdict {
-        self.call(bare(Type::Suppress))
+        self.set_suppressed(true)
+    }
+
+    /// Changes the framework's description, suppressed roles or offer constraints, and keeps its stream and tasks.
+    ///
+    /// `change` gets them as they are, with the earlier changes that still await their verdict, and must not call the
+    /// driver. The master takes all of it or nothing. Later subscriptions state what it has accepted last.
+    ///
+    /// ```no_run
+    /// # async fn example(driver: mesolith_driver::SchedulerDriver) -> Result<(), mesolith_driver::Error> {
+    /// driver.update_framework(|terms| terms.framework_info.failover_timeout = Some(3600.0)).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn update_framework(&self, change: impl FnOnce(&mut call::UpdateFramework)) -> Verdict {
+        let _turn = self.0.changing.lock().unwrap_or_else(PoisonError::into_inner);
+        let State::Subscribed(link) = &*self.0.state.borrow() else { return Verdict::known(Err(Error::Disconnected)) };
+        let (terms, mut update) = (self.0.terms.clone(), self.0.terms.latest());
+        change(&mut update);
+        update.framework_info.id = Some(link.framework_id.clone());
+        let number = terms.propose(update.clone());
+        link.call_then(Call { update_framework: Some(update), ..bare(Type::UpdateFramework) }, move |verdict| {
+            if terms.settle(number, verdict.is_ok()) { verdict } else { verdict.and(Err(Error::Disconnected)) }
+        })
+    }
+
+    /// Asks for offers to one more role, even while the others are suppressed. Adding a role twice changes nothing.
+    pub fn add_role(&self, role: &str) -> Verdict {
+        // Sent, it would take the changes that follow down with it.
+        if let Err(fault) = Role::parse(role) {
+            return Verdict::known(Err(fault.into()));
+        }
+        self.update_framework(|terms| {
+            let roles = &mut terms.framework_info.roles;
+            roles.extend(roles.iter().all(|own| own != role).then(|| role.into()));
+        })
+    }
+
+    /// Leaves a role, if the framework has it. Its offers are rescinded, and its tasks run on.
+    pub fn remove_role(&self, role: &str) -> Verdict {
+        self.update_framework(|terms| {
+            terms.framework_info.roles.retain(|own| own != role);
+            terms.suppressed_roles.retain(|own| own != role);
+            terms.offer_constraints.iter_mut().for_each(|all| _ = all.role_constraints.remove(role));
+        })
     }
 
     /// Kills a task. `grace` is the time between SIGTERM and SIGKILL, in place of the task's own.
@@ -150,6 +203,13 @@ impl SchedulerDriver {
         if let Some(call) = owed {
             self.call(call);
         }
+    }
+
+    fn set_suppressed(&self, suppressed: bool) -> Verdict {
+        let _turn = self.0.changing.lock().unwrap_or_else(PoisonError::into_inner);
+        let State::Subscribed(link) = &*self.0.state.borrow() else { return Verdict::known(Err(Error::Disconnected)) };
+        self.0.terms.set_suppressed(suppressed);
+        link.call(bare(if suppressed { Type::Suppress } else { Type::Revive }))
     }
 
     fn call(&self, call: Call) -> Verdict {

@@ -55,12 +55,21 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn call(&self, mut call: Call) -> Verdict {
+    pub fn call(&self, call: Call) -> Verdict {
+        self.call_then(call, |verdict| verdict)
+    }
+
+    /// `review` sees the verdict before the caller does, whether or not that waits for it.
+    pub fn call_then(
+        &self,
+        mut call: Call,
+        review: impl FnOnce(Result<(), Error>) -> Result<(), Error> + Send + 'static,
+    ) -> Verdict {
         call.framework_id = Some(self.framework_id.clone());
         let (sender, receiver) = oneshot::channel();
         let (name, address, broken) = (call.r#type().as_str_name(), self.endpoint.address.clone(), self.broken.clone());
         self.pipeline.send(self.endpoint.post(&call), move |answer| {
-            let verdict = Reply::judge(answer, &address, name).map(drop);
+            let verdict = review(Reply::judge(answer, &address, name).map(drop));
             // A lost call could leave offers with a scheduler that has forgotten them. A new subscription voids them.
             if let Err(error) = &verdict
                 && (error.is_temporary() || matches!(error, Error::Unanswered { .. }))

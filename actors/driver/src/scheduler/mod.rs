@@ -6,6 +6,7 @@ mod framework;
 mod link;
 mod plan;
 mod session;
+mod terms;
 
 pub use calls::SchedulerDriver;
 pub use events::{Event, Events};

@@ -13,14 +13,12 @@ use super::{
     Event, Framework,
     calls::bare,
     link::{Link, State},
+    terms::Terms,
 };
 use crate::{
     Detector, Error,
     http::{Endpoint, Opened, Pipeline, Reply, Subscription},
-    v1::{
-        self,
-        scheduler::{self as wire, Call, call},
-    },
+    v1::scheduler::{self as wire, Call, call},
 };
 
 const PATH: &str = "/api/v1/scheduler";
@@ -34,7 +32,7 @@ const ELECTION: Duration = Duration::from_secs(30);
 
 struct Session {
     master: Detector,
-    info: v1::FrameworkInfo,
+    terms: Terms,
     state: watch::Sender<State>,
     events: mpsc::Sender<Result<Event, Error>>,
     backoff: Backoff,
@@ -53,10 +51,11 @@ struct Current {
 pub(super) async fn start(
     master: Detector,
     framework: Framework,
+    terms: Terms,
     state: watch::Sender<State>,
 ) -> Result<mpsc::Receiver<Result<Event, Error>>, Error> {
     let (events, queue) = mpsc::channel(QUEUED_EVENTS);
-    let mut session = Session { master, info: framework.info, state, events, backoff: Backoff::new(LONGEST_PAUSE) };
+    let mut session = Session { master, terms, state, events, backoff: Backoff::new(LONGEST_PAUSE) };
     let first = session.subscribe(framework.patience).await?;
     tokio::spawn(async move {
         let ended = session.run(first).await;
@@ -153,8 +152,9 @@ impl Session {
     }
 
     async fn attempt(&mut self) -> Result<Current, Error> {
-        let subscribe = Some(call::Subscribe { framework_info: self.info.clone(), ..Default::default() });
-        let call = Call { framework_id: self.info.id.clone(), subscribe, ..bare(call::Type::Subscribe) };
+        let subscribe = self.terms.for_subscription();
+        let framework_id = subscribe.framework_info.id.clone();
+        let call = Call { framework_id, subscribe: Some(subscribe), ..bare(call::Type::Subscribe) };
         let (mut socket, mut address) = self.master.connect().await?;
         let mut redirects = 0;
         loop {
@@ -187,7 +187,8 @@ impl Session {
         };
         let interval = subscribed.heartbeat_interval_seconds.filter(|seconds| *seconds > 0.0);
         let silence = interval.and_then(|seconds| Duration::try_from_secs_f64(seconds * MISSED_HEARTBEATS).ok());
-        let framework_id = self.info.id.insert(subscribed.framework_id).clone();
+        let framework_id = subscribed.framework_id;
+        self.terms.set_id(framework_id.clone());
         let ((pipeline, calls), (breaker, broken)) = (Pipeline::open(&master), mpsc::channel(1));
         let endpoint = endpoint.with_header("Mesos-Stream-Id", stream_id);
         self.enter(State::Subscribed(Link { framework_id: framework_id.clone(), endpoint, pipeline, broken: breaker }));

@@ -286,3 +286,39 @@ async fn an_absent_master_is_an_error_unless_the_framework_waits_for_it() {
     let _stream = admit(&mut Server::on(socket), "first", 1000.0).await;
     patient.await.unwrap().unwrap();
 }
+
+/// Answers the next UPDATE_FRAMEWORK, and returns its roles and its suppressed roles.
+async fn judge_update(master: &mut Server, status: u16) -> (String, String) {
+    let request = master.next().await;
+    request.reply(status, "", if status == 200 { "" } else { "not among --roles" });
+    let update = request.call::<Call>().update_framework.unwrap();
+    assert_eq!(update.framework_info.id.unwrap().value, "F");
+    (update.framework_info.roles.join(" "), update.suppressed_roles.join(" "))
+}
+
+#[tokio::test]
+async fn changes_of_roles_build_on_each_other_and_keep_a_suppression() {
+    let Harness { mut master, driver, events: _events, .. } = Harness::new().await;
+    let verdicts = [driver.suppress(), driver.add_role("a"), driver.add_role("a"), driver.remove_role("*")];
+    master.accept::<Call>().await;
+    for expected in [("* a", "*"), ("* a", "*"), ("a", "")] {
+        assert_eq!(judge_update(&mut master, 200).await, (expected.0.into(), expected.1.into()));
+    }
+    for verdict in verdicts {
+        verdict.await.unwrap();
+    }
+    assert!(matches!(driver.add_role("a b").await, Err(Error::Invalid(_))));
+}
+
+#[tokio::test]
+async fn a_new_subscription_states_the_roles_that_the_master_has_accepted() {
+    let mut harness = Harness::new().await;
+    for (role, status) in [("a", 200), ("refused", 400), ("b", 200)] {
+        let verdict = harness.driver.add_role(role);
+        judge_update(&mut harness.master, status).await;
+        assert_eq!(verdict.await.is_err_and(|error| error.to_string().ends_with("not among --roles")), status == 400);
+    }
+    harness.stream.close();
+    harness.readmit().await;
+    assert_eq!(harness.stream.call::<Call>().subscribe.unwrap().framework_info.roles, ["*", "a", "b"]);
+}
