@@ -1,3 +1,6 @@
+mod model;
+mod policy;
+
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use mesolith_model::{AgentId, Capability, Framework, FrameworkId, Name, Resources, Role};
