@@ -13,12 +13,13 @@ use mesolith_model::{MESOLITH_VERSION, MESOS_VERSION, quoted};
 use crate::{
     Error, agent,
     endpoint::Reach,
-    export,
+    explain, export,
     flags::{self, Flags, Table, tables},
-    hooks, local, master, process, run, stats,
+    hooks, local, master, process, quota, roles, run, stats, weights,
 };
 
-const COMMANDS: [&str; 7] = ["run", "local", "master", "agent", "stats", "export", "hooks"];
+const COMMANDS: [&str; 11] =
+    ["run", "local", "master", "agent", "roles", "quota", "weights", "explain", "stats", "export", "hooks"];
 
 const OVERVIEW: &str = "\
 Mesolith is a cluster resource manager that speaks the APIs of Apache Mesos.
@@ -30,6 +31,10 @@ Commands:
   local    Run a whole cluster on this machine
   master   Run a master
   agent    Run an agent
+  roles    Show each role with its frameworks and resources
+  quota    Show and set the guarantees and limits of roles
+  weights  Show and set the weights of roles
+  explain  Say why a framework gets no offers
   stats    Show the statistics that executors and tasks have exported
   export   Export statistics from inside a task
   hooks    Run hooks with no cluster: mesolith hooks try
@@ -62,6 +67,10 @@ pub fn main_with_hooks(arguments: Vec<OsString>, registry: &Registry) -> ExitCod
             "agent" => with_flags(&tables::AGENT, &words, |flags| agent::main(flags, reach, registry)),
             "hooks" => with_flags(&tables::HOOKS_TRY, &words, |flags| hooks::trial::main(flags, registry)),
             "local" => with_flags(&tables::LOCAL, &words, local::main),
+            "roles" => roles::main(&parse(roles::command(), words)),
+            "quota" => quota::main(&parse(quota::command(), words)),
+            "weights" => weights::main(&parse(weights::command(), words)),
+            "explain" => explain::main(&parse(explain::command(), words)),
             "stats" => stats::main(&parse(stats::command(), words)),
             "export" => export::main(&parse(export::command(), words)),
             _ => run::main(&parse(run::command(), words)),

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    env,
     io::{self, IsTerminal, Write},
     ops::ControlFlow,
     process::ExitCode,
@@ -20,9 +19,11 @@ use mesolith_stats::{
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::client::{self, printable};
+use crate::{
+    client::{self, printable},
+    operator,
+};
 
-const USUAL_MASTER: &str = "127.0.0.1:5050";
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 const FILTERS: [(&str, &str); 3] = [("framework", "framework_id"), ("executor", "executor_id"), ("task", "task_id")];
@@ -54,21 +55,19 @@ struct Export<'a> {
 
 /// The options of `mesolith stats`.
 pub fn command() -> Command {
-    let master = Arg::new("master").long("master").value_name("HOST:PORT").value_parser(str::parse::<Detector>);
     let filter = |(name, _)| Arg::new(name).long(name).value_name("ID").help(format!("Show only this {name}"));
     Command::new("stats")
         .about("Shows the statistics that executors and tasks have exported.")
-        .arg(master.help(format!("The master [default: $MESOS_MASTER, or {USUAL_MASTER}]")))
+        .arg(operator::master_option())
         .arg(Arg::new("watch").long("watch").action(ArgAction::SetTrue).help("Show them again every 2 seconds"))
         .args(FILTERS.map(filter))
 }
 
 /// Runs a command line that [`command`] has parsed.
 pub fn main(matches: &ArgMatches) -> ExitCode {
-    let variable = env::var_os("MESOS_MASTER").filter(|text| !text.is_empty()).unwrap_or(USUAL_MASTER.into());
-    let master = match matches.get_one::<Detector>("master").cloned().map_or(variable.to_string_lossy().parse(), Ok) {
+    let master = match operator::master(matches) {
         Ok(master) => master,
-        Err(fault) => return remark(&format!("MESOS_MASTER: {fault}"), 2),
+        Err(fault) => return remark(&fault, 2),
     };
     let given = |(option, parameter)| Some((parameter, matches.get_one::<String>(option)?.as_str()));
     let (filters, watches) = (Vec::from_iter(FILTERS.into_iter().filter_map(given)), matches.get_flag("watch"));
@@ -114,13 +113,7 @@ fn table(mut entries: Vec<Entry<'_>>, now: f64) -> String {
         add_rows(&mut rows, entry, "-", own, now);
         entry.tasks.iter().for_each(|(task, export)| add_rows(&mut rows, entry, task, *export, now));
     }
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: [usize; HEADINGS.len() - 1] = std::array::from_fn(width);
-    let line = |row: &Row| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        format!("{}{}\n", cells.collect::<String>(), row[widths.len()])
-    };
-    rows.iter().map(line).collect()
+    crate::table::render(&rows)
 }
 
 fn add_rows(rows: &mut Vec<Row>, entry: &Entry<'_>, task: &str, export: Export<'_>, now: f64) {
@@ -135,7 +128,8 @@ fn add_rows(rows: &mut Vec<Row>, entry: &Entry<'_>, task: &str, export: Export<'
     });
 }
 
-fn age(seconds: u64) -> String {
+/// A time span in its largest useful unit.
+pub fn age(seconds: u64) -> String {
     match seconds {
         ..120 => format!("{seconds}s"),
         120..7200 => format!("{}m", seconds / 60),

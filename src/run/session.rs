@@ -9,7 +9,7 @@ use std::{
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesOrdered};
 use mesolith_driver::{Error, Event, Events, SchedulerDriver, TaskId, v1};
 use tokio::{
-    sync::mpsc,
+    sync::{mpsc, oneshot},
     time::{MissedTickBehavior, interval, timeout},
 };
 
@@ -21,6 +21,7 @@ use super::{
     output::Output,
     signals::Signals,
 };
+use crate::explain::Explanation;
 
 const TICK: Duration = Duration::from_millis(100);
 /// Declined resources come back sooner if more is free by then.
@@ -65,6 +66,9 @@ struct Session<'a> {
     signals: &'a mut Signals,
     stdout_failure: mpsc::Receiver<io::Error>,
     launches: FuturesOrdered<Launch>,
+    explanations: FuturesOrdered<oneshot::Receiver<String>>,
+    /// The master and the framework's id.
+    subscription: Option<(String, String)>,
     disconnected_since: Option<Instant>,
 }
 
@@ -81,8 +85,18 @@ pub async fn run(
     let hold = Duration::from_millis(1000 + (uuid::Uuid::new_v4().as_u128() % 1000) as u64);
     let (job, output) = (Job::new(template.clone(), hold, start), Output::new(console, template));
     let launches = FuturesOrdered::new();
-    let mut session =
-        Session { job, output, driver, events, signals, stdout_failure, launches, disconnected_since: None };
+    let mut session = Session {
+        job,
+        output,
+        driver,
+        events,
+        signals,
+        stdout_failure,
+        launches,
+        explanations: FuturesOrdered::new(),
+        subscription: None,
+        disconnected_since: None,
+    };
     let mut ended = session.serve(|session| session.job.is_over()).await;
     session.wind_down().await;
     if ended.is_ok() {
@@ -102,6 +116,16 @@ pub async fn run(
     };
     summary.iter().chain(&complaint).for_each(|text| super::remark(text));
     Ok(code)
+}
+
+/// Asks the master why the run waits, on a thread that nothing waits for. A master that cannot say is not mentioned.
+fn explain((master, framework): (String, String)) -> oneshot::Receiver<String> {
+    let (sender, receiver) = oneshot::channel();
+    let _ = std::thread::Builder::new().name("explain".into()).spawn(move || {
+        let explanation = Explanation::fetch(&master.parse().ok()?, &framework, None).ok()?;
+        sender.send(format!("`mesolith explain {framework}` says:\n{}", explanation.in_brief().trim_end())).ok()
+    });
+    receiver
 }
 
 impl Session<'_> {
@@ -156,6 +180,7 @@ impl Session<'_> {
                     // After a call that got no answer, reconciliation tells what became of its tasks.
                     _ => {}
                 },
+                Some(Ok(text)) = self.explanations.next() => self.output.remark(text),
                 true = self.output.reap() => {}
                 event = self.events.next() => self.handle(event)?,
                 () = ready(()), if changed && !self.is_cut_off() => {
@@ -184,7 +209,10 @@ impl Session<'_> {
             Abort::failure(error)
         })?;
         match &event {
-            Event::Subscribed { .. } => self.disconnected_since = None,
+            Event::Subscribed { framework_id, master, .. } => {
+                (self.subscription, self.disconnected_since) =
+                    (Some((master.clone(), framework_id.value.clone())), None);
+            }
             Event::Disconnected { reason } => {
                 self.disconnected_since = Some(Instant::now());
                 self.output.remark(format!("lost the master ({reason}); reconnecting"));
@@ -211,7 +239,10 @@ impl Session<'_> {
                 Action::Kill(task_id) => drop(self.driver.kill(&task_id, None)),
                 Action::Reconcile(task_ids) => drop(self.driver.reconcile(task_ids)),
                 Action::Follow(status) => self.output.follow(&status),
-                Action::Remark(text) => self.output.remark(text),
+                Action::Explain(text) => {
+                    self.output.remark(text);
+                    self.explanations.extend(self.subscription.clone().map(explain));
+                }
             }
         }
     }

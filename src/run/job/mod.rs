@@ -35,7 +35,8 @@ pub enum Action {
     Reconcile(Vec<TaskId>),
     /// Show the output of this task, and if the status is terminal, all the rest of it.
     Follow(Box<TaskStatus>),
-    Remark(String),
+    /// Say this of a wait, and add the master's explanation.
+    Explain(String),
 }
 
 /// A time in which no task could be launched.
@@ -128,9 +129,9 @@ impl Job {
             let needs = describe(self.template.needs.iter().map(|(name, amount)| (name.as_str(), amount.to_f64())));
             let found = match &self.wait.closest {
                 Some((_, offer)) => format!("the largest offer has {offer}"),
-                None => "there are no offers: no agent is registered, or none has anything free for this role".into(),
+                None => "there are no offers".into(),
             };
-            self.actions.push(Action::Remark(format!("waiting for {needs} on one agent; {found}")));
+            self.actions.push(Action::Explain(format!("waiting for {needs} on one agent; {found}")));
         }
     }
 

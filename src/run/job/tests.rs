@@ -36,7 +36,7 @@ impl Harness {
             Action::Reconcile(ids) => format!("reconcile {}", list(&mut ids.iter().map(|id| &id.value))),
             Action::Kill(id) => format!("kill {}", id.value),
             Action::Follow(status) => format!("follow {}", status.task_id.value),
-            Action::Remark(text) => text,
+            Action::Explain(text) => text,
             Action::Suppress => "suppress".into(),
             Action::Revive => "revive".into(),
         };

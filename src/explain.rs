@@ -1,0 +1,182 @@
+//! `mesolith explain`: why a framework gets no offers.
+
+use std::process::ExitCode;
+
+use clap::{Arg, ArgMatches, Command};
+use mesolith_detector::Detector;
+use serde::Deserialize;
+
+use crate::{client::printable, operator};
+
+const LONGEST_LINE: usize = 1500;
+
+/// The master's `/explain`.
+#[derive(Deserialize)]
+pub struct Explanation {
+    time: f64,
+    framework_id: String,
+    name: String,
+    connected: bool,
+    roles: Vec<Role>,
+    roles_omitted: usize,
+    refused_operations: Vec<Refused>,
+}
+
+#[derive(Deserialize)]
+struct Role {
+    role: String,
+    share: f64,
+    causes: Vec<Cause>,
+}
+
+#[derive(Deserialize)]
+struct Cause {
+    summary: String,
+    count: usize,
+    agents: Vec<Agent>,
+}
+
+#[derive(Deserialize)]
+struct Agent {
+    id: String,
+    hostname: String,
+    free: String,
+    until: Option<f64>,
+    offer: Option<Offer>,
+}
+
+#[derive(Deserialize)]
+struct Offer {
+    framework_id: String,
+    framework_name: String,
+    role: String,
+    resources: String,
+    held_secs: f64,
+}
+
+#[derive(Deserialize)]
+struct Refused {
+    time: f64,
+    operation: String,
+    cause: String,
+}
+
+/// The options of `mesolith explain`.
+pub fn command() -> Command {
+    Command::new("explain")
+        .about("Says why a framework gets no offers, and which of its operations were refused.")
+        .arg(Arg::new("framework").value_name("FRAMEWORK").required(true).help("The framework's id or name"))
+        .arg(Arg::new("role").long("role").value_name("ROLE").help("Explain only this role"))
+        .arg(operator::master_option())
+}
+
+/// Runs a command line that [`command`] has parsed.
+pub fn main(matches: &ArgMatches) -> ExitCode {
+    let given = |name| matches.get_one::<String>(name).map(String::as_str);
+    let (framework, role) = (given("framework").unwrap_or_default(), given("role"));
+    operator::run("explain", matches, |master| Ok(Explanation::fetch(master, framework, role)?.in_full()))
+}
+
+impl Explanation {
+    /// Asks the master. It blocks.
+    pub fn fetch(master: &Detector, framework: &str, role: Option<&str>) -> Result<Self, String> {
+        let query = [("framework_id", framework)].into_iter().chain(role.map(|role| ("role", role)));
+        operator::get(master, "/explain", &query.collect::<Vec<_>>())
+    }
+
+    /// The causes alone, each with one of its agents, on indented lines.
+    pub fn in_brief(&self) -> String {
+        text(self.roles.iter().flat_map(|role| self.causes(role, 1)))
+    }
+
+    fn in_full(&self) -> String {
+        let state = if self.connected { "subscribed" } else { "disconnected" };
+        let mut lines = vec![format!("Framework {} ({}) is {state}.", self.name, self.framework_id)];
+        for role in &self.roles {
+            lines.extend([String::new(), format!("Role {}, with a share of {:.1}%:", role.role, role.share * 100.0)]);
+            lines.extend(self.causes(role, usize::MAX));
+        }
+        if self.roles.is_empty() {
+            lines.push("It has no roles, so it is offered nothing.".into());
+        }
+        if self.roles_omitted > 0 {
+            lines.extend([String::new(), format!("{} more roles are left out: use --role.", self.roles_omitted)]);
+        }
+        if !self.refused_operations.is_empty() {
+            lines.extend([String::new(), "Refused operations, latest first:".into()]);
+        }
+        let refused = |own: &Refused| format!("  {} ago, {}: {}", span(self.time - own.time), own.operation, own.cause);
+        text(lines.into_iter().chain(self.refused_operations.iter().map(refused)))
+    }
+
+    fn causes(&self, role: &Role, most_agents: usize) -> Vec<String> {
+        let mut lines = Vec::from_iter(role.causes.is_empty().then(|| "  no agent is registered".to_owned()));
+        for Cause { summary, count, agents } in &role.causes {
+            lines.push(format!("  {count} {}: {summary}", if *count == 1 { "agent" } else { "agents" }));
+            lines.extend(agents.iter().take(most_agents).map(|agent| self.agent(agent)));
+            let others = count.saturating_sub(agents.len().min(most_agents));
+            lines.extend((others > 0).then(|| format!("    and {others} more")));
+        }
+        lines
+    }
+
+    fn agent(&self, Agent { id, hostname, free, until, offer }: &Agent) -> String {
+        let mut facts = Vec::from_iter(until.map(|until| format!("for another {}", span(until - self.time))));
+        facts.extend(offer.iter().map(|Offer { framework_id, framework_name, role, resources, held_secs }| {
+            let holder = match *framework_id == self.framework_id {
+                true => "this framework".into(),
+                false => format!("{framework_name} ({framework_id})"),
+            };
+            format!("{holder} has held {resources} in role {role} for {}", span(*held_secs))
+        }));
+        facts.push(format!("{} is free", if free.is_empty() { "nothing" } else { free }));
+        format!("    {hostname} ({id}): {}", facts.join(", "))
+    }
+}
+
+fn text(lines: impl Iterator<Item = String>) -> String {
+    lines.map(|line| printable(&line, LONGEST_LINE) + "\n").collect()
+}
+
+fn span(seconds: f64) -> String {
+    match seconds.max(0.0) {
+        seconds @ ..10.0 => format!("{seconds:.1}s"),
+        seconds => crate::stats::age(seconds as u64),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn causes_name_their_agents_the_holder_of_an_offer_and_the_end_of_a_filter() {
+        let offer = json!({"framework_id": "G", "framework_name": "g\x1b", "role": "ops", "resources": "cpus:4", "held_secs": 42});
+        let causes = json!([
+            {"summary": "filtered", "count": 3, "agents": [{"id": "S0", "hostname": "a", "free": "cpus:1", "until": 104.5}]},
+            {"summary": "offered", "count": 1, "agents": [{"id": "S1", "hostname": "b", "free": "", "offer": offer}]},
+        ]);
+        let page = json!({
+            "time": 100, "framework_id": "F", "name": "f", "connected": true, "roles_omitted": 2,
+            "roles": [{"role": "dev", "share": 0.25, "causes": causes}],
+            "refused_operations": [{"time": 97, "operation": "RESERVE", "cause": "too much"}],
+        });
+        let expected = r"Framework f (F) is subscribed.
+
+Role dev, with a share of 25.0%:
+  3 agents: filtered
+    a (S0): for another 4.5s, cpus:1 is free
+    and 2 more
+  1 agent: offered
+    b (S1): g\u{1b} (G) has held cpus:4 in role ops for 42s, nothing is free
+
+2 more roles are left out: use --role.
+
+Refused operations, latest first:
+  3.0s ago, RESERVE: too much
+";
+        assert_eq!(serde_json::from_value::<Explanation>(page).unwrap().in_full(), expected);
+    }
+}
