@@ -95,7 +95,6 @@ impl Master {
             questions: Questions::default(),
         });
         self.streams.insert(stream, id.clone());
-        self.review_claims(&id);
 
         self.notify(&id, events::subscribed(&id, &self.info));
         self.beat(&id);

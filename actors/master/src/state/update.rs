@@ -51,6 +51,7 @@ impl Master {
         let change = Change::Activate { id: id.clone(), framework: spec, suppressed, constraints };
         self.effects.push(Effect::Allocator(change));
         void.iter().for_each(|offer| self.rescind(offer));
+        self.review_claims(id);
     }
 
     /// Sends a framework's description to the agents that run something of it.
