@@ -15,11 +15,23 @@ use crate::{
     endpoint::Reach,
     explain, export,
     flags::{self, Flags, Table, tables},
-    hooks, local, master, process, quota, roles, run, stats, weights,
+    hooks, local, master, process, quota, reservations, roles, run, stats, weights,
 };
 
-const COMMANDS: [&str; 11] =
-    ["run", "local", "master", "agent", "roles", "quota", "weights", "explain", "stats", "export", "hooks"];
+const COMMANDS: [&str; 12] = [
+    "run",
+    "local",
+    "master",
+    "agent",
+    "roles",
+    "quota",
+    "weights",
+    "explain",
+    "reservations",
+    "stats",
+    "export",
+    "hooks",
+];
 
 const OVERVIEW: &str = "\
 Mesolith is a cluster resource manager that speaks the APIs of Apache Mesos.
@@ -27,17 +39,18 @@ Mesolith is a cluster resource manager that speaks the APIs of Apache Mesos.
 Usage: mesolith COMMAND [FLAGS]
 
 Commands:
-  run      Run a command on a cluster, and show its output
-  local    Run a whole cluster on this machine
-  master   Run a master
-  agent    Run an agent
-  roles    Show each role with its frameworks and resources
-  quota    Show and set the guarantees and limits of roles
-  weights  Show and set the weights of roles
-  explain  Say why a framework gets no offers
-  stats    Show the statistics that executors and tasks have exported
-  export   Export statistics from inside a task
-  hooks    Run hooks with no cluster: mesolith hooks try
+  run           Run a command on a cluster, and show its output
+  local         Run a whole cluster on this machine
+  master        Run a master
+  agent         Run an agent
+  roles         Show each role with its frameworks and resources
+  quota         Show and set the guarantees and limits of roles
+  weights       Show and set the weights of roles
+  explain       Say why a framework gets no offers
+  reservations  Show who has reserved what, and release what nobody can use
+  stats         Show the statistics that executors and tasks have exported
+  export        Export statistics from inside a task
+  hooks         Run hooks with no cluster: mesolith hooks try
 
 `mesolith COMMAND --help` lists the flags of a command, and `mesolith --version` prints the version.
 For a first task: mesolith run --local -- echo hello
@@ -67,6 +80,7 @@ pub fn main_with_hooks(arguments: Vec<OsString>, registry: &Registry) -> ExitCod
             "agent" => with_flags(&tables::AGENT, &words, |flags| agent::main(flags, reach, registry)),
             "hooks" => with_flags(&tables::HOOKS_TRY, &words, |flags| hooks::trial::main(flags, registry)),
             "local" => with_flags(&tables::LOCAL, &words, local::main),
+            "reservations" => reservations::main(&parse(reservations::command(), words)),
             "roles" => roles::main(&parse(roles::command(), words)),
             "quota" => quota::main(&parse(quota::command(), words)),
             "weights" => weights::main(&parse(weights::command(), words)),

@@ -35,6 +35,7 @@ mod master;
 mod operator;
 mod process;
 mod quota;
+mod reservations;
 mod resources;
 mod roles;
 mod run;

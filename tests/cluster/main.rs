@@ -8,6 +8,8 @@ mod files;
 mod harness;
 mod hooks;
 mod hooks_try;
+mod reservations;
 mod restarts;
 mod run;
+mod simulation;
 mod tasks;

@@ -52,7 +52,7 @@ impl Master {
         }
     }
 
-    /// Removes a disconnected agent whose address a new one has taken.
+    /// Removes an agent whose address a new one has taken: it has lost its work_dir, or the answer with its id.
     pub(super) fn replace_agent(&mut self, id: &AgentId) {
         let message = format!("The agent {id} was removed: a new agent has registered at its address");
         self.counters.count(Counter::AgentReplaced);

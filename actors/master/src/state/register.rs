@@ -63,7 +63,7 @@ impl Master {
             return Ok(id.clone());
         }
         self.counters.count(Counter::AgentRegistration);
-        if let Some(old) = self.addresses.get(&registration.node).filter(|old| !self.agents[*old].connected).cloned() {
+        if let Some(old) = self.addresses.get(&registration.node).cloned() {
             self.replace_agent(&old);
         }
         loop {

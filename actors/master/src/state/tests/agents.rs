@@ -77,7 +77,7 @@ fn a_new_master_learns_tasks_from_agents_and_gives_their_frameworks_ten_minutes(
 }
 
 #[test]
-fn a_new_agent_replaces_the_disconnected_one_at_its_address() {
+fn a_new_agent_replaces_the_one_at_its_address() {
     let (mut cluster, agent, client, offer) = Cluster::with_offer(json!({"checkpoint": true}));
     cluster.launch(&client, &agent, &offer, &[task(&offer, "t", json!({}))]);
     cluster.cut(&agent);

@@ -9,6 +9,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::harness::{Client, Cluster, Link, SECOND, config, framework_info, merged, on_executor, resources, task};
+use super::reservations::{operate, operation, reserved, volume};
 use crate::Config;
 
 struct World {
@@ -33,11 +34,36 @@ impl World {
     fn some_task(&mut self, offer: &Value) -> Value {
         let needs = ["cpus:0.5", "cpus:1;mem:64", "cpus:0.1;ports:[31002-31004]", "cpus:3"][self.rng.usize(..4)];
         let runner = if self.rng.bool() { on_executor(["e", "a"][self.rng.usize(..2)]) } else { json!({}) };
-        task(
-            offer,
-            self.name(),
-            merged(runner, json!({"resources": resources(needs), "limits": {"cpus": {"value": 8}}})),
-        )
+        let mut needs = resources(needs);
+        if let (Some(list), 0) = (needs.as_array_mut(), self.rng.u8(..4)) {
+            list.push(volume(self.some_disk(), self.rng.bool()));
+        }
+        task(offer, self.name(), merged(runner, json!({"resources": needs, "limits": {"cpus": {"value": 8}}})))
+    }
+
+    fn some_disk(&mut self) -> Value {
+        reserved("disk", [8.0, 16.0][self.rng.usize(..2)], ["framework", "ever"][self.rng.usize(..2)])
+    }
+
+    fn some_conversion(&mut self) -> Value {
+        let disk = self.some_disk();
+        let volume = volume(disk.clone(), self.rng.bool());
+        match self.rng.u8(..9) {
+            0..3 => operation("RESERVE", &disk),
+            3 => operation("UNRESERVE", &disk),
+            4 | 5 => operation("CREATE", &volume),
+            6 => operation("DESTROY", &volume),
+            7 => json!({"type": "GROW_VOLUME", "grow_volume": {"volume": volume, "addition": self.some_disk()}}),
+            _ => json!({"type": "SHRINK_VOLUME", "shrink_volume": {"volume": volume, "subtract": {"value": 8}}}),
+        }
+    }
+
+    fn operator_step(&mut self) {
+        let (Some(agent), mut call) = (self.pick(&self.agents.clone()), self.some_conversion()) else { return };
+        if self.rng.u8(..4) == 0 {
+            spoil(&mut call, &mut self.rng);
+        }
+        _ = operate(&mut self.cluster, &agent, call);
     }
 
     fn some_operation(&mut self, offer: &Value) -> Value {
@@ -46,7 +72,7 @@ impl World {
             0 => {
                 json!({"type": "LAUNCH_GROUP", "launch_group": {"executor": on_executor("e")["executor"], "task_group": {"tasks": tasks}}})
             }
-            1 => json!({"type": "RESERVE", "reserve": {"resources": resources("cpus:1")}}),
+            1..4 => self.some_conversion(),
             _ => json!({"type": "LAUNCH", "launch": {"task_infos": tasks}}),
         }
     }
@@ -136,6 +162,7 @@ impl World {
             5..9 => self.agent_step(),
             9..13 => self.call(Type::Accept),
             13 => self.call(Type::Acknowledge),
+            14 => self.operator_step(),
             _ => self.pick(&kinds).into_iter().for_each(|kind| self.call(kind)),
         }
         for client in &self.clients {
@@ -185,7 +212,8 @@ proptest! {
     #[test]
     fn the_master_stays_consistent_and_usable_whatever_it_is_sent(seed: u64) {
         let mut cluster = Cluster::new(Config { offer_timeout: seed.is_multiple_of(2).then_some(SECOND * 3), ..config() });
-        let (agents, clients) = (vec![cluster.agent()], vec![cluster.subscribe(json!({"checkpoint": true}))]);
+        let sharing = ["MULTI_ROLE", "SHARED_RESOURCES"].map(|name| json!({"type": name}));
+        let (agents, clients) = (vec![cluster.agent()], vec![cluster.subscribe(json!({"checkpoint": true, "capabilities": sharing}))]);
         let (offers, launched, acknowledgements) = Default::default();
         let mut world = World { cluster, rng: Rng::with_seed(seed), clients, agents, offers, launched, acknowledgements };
         (0..120).for_each(|_| world.step());

@@ -4,5 +4,7 @@ mod agents;
 mod careless;
 mod frameworks;
 mod harness;
+mod hooks;
 mod launches;
 mod reconciliation;
+mod reservations;
