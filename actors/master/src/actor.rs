@@ -46,7 +46,7 @@ pub(crate) enum Input {
     Reports(AgentKey, Vec<ToMaster>),
     LinkClosed(AgentKey, String),
     /// Sends an order that the state has no part in, if the link is still there.
-    Order(AgentKey, to_agent::Message),
+    Order(AgentKey, Box<to_agent::Message>),
     /// Changes weights or quota. A change that is made is answered once it is stored.
     Policy(PolicyChange, PolicyVerdict),
     /// Looks at the state. It runs on the master's thread, so it must be quick.
@@ -178,7 +178,7 @@ impl Handler<Input> for MasterActor {
             }
             Input::Reports(key, reports) => reports.into_iter().for_each(|report| self.state.report(key, report, now)),
             Input::LinkClosed(key, cause) => self.state.link_closed(key, &cause, now),
-            Input::Order(key, order) => self.order(key, order),
+            Input::Order(key, order) => self.order(key, *order),
             Input::Policy(change, verdict) => match self.state.change_policy(change, now) {
                 Ok(ticket) => _ = self.unrecorded.insert(ticket, verdict),
                 Err(fault) => _ = verdict.send(Err(fault)),

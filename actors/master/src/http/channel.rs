@@ -67,7 +67,7 @@ impl Channel {
         let (ticket, (sender, dialled)) = (Ticket(&edge.tickets, Uuid::new_v4().to_string()), oneshot::channel());
         edge.tickets.lock().insert(ticket.1.clone(), sender);
         let path = ROUTE.replace("{ticket}", &ticket.1);
-        edge.master.do_send(Input::Order(agent, to_agent::Message::OpenChannel(OpenChannel { path })));
+        edge.master.do_send(Input::Order(agent, to_agent::Message::OpenChannel(OpenChannel { path }).into()));
         timeout(PATIENCE, dialled).await.ok().and_then(Result::ok).ok_or(ChannelError::Silent)
     }
 
