@@ -10,6 +10,7 @@ mod hooks;
 mod hooks_try;
 mod reservations;
 mod restarts;
+mod roles;
 mod run;
 mod simulation;
 mod tasks;

@@ -64,7 +64,7 @@ impl Run {
     }
 
     #[track_caller]
-    fn until(&self, name: &str, part: &str) {
+    pub fn until(&self, name: &str, part: &str) {
         eventually(part, || self.text(name).contains(part).then_some(()));
     }
 

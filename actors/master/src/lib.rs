@@ -7,16 +7,15 @@
 mod actor;
 mod config;
 mod http;
+mod policy_change;
 mod registration;
 mod running;
 mod sharing;
 mod state;
 
 pub use config::Config;
+pub use policy_change::{PolicyChange, PolicyError};
 pub use registration::Registration;
 pub use running::{Running, start};
 pub use sharing::Sharing;
-pub use state::{
-    Effect, Master, StreamId,
-    policy::{PolicyChange, PolicyError},
-};
+pub use state::{Effect, Master, StreamId};

@@ -8,13 +8,13 @@ use actix_web::{
     },
     web,
 };
-use mesolith_model::{Format, Invalid, Quota, Role, Weight};
+use mesolith_model::{Format, Invalid, Quota, Role};
 use mesolith_runtime::http::{self, Refusal, Reply};
 use mesolith_wire::{
     Wire, json,
     v1::{
         self,
-        master::{Call, Response, call, call::Type, response},
+        master::{Call, Response, call::Type, response},
         quota::{QuotaInfo, QuotaStatus},
     },
 };
@@ -44,33 +44,9 @@ pub(super) async fn call(call: Call, reply: &Reply, edge: &Edge) -> Result<HttpR
             response.set_type(response::Type::GetQuota);
             response.get_quota = Some(response::GetQuota { status: quota_status(edge).await? });
         }
-        _ => return submit(change_of(call), edge).await.map(|()| reply.ok()),
+        _ => return submit(PolicyChange::parse(call), edge).await.map(|()| reply.ok()),
     }
     Ok(reply.message(&response))
-}
-
-fn change_of(call: Call) -> Result<PolicyChange, Invalid> {
-    let kind = call.r#type();
-    let name = kind.as_str_name();
-    let missing = || Invalid(format!("a call of type {name} needs the field '{}'", name.to_lowercase()));
-    match kind {
-        Type::UpdateWeights => new_weights(&call.update_weights.ok_or_else(missing)?),
-        Type::UpdateQuota => {
-            let update = call.update_quota.ok_or_else(missing)?;
-            let quotas = update.quota_configs.iter().map(Quota::from_wire).collect::<Result<_, _>>()?;
-            Ok(PolicyChange::Quotas { quotas, force: update.force() })
-        }
-        Type::SetQuota => first_quota(&call.set_quota.ok_or_else(missing)?.quota_request),
-        _ => Role::parse(&call.remove_quota.ok_or_else(missing)?.role).map(PolicyChange::RemoveQuota),
-    }
-}
-
-fn new_weights(update: &call::UpdateWeights) -> Result<PolicyChange, Invalid> {
-    update.weight_infos.iter().map(Weight::from_wire).collect::<Result<_, _>>().map(PolicyChange::Weights)
-}
-
-fn first_quota(request: &v1::quota::QuotaRequest) -> Result<PolicyChange, Invalid> {
-    Quota::from_request(request).map(|(role, quota)| PolicyChange::FirstQuota { role, quota, force: request.force() })
 }
 
 /// Returns once the change is stored and in force.
@@ -117,9 +93,7 @@ pub(super) async fn weights(
             let update = serde_json::from_slice::<Vec<&serde_json::value::RawValue>>(&body)
                 .map_err(|fault| Invalid(format!("the body is not a JSON array of weights: {fault}")))
                 .and_then(|items| items.iter().map(|item| decode(item.get().as_bytes())).collect());
-            done(
-                submit(update.and_then(|weight_infos| new_weights(&call::UpdateWeights { weight_infos })), &edge).await,
-            )
+            done(submit(update.and_then(|weight_infos: Vec<_>| PolicyChange::weights(&weight_infos)), &edge).await)
         }
         _ => Err(wrong_method(&request, "GET, PUT")),
     }
@@ -134,7 +108,7 @@ pub(super) async fn quota(
         Method::GET => Ok(http::json(&request, json::to_vec(&quota_status(&edge).await?))),
         Method::POST => {
             let body = http::read_body(&request, payload).await?;
-            done(submit(decode(&body).and_then(|wanted| first_quota(&wanted)), &edge).await)
+            done(submit(decode(&body).and_then(|wanted| PolicyChange::first_quota(&wanted)), &edge).await)
         }
         Method::DELETE => Err(Refusal::bad_request("name the role in the path: DELETE /quota/ROLE")),
         _ => Err(wrong_method(&request, "GET, POST")),

@@ -9,6 +9,7 @@ use mesolith_runtime::Time;
 use tracing::info;
 
 use super::{Effect, Master};
+use crate::{PolicyChange, PolicyError};
 
 /// How many roles may have a weight, and how many a quota.
 const MOST_ROLES: usize = 100_000;
@@ -25,46 +26,6 @@ pub(crate) struct Policy {
 pub(super) struct Unrecorded {
     queue: VecDeque<(u64, Vec<Fact>)>,
     last_ticket: u64,
-}
-
-/// What an operator asks for.
-#[derive(Clone, Debug, PartialEq)]
-pub enum PolicyChange {
-    /// UPDATE_WEIGHTS.
-    Weights(Vec<(Role, Weight)>),
-    /// UPDATE_QUOTA.
-    Quotas {
-        /// The new quota of each role.
-        quotas: Vec<(Role, Quota)>,
-        /// Skips the checks against the cluster's size and the role's use.
-        force: bool,
-    },
-    /// SET_QUOTA, which is for a role that has none.
-    FirstQuota {
-        /// The role.
-        role: Role,
-        /// Its quota.
-        quota: Quota,
-        /// Skips the checks against the cluster's size and the role's use.
-        force: bool,
-    },
-    /// REMOVE_QUOTA, which is for a role that has one.
-    RemoveQuota(Role),
-}
-
-/// Why a [`PolicyChange`] is refused.
-#[derive(Clone, Debug, PartialEq)]
-pub enum PolicyError {
-    /// It is wrong in itself.
-    Invalid(Invalid),
-    /// The cluster as it is cannot honour it. `force` overrides this.
-    Unmeetable(String),
-}
-
-impl From<Invalid> for PolicyError {
-    fn from(fault: Invalid) -> Self {
-        Self::Invalid(fault)
-    }
 }
 
 impl Policy {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::harness::{Client, Cluster, Link, SECOND, config, framework_info, merged, on_executor, resources, task};
 use super::reservations::{operate, operation, reserved, volume};
-use crate::Config;
+use crate::{Config, PolicyChange, Sharing};
 
 struct World {
     cluster: Cluster,
@@ -81,10 +81,17 @@ impl World {
     fn payload(&mut self, kind: Type, client: &Client, offer: &Value) -> Value {
         let (task_id, agent_id) = (json!({"value": self.name()}), &offer["agent_id"]);
         let filters = json!({"refuse_seconds": self.rng.u8(..3)});
-        let info =
-            framework_info(json!({"id": {"value": client.id}, "roles": ["dev", self.name()], "failover_timeout": 3}));
+        let info = framework_info(
+            json!({"id": {"value": client.id}, "roles": [if self.rng.u8(..4) > 0 { "dev" } else { "dev/x" }, self.name()], "failover_timeout": 3}),
+        );
         match kind {
-            Type::Subscribe | Type::UpdateFramework => json!({"framework_info": info, "suppressed_roles": []}),
+            Type::Subscribe | Type::UpdateFramework => {
+                let host = json!({"selector": {"pseudoattribute_type": "HOSTNAME"}, "predicate": {"text_matches": {"regex": "l.*"}}});
+                let role = &info["roles"][1];
+                let constraints = json!({role.as_str().unwrap(): {"groups": [{"attribute_constraints": [host]}]}});
+                let suppressed = Vec::from_iter(self.rng.bool().then_some(role));
+                json!({"framework_info": info, "suppressed_roles": suppressed, "offer_constraints": {"role_constraints": constraints}})
+            }
             Type::Accept => {
                 let operations: Vec<_> = (0..self.rng.usize(1..3)).map(|_| self.some_operation(offer)).collect();
                 json!({"offer_ids": [offer["id"]], "operations": operations, "filters": filters})
@@ -130,6 +137,30 @@ impl World {
         }
     }
 
+    /// An operator's change of a weight or a quota, which is stored at once or along with a later one.
+    fn policy_step(&mut self) {
+        let (role, amount) = (["dev", "a", "b"][self.rng.usize(..3)], json!({"value": self.rng.u8(1..6)}));
+        let mut call = match self.rng.u8(..4) {
+            0 => json!({"type": "UPDATE_WEIGHTS", "update_weights": {"weight_infos": [{"role": role, "weight": 2}]}}),
+            1 => {
+                json!({"type": "SET_QUOTA", "set_quota": {"quota_request": {"role": role, "guarantee": resources("cpus:1")}}})
+            }
+            2 => json!({"type": "REMOVE_QUOTA", "remove_quota": {"role": role}}),
+            _ => {
+                let config = json!({"role": role, "guarantees": {"cpus": {"value": 1}}, "limits": {"cpus": amount}});
+                json!({"type": "UPDATE_QUOTA", "update_quota": {"force": self.rng.bool(), "quota_configs": [config]}})
+            }
+        };
+        if self.rng.bool() {
+            spoil(&mut call, &mut self.rng);
+        }
+        let decoded = mesolith_wire::json::from_slice(call.to_string().as_bytes()).ok();
+        let Some(Ok(change)) = decoded.map(|own| PolicyChange::parse(own.message)) else { return };
+        if let (Ok(ticket), true) = (self.cluster.master.change_policy(change, self.cluster.now), self.rng.bool()) {
+            self.cluster.commit(ticket);
+        }
+    }
+
     fn agent_step(&mut self) {
         let Some((agent, task)) = self.pick(&self.launched.clone()) else { return };
         let states = [TaskState::TaskRunning, TaskState::TaskFinished, TaskState::TaskKilled];
@@ -151,7 +182,7 @@ impl World {
 
     fn step(&mut self) {
         let kinds: Vec<_> = (0..100).filter_map(|number| Type::try_from(number).ok()).collect();
-        match self.rng.u8(..20) {
+        match self.rng.u8(..23) {
             0 => {
                 self.clients.push(self.cluster.subscribe(json!({"checkpoint": self.rng.bool(), "failover_timeout": 3})))
             }
@@ -163,6 +194,8 @@ impl World {
             9..13 => self.call(Type::Accept),
             13 => self.call(Type::Acknowledge),
             14 => self.operator_step(),
+            20 => self.call(Type::UpdateFramework),
+            21 | 22 => self.policy_step(),
             _ => self.pick(&kinds).into_iter().for_each(|kind| self.call(kind)),
         }
         for client in &self.clients {
@@ -211,7 +244,8 @@ proptest! {
 
     #[test]
     fn the_master_stays_consistent_and_usable_whatever_it_is_sent(seed: u64) {
-        let mut cluster = Cluster::new(Config { offer_timeout: seed.is_multiple_of(2).then_some(SECOND * 3), ..config() });
+        let sharing = Sharing { offer_contention_timeout: Some(SECOND * 2), ..Default::default() };
+        let mut cluster = Cluster::new(Config { sharing, offer_timeout: seed.is_multiple_of(2).then_some(SECOND * 3), ..config() });
         let sharing = ["MULTI_ROLE", "SHARED_RESOURCES"].map(|name| json!({"type": name}));
         let (agents, clients) = (vec![cluster.agent()], vec![cluster.subscribe(json!({"checkpoint": true, "capabilities": sharing}))]);
         let (offers, launched, acknowledgements) = Default::default();
@@ -221,6 +255,9 @@ proptest! {
         let World { mut cluster, clients, .. } = world;
         cluster.delays_proposals = false;
         clients.iter().for_each(|client| cluster.hang_up(client));
+        let quotas = ["dev", "a", "b", "*"].map(|role| super::policy::quota(role, "", None)).into();
+        let ticket = cluster.master.change_policy(PolicyChange::Quotas { quotas, force: true }, cluster.now).unwrap();
+        cluster.commit(ticket);
         let (agent, client) = (cluster.agent(), cluster.subscribe(json!({"roles": ["fresh"]})));
         let offer = cluster.offers(&client).into_iter().find(|offer| offer["agent_id"]["value"] == agent.id).unwrap();
         prop_assert_eq!(cluster.launch(&client, &agent, &offer, &[task(&offer, "t", json!({}))]).len(), 1);

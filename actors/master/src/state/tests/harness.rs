@@ -117,6 +117,11 @@ impl Cluster {
             }
             self.proposals.extend(self.allocator.round(self.now));
             self.allocator.assert_consistent();
+            let evictions = self.allocator.evictions();
+            if !evictions.is_empty() {
+                self.master.evict(evictions, self.now);
+                continue;
+            }
             if self.proposals.is_empty() || self.delays_proposals {
                 break;
             }

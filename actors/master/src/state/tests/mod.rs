@@ -6,5 +6,7 @@ mod frameworks;
 mod harness;
 mod hooks;
 mod launches;
+mod policy;
 mod reconciliation;
 mod reservations;
+mod roles;
