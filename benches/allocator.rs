@@ -139,6 +139,21 @@ fn declined() {
     });
 }
 
+/// Every role is at its limit, and 8,000 agents stand idle.
+fn capped() {
+    let mut allocator = cluster(Layout::RoleEach);
+    let quota = Quota { limits: [(Name::CPUS, Scalar::whole(48))].into(), ..Quota::default() };
+    let quotas = (0..FRAMEWORKS).map(|number| (Layout::RoleEach.role(number).parse().unwrap(), quota.clone()));
+    let change = Change::SetQuotas(quotas.collect());
+    let offers = timed(&mut allocator, vec![change.clone()], 2000).1;
+    offers.iter().for_each(|own| allocator.apply(Change::CloseOffer(own.key, own.holding.clone()), NOW));
+    report("capped: a full round, which offers nothing", 3, |_| timed(&mut allocator, vec![change.clone()], 0).0);
+    report("capped: one freed task", offers.len(), |at| {
+        let holding = Holding { resources: "cpus:1;mem:128".parse().unwrap(), ..offers[at].holding.clone() };
+        timed(&mut allocator, vec![Change::Recover { agent: offers[at].key, holding, refusal: None }], 1).0
+    });
+}
+
 fn main() {
     // `cargo test --all-targets` runs this too, without optimization.
     if std::env::args().all(|word| word != "--bench") {
@@ -147,6 +162,9 @@ fn main() {
     let filter = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
     let layouts = [Layout::OneRole, Layout::RoleEach, Layout::Nested, Layout::Quota];
     layouts.into_iter().filter(|layout| format!("busy {layout:?}").contains(&filter)).for_each(busy);
+    if "capped".contains(&filter) {
+        capped();
+    }
     if "declined".contains(&filter) {
         declined();
     }

@@ -10,6 +10,9 @@ pub use v1::framework_info::capability::Type as Capability;
 
 use crate::{Format, FrameworkId, Invalid, Quantities, Role, invalid::refuse, quoted};
 
+/// Each level of each role is a node in the allocator.
+const MOST_ROLES: usize = 100_000;
+
 /// A `FrameworkInfo` that has been checked.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Framework {
@@ -114,6 +117,9 @@ fn roles(info: &v1::FrameworkInfo, multi_role: bool) -> Result<BTreeSet<Role>, I
     }
     if info.role.is_some() {
         refuse!("a framework with the capability MULTI_ROLE sets 'roles', not 'role'");
+    }
+    if info.roles.iter().map(|name| name.split('/').count()).sum::<usize>() > MOST_ROLES {
+        refuse!("roles: a framework may have at most {MOST_ROLES}, where a nested role counts once for each level");
     }
     let mut roles = BTreeSet::new();
     for name in &info.roles {

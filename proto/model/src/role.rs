@@ -5,6 +5,7 @@ use std::{borrow::Borrow, fmt, str::FromStr, sync::Arc};
 use crate::{Invalid, invalid::refuse, quoted};
 
 const LONGEST: usize = 1024;
+const DEEPEST: usize = 32;
 
 /// The name under which frameworks get their share, such as `*`, `web` or `eng/web`.
 ///
@@ -18,10 +19,13 @@ const LONGEST: usize = 1024;
 pub struct Role(Arc<str>);
 
 impl Role {
-    /// Accepts `*`, or names joined by slashes, of at most 1,024 bytes in all.
+    /// Accepts `*`, or up to 32 names joined by slashes, of at most 1,024 bytes in all.
     pub fn parse(text: &str) -> Result<Self, Invalid> {
         if text.len() > LONGEST {
             refuse!("the role {} has {} bytes, and a role may have at most {LONGEST}", quoted(text), text.len());
+        }
+        if text.split('/').count() > DEEPEST {
+            refuse!("the role {} has more than {DEEPEST} levels", quoted(text));
         }
         match text.split('/').find_map(fault).filter(|_| text != "*") {
             Some(fault) => refuse!("{} is not a valid role: {fault}", quoted(text)),

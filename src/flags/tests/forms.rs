@@ -85,9 +85,9 @@ fn a_value_outside_its_type_or_range_is_named_with_its_flag() {
 
 #[test]
 fn all_faults_are_reported_at_once() {
-    let faults = fault(Flags::parse(&MASTER, &words("--port=x --roles=a"), &[]));
+    let faults = fault(Flags::parse(&MASTER, &words("--port=x --acls=a"), &[]));
     let flags: Vec<_> = faults.lines().map(|line| line.split([':', ' ']).next().unwrap()).collect();
-    assert_eq!(flags, ["--work_dir", "--port", "--roles"]);
+    assert_eq!(flags, ["--work_dir", "--port", "--acls"]);
     assert!(faults.starts_with("--work_dir is required"));
 }
 

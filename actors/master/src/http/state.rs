@@ -34,6 +34,8 @@ fn cluster(snapshot: &Snapshot) -> impl Serialize {
         leader_info: serde_json::Value,
         #[serde(skip_serializing_if = "Option::is_none")]
         cluster: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        domain: Option<&'a Domain>,
         start_time: f64,
         elected_time: f64,
         capabilities: [(); 0],
@@ -59,6 +61,7 @@ fn cluster(snapshot: &Snapshot) -> impl Serialize {
         pid,
         hostname: &node.hostname,
         cluster: snapshot.config.cluster.as_deref(),
+        domain: snapshot.config.sharing.domain.as_ref(),
         start_time: snapshot.started.as_secs_f64(),
         elected_time: snapshot.started.as_secs_f64(),
         capabilities: [],

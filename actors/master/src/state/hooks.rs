@@ -91,7 +91,7 @@ impl AgentFacts {
             port: Some(self.node.address.port().into()),
             resources: self.total.to_wire(Format::Refined, None),
             attributes: self.attributes.as_wire().to_vec(),
-            ..Default::default()
+            domain: self.domain.as_ref().map(|own| own.to_wire()),
         };
         self.described.get_or_init(|| describe().into()).clone()
     }

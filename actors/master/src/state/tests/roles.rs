@@ -49,6 +49,8 @@ fn an_update_with_one_fault_changes_nothing_and_names_the_fault() {
     let (_, client) = (cluster.agent(), cluster.subscribe(json!({})));
     for (fields, rest, cause) in [
         (json!({"roles": ["ops", "qa"]}), json!({}), "--roles"),
+        (json!({"roles": [(["a"; 33].join("/"))]}), json!({}), "32 levels"),
+        (json!({"roles": vec!["a/b"; 50_001]}), json!({}), "at most 100000"),
         (json!({"user": "other"}), json!({}), "'user'"),
         (json!({"principal": "other"}), json!({}), "principal"),
         (json!({"id": {"value": "other"}}), json!({}), "must be the same"),
