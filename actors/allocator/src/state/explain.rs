@@ -5,7 +5,12 @@ use std::collections::BTreeMap;
 use mesolith_model::{Name, Resources, Role};
 use mesolith_runtime::Time;
 
-use super::{Allocator, agent::Agent, members::MemberKey, stages::hidden};
+use super::{
+    Allocator,
+    agent::Agent,
+    members::MemberKey,
+    stages::{ESSENTIAL, hidden},
+};
 use crate::{AgentKey, Cause, Example, Group, OpenOffer, Question, RoleExplanation};
 
 const EXAMPLES: usize = 10;
@@ -88,7 +93,7 @@ impl Allocator {
             resources.iter().any(|own| own.name() == name && hidden(member, terms, own).is_none())
         };
         let is_missing = |name: &&Name| !agent.total.quantity(name).is_zero() && !is_usable(&agent.free, name);
-        match [Name::CPUS, Name::MEM].iter().find(is_missing) {
+        match ESSENTIAL.iter().find(is_missing) {
             Some(name) if is_usable(&agent.total, name) => Cause::InUse,
             Some(name) => {
                 let causes =

@@ -41,7 +41,7 @@ impl Allocator {
     pub(super) fn remove_agent(&mut self, key: AgentKey) {
         self.reset(key, 0, Resources::default(), Vec::new());
         self.expiries.cancel(&key);
-        self.waitlists.values_mut().for_each(|list| list.forget(key));
+        self.waitlist.agents.remove(&key);
         if let Some(mut agent) = self.agents.remove(&key) {
             agent.refusals.clear(&mut self.members);
         }

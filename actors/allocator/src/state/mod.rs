@@ -15,7 +15,7 @@ mod slab;
 mod stages;
 #[cfg(test)]
 mod tests;
-mod waitlists;
+mod waitlist;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,7 +28,7 @@ use self::{
     quotas::Quotas,
     shares::Shares,
     slab::Slab,
-    waitlists::Waitlist,
+    waitlist::Waitlist,
 };
 use crate::{AgentKey, Change, Config, Eviction};
 
@@ -43,8 +43,7 @@ pub struct Allocator {
     own_minimums: usize,
     shares: Shares,
     quotas: Quotas,
-    /// By top-level role. The roles that have no quota share one.
-    waitlists: BTreeMap<Option<Role>, Waitlist>,
+    waitlist: Waitlist,
     /// No later than each agent's first refusal ends.
     expiries: Deadlines<AgentKey>,
     /// Agents that are not offered for a moment, since they were declined again and again.
@@ -71,7 +70,7 @@ impl Allocator {
             by_name: BTreeMap::new(),
             own_minimums: 0,
             quotas: Quotas::default(),
-            waitlists: BTreeMap::new(),
+            waitlist: Waitlist::default(),
             expiries: Deadlines::default(),
             resting: Deadlines::default(),
             dirty: BTreeSet::new(),
@@ -124,7 +123,7 @@ impl Allocator {
         all.extend(changed);
         all.retain(|_, quota| *quota != Quota::default());
         self.quotas = Quotas::new(all, self.agents.values(), &self.members);
-        self.waitlists.clear();
+        self.waitlist = Waitlist::default();
         self.dirty.extend(self.agents.keys());
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use mesolith_model::{Resources, Role};
+use mesolith_model::{Name, Resources, Role};
 use mesolith_runtime::Time;
 
 use super::{Allocator, agent::Agent, members::MemberKey, stages::is_enough};
@@ -42,7 +42,8 @@ impl Allocator {
         for (key, candidates) in dirty.into_iter().map(|key| (key, Candidates::All)).chain(revisited) {
             self.serve(key, candidates, &mut proposals);
         }
-        self.serve_waitlists(&mut proposals);
+        self.serve_waitlist(&mut proposals);
+        self.shares.clear_spent();
         proposals
     }
 
@@ -74,6 +75,9 @@ impl Allocator {
 
     /// Hands out what one agent has free, until nobody will have the rest.
     pub(super) fn serve(&mut self, key: AgentKey, candidates: Candidates, proposals: &mut Vec<Proposal>) {
+        if let Candidates::All = candidates {
+            self.waitlist.agents.remove(&key);
+        }
         let Some(agent) = self.agents.get(&key).filter(|agent| agent.active && !agent.free.is_empty()) else { return };
         if self.resting.get(&key).is_some() {
             return;
@@ -85,6 +89,8 @@ impl Allocator {
         loop {
             let (agent, mut rationed) = (&self.agents[&key], Vec::new());
             let Some((member, resources)) = self.next_taker(agent, candidates, &mut rationed) else {
+                // The roles that were passed over as spent wait for it too.
+                self.waitlist.agents.extend((self.shares.has_spent() && !agent.free.is_empty()).then_some(key));
                 rationed.into_iter().for_each(|member| self.await_room(key, member));
                 break;
             };
@@ -109,13 +115,7 @@ impl Allocator {
         if agent.free.is_empty() {
             return None;
         }
-        let mut take = |member| match self.judge(member, agent, &agent.free) {
-            Ok(offer) => Some((member, offer.into_owned())),
-            Err(obstacle) => {
-                rationed.extend(obstacle.rationed.then_some(member));
-                None
-            }
-        };
+        let mut take = |member| self.offer_to(member, agent, rationed);
         if let Candidates::Only(member) = candidates {
             return take(member);
         }
@@ -131,9 +131,36 @@ impl Allocator {
         let entitled = match needy.len() {
             0 => None,
             1..=FEW => self.shares.find_within(needy.iter().filter(|top| is_helped(top)).map(Role::as_str), &mut take),
-            _ => self.shares.find_where(is_helped, &mut take),
+            _ => self.shares.find_where(|top, _| is_helped(top), &mut take),
         };
-        entitled.or_else(|| self.shares.find(&mut take))
+        entitled.or_else(|| match self.shares.has_spent() {
+            true => self.shares.find_where(self.passes_over_spent(agent), &mut take),
+            false => self.shares.find(&mut take),
+        })
+    }
+
+    pub(super) fn offer_to(
+        &self,
+        member: MemberKey,
+        agent: &Agent,
+        rationed: &mut Vec<MemberKey>,
+    ) -> Option<(MemberKey, Resources)> {
+        let verdict = self.judge(member, agent, &agent.free);
+        rationed.extend(verdict.as_ref().is_err_and(|obstacle| obstacle.rationed).then_some(member));
+        Some((member, verdict.ok()?.into_owned()))
+    }
+
+    /// A test that leaves out the roles whose every member the quota stage would turn down, as it did for an earlier
+    /// agent of this round. It saves asking each of them about each idle agent.
+    fn passes_over_spent<'a>(&'a self, agent: &'a Agent) -> impl Fn(&Role, Option<&Name>) -> bool {
+        let holders = agent.held.iter().map(|held| &self.members[held.member].role);
+        let insiders: BTreeSet<_> =
+            agent.free.iter().filter_map(|own| own.role()).chain(holders).map(Role::top).collect();
+        let is_plain = agent.free.iter().all(|own| !own.is_revocable());
+        move |top, spent| {
+            let is_free = |name| agent.free.iter().any(|own| own.name() == name && own.counts_toward_quota());
+            !(is_plain && spent.is_some_and(is_free) && !insiders.contains(top.as_str()))
+        }
     }
 
     /// Whether a role that has no reservation on the agent could want it. Most busy agents have only scraps left.

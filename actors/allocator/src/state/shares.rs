@@ -45,6 +45,8 @@ struct Node {
     weight: Weight,
     held: Quantities,
     rank: Rank,
+    /// A name in which this top-level role has been found at its limit in the current round.
+    spent: Option<Name>,
     /// The children that are, or have beneath them, a member that wants offers.
     queue: BTreeSet<(Rank, NodeKey)>,
 }
@@ -52,7 +54,7 @@ struct Node {
 impl Node {
     fn new(kind: Kind, parent: NodeKey, weight: Weight) -> Self {
         let (held, rank, queue) = Default::default();
-        Self { kind, parent, children: 0, weight, held, rank, queue }
+        Self { kind, parent, children: 0, weight, held, rank, spent: None, queue }
     }
 
     fn is_wanting(&self) -> bool {
@@ -67,6 +69,8 @@ pub(super) struct Shares {
     weights: BTreeMap<Role, Weight>,
     nodes: Slab<Node>,
     roles: BTreeMap<Role, NodeKey>,
+    /// The nodes that are marked as spent.
+    spent: Vec<NodeKey>,
     /// The total or a weight has changed since the ranks were computed.
     stale: bool,
     servings: u64,
@@ -77,7 +81,7 @@ impl Shares {
         let mut nodes = Slab::default();
         nodes.insert(Node::new(Kind::Root, ROOT, Weight::default()));
         let (total, weights, roles) = Default::default();
-        Self { total, excluded, weights, nodes, roles, stale: false, servings: 0 }
+        Self { total, excluded, weights, nodes, roles, spent: Vec::new(), stale: false, servings: 0 }
     }
 
     /// A reservation leaves the amounts as they are, and with them every rank.
@@ -163,13 +167,14 @@ impl Shares {
         self.find_beneath(ROOT, pick)
     }
 
-    /// Like [`find`](Self::find), for the members within the top-level roles that pass a test.
+    /// Like [`find`](Self::find), for the members within the top-level roles that pass a test. That also gets the
+    /// name in which the role is spent.
     pub fn find_where<T>(
         &self,
-        test: impl Fn(&Role) -> bool,
+        test: impl Fn(&Role, Option<&Name>) -> bool,
         pick: &mut impl FnMut(MemberKey) -> Option<T>,
     ) -> Option<T> {
-        let passes = |key: &NodeKey| matches!(&self.nodes[*key].kind, Kind::Role { role, .. } if test(role));
+        let passes = |key: &NodeKey| matches!(&self.nodes[*key], Node { kind: Kind::Role { role, .. }, spent, .. } if test(role, spent.as_ref()));
         self.nodes[ROOT].queue.iter().map(|(_, key)| *key).filter(passes).find_map(|key| self.find_beneath(key, pick))
     }
 
@@ -183,6 +188,19 @@ impl Shares {
         let queue: BTreeSet<_> =
             nodes.filter(|(_, node)| node.is_wanting()).map(|(key, node)| (node.rank, key)).collect();
         queue.into_iter().find_map(|(_, key)| self.find_beneath(key, pick))
+    }
+
+    pub fn mark_spent(&mut self, top: &str, name: &Name) {
+        let Some(key) = self.roles.get(top) else { return };
+        self.spent.extend(self.nodes[*key].spent.replace(name.clone()).is_none().then_some(key));
+    }
+
+    pub fn has_spent(&self) -> bool {
+        !self.spent.is_empty()
+    }
+
+    pub fn clear_spent(&mut self) {
+        self.spent.drain(..).for_each(|key| self.nodes[key].spent = None);
     }
 
     /// Whether one member has the smaller share, at the level where its way from the root parts from the other's.

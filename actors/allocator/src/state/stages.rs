@@ -12,6 +12,9 @@ use super::{
 };
 use crate::Cause;
 
+/// Without these, the rest of an agent is of no use to a task.
+pub(super) const ESSENTIAL: [Name; 2] = [Name::CPUS, Name::MEM];
+
 /// Why there is no offer.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Obstacle {
@@ -79,7 +82,7 @@ impl Allocator {
         let excess: Vec<_> = self.quotas.excess(budget, &usable).collect();
         let Some(&(.., cause)) = excess.first() else { return Ok((usable, false)) };
         // A role that is out of cpus would otherwise sit on the memory of every idle agent.
-        let exhausted = excess.iter().find(|(name, room, _)| room.is_zero() && [Name::CPUS, Name::MEM].contains(name));
+        let exhausted = excess.iter().find(|(name, room, _)| room.is_zero() && ESSENTIAL.contains(name));
         if let Some(&(.., cause)) = exhausted
             && agent.held_by(key).is_none()
             && usable.iter().all(Resource::counts_toward_quota)

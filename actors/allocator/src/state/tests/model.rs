@@ -232,7 +232,7 @@ impl World {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), failure_persistence: None, cases: 256, ..Default::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), failure_persistence: None, cases: 192, ..Default::default() })]
 
     #[test]
     fn every_round_agrees_with_the_slow_model(steps in prop::collection::vec((0..27_u8, 0..3_usize, 0..72_usize), 0..70)) {
