@@ -74,7 +74,7 @@ impl Allocator {
     }
 
     /// Hands out what one agent has free, until nobody will have the rest.
-    pub(super) fn serve(&mut self, key: AgentKey, candidates: Candidates, proposals: &mut Vec<Proposal>) {
+    pub(super) fn serve(&mut self, key: AgentKey, mut candidates: Candidates, proposals: &mut Vec<Proposal>) {
         if let Candidates::All = candidates {
             self.waitlist.agents.remove(&key);
         }
@@ -96,6 +96,8 @@ impl Allocator {
             };
             let (generation, agent) = (agent.generation, agent.id.clone());
             self.hold(key, member, &resources, true);
+            // What is left is a new question for the others.
+            candidates = Candidates::All;
             let member = &self.members[member];
             let holding = Holding { framework: member.framework.clone(), role: member.role.clone(), resources };
             proposals.push(Proposal { key, generation, agent, holding });

@@ -31,7 +31,7 @@ impl From<Cause> for Obstacle {
 }
 
 impl Allocator {
-    /// What the member would be offered if the agent had `free`. Less to offer never turns a no into a yes.
+    /// What the member would be offered if the agent had `free`.
     pub(super) fn judge<'a>(
         &self,
         key: MemberKey,

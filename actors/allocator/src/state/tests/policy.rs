@@ -170,3 +170,11 @@ fn revocable_and_refined_resources_need_their_capabilities_and_a_shared_volume_i
     let refined = info(&["a/b"], Capability::ReservationRefinement);
     assert_eq!(cluster.subscribe("f", refined).round(), ["f a1 cpus(a/b, dynamic):1"]);
 }
+
+#[test]
+fn what_a_newcomer_leaves_goes_to_a_role_that_had_no_room_for_the_whole() {
+    let mut cluster = Cluster::new(config());
+    cluster.quota("prod", "mem:64", Some(0)).framework("p", "prod").agent(1, "cpus:1;mem:128", vec![]);
+    assert_eq!(cluster.round(), NOTHING);
+    assert_eq!(cluster.framework("f", "dev").round(), ["f a1 cpus:1;mem:64", "p a1 mem:64"]);
+}
