@@ -5,10 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use mesolith_model::{AgentId, Capability, Claim, Conversion, Framework, FrameworkId, Role};
+use mesolith_model::{AgentId, Capability, Claim, Conversion, Framework, FrameworkId, Resources, Role};
 use tracing::info;
 
-use super::{Master, agent::AgentFacts};
+use super::{Master, agent::AgentFacts, framework::Presence};
 
 #[derive(Debug, Default)]
 pub(super) struct Claims {
@@ -70,36 +70,44 @@ impl Master {
     pub(super) fn release_due_claims(&mut self) {
         while let Some(id) = self.claims.due.pop_first() {
             self.claims.lingering.remove(&id);
-            // An agent that is away is looked at when it registers.
-            let Some(agent) = self.agents.get(&id).filter(|agent| agent.connected) else { continue };
-            let bound: Vec<_> =
-                agent.facts.ledger.claims().filter(|claim| claim.bound_to().is_some()).cloned().collect();
-            if bound.iter().filter(|claim| self.release_if_due(&id, claim)).count() > 0 {
+            let releases = self.due_releases(&id);
+            for (owner, resources) in &releases {
+                info!(agent = %id, framework = %owner, "releasing the reservations that were bound to a framework");
+                self.convert_free(&id, &Conversion::unreserving(resources.iter().sum()), Some(owner));
+            }
+            if !releases.is_empty() {
                 self.reset_allocator(&id, None);
             }
         }
     }
 
-    fn release_if_due(&mut self, agent: &AgentId, claim: &Claim) -> bool {
-        let (Some(owner), Some(reservation)) = (claim.bound_to(), claim.reservations().last()) else { return false };
-        let has_left = match self.frameworks.get(owner) {
-            Some(framework) => !framework.spec.roles().iter().any(|role| role.is_within(&reservation.role)),
-            // One that this master has never seen may be on its way back.
-            None => self.removed.get(owner).is_some(),
+    /// What can be released now, by owner. It also notes what must be looked at again, and when.
+    fn due_releases(&mut self, id: &AgentId) -> BTreeMap<FrameworkId, Vec<Resources>> {
+        let (mut releases, mut reach) = (BTreeMap::<_, Vec<_>>::new(), None);
+        // An agent that is away is looked at when it registers.
+        let Some(facts) = self.agents.get(id).filter(|agent| agent.connected).map(|agent| agent.facts.clone()) else {
+            return releases;
         };
-        if !has_left {
-            self.claims.bound.entry(owner.clone()).or_default().insert(agent.clone());
-            return false;
+        for (claim, owner) in facts.ledger.claims().filter_map(|claim| Some((claim, claim.bound_to()?))) {
+            if !self.has_left(owner, claim) {
+                self.claims.bound.entry(owner.clone()).or_default().insert(id.clone());
+            } else if claim.resources.volumes().next().is_some() {
+                // It waits for a DESTROY, which has the ledger looked at again.
+            } else if reach.get_or_insert_with(|| self.within_reach(id)).take(&claim.resources) {
+                releases.entry(owner.clone()).or_default().push(claim.resources.clone());
+            } else {
+                self.claims.lingering.insert(id.clone());
+            }
         }
-        if claim.resources.volumes().next().is_some() {
-            return false;
+        releases
+    }
+
+    /// Only a framework's own word or its removal counts: after a restart of the master it may be on its way back.
+    fn has_left(&self, owner: &FrameworkId, claim: &Claim) -> bool {
+        match (self.frameworks.get(owner), claim.reservations().last()) {
+            (Some(framework), _) if matches!(framework.presence, Presence::Recovered) => false,
+            (Some(framework), Some(own)) => !framework.spec.roles().iter().any(|role| role.is_within(&own.role)),
+            _ => self.removed.get(owner).is_some(),
         }
-        if !self.beyond_reach(agent, &claim.resources).is_empty() {
-            self.claims.lingering.insert(agent.clone());
-            return false;
-        }
-        info!(%agent, framework = %owner, resources = %claim.resources, "releasing a reservation whose framework has left");
-        self.convert_free(agent, &Conversion::unreserving(claim.resources.clone()), Some(owner));
-        true
     }
 }

@@ -24,7 +24,7 @@ impl Master {
         if !entry.connected {
             return Err(CallError::Conflict(format!("the agent {id} is disconnected")));
         }
-        let lacking = self.beyond_reach(&id, &conversion.consumed.clone().exclusive());
+        let lacking = conversion.consumed.clone().exclusive().without(&self.within_reach(&id));
         if !lacking.is_empty() {
             let state = if entry.facts.total.contains(&conversion.consumed) {
                 "is in use"
@@ -53,11 +53,10 @@ impl Master {
         Ok(())
     }
 
-    /// What of these resources is neither free nor on offer.
-    pub(super) fn beyond_reach(&self, agent: &AgentId, resources: &Resources) -> Resources {
+    /// What is free or on offer.
+    pub(super) fn within_reach(&self, agent: &AgentId) -> Resources {
         let agent = &self.agents[agent];
-        let offered = agent.offers.iter().map(|id| &self.offers[id].holding.resources);
-        resources.without(&offered.chain([&agent.free]).sum())
+        agent.offers.iter().map(|id| &self.offers[id].holding.resources).chain([&agent.free]).sum()
     }
 
     /// Converts resources that are free or on offer. The caller must then reset the allocator.
@@ -76,7 +75,7 @@ impl Master {
     /// Changes the agent's total and its ledger, here and on the agent.
     fn convert(&mut self, id: &AgentId, conversion: &Conversion, caller: Option<&FrameworkId>) {
         let Conversion { consumed, produced } = conversion;
-        info!(agent = %id, framework = caller.map(FrameworkId::as_str), from = %consumed, to = %produced, "converting resources");
+        info!(agent = %id, framework = caller.map(FrameworkId::as_str), from = %quoted(&consumed.to_string()), to = %quoted(&produced.to_string()), "converting resources");
         let shared = consumed.shared();
         let shares_it = |offer: &&_| shared.without(&self.offers[*offer].shared) != shared;
         for offer in self.agents[id].offers.iter().filter(shares_it).cloned().collect::<Vec<_>>() {

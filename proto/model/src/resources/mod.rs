@@ -25,6 +25,8 @@ pub use wire::Format;
 
 use crate::Scalar;
 
+const FEW: usize = 4;
+
 /// Resources of any kinds. Each kind occurs once, in a fixed order, and none is empty, so equal amounts are `==`.
 ///
 /// ```
@@ -110,9 +112,13 @@ impl AddAssign<&Self> for Resources {
                 Err(_) => new.push(resource.clone()),
             }
         }
-        if !new.is_empty() {
+        // Moving entries aside is far cheaper than comparing them, but it is done for each new kind.
+        if new.len() > FEW {
             self.0.append(&mut new);
             self.0.sort_by(Resource::compare_kind);
+        }
+        for resource in new {
+            self.0.insert(self.find(&resource).unwrap_or_else(|at| at), resource);
         }
     }
 }
