@@ -48,7 +48,8 @@ impl Samples {
             Point::AgentResources => Subject::Resources(self.agent.resources.clone()),
             Point::AgentAttributes => Subject::Attributes(self.agent.attributes.clone()),
             Point::ExecutorEnvironment => {
-                let environment = executor.command.as_ref().and_then(|command| command.environment.clone());
+                let command = executor.command.as_ref().or(self.task.command.as_ref());
+                let environment = command.and_then(|command| command.environment.clone());
                 Subject::Environment { executor, environment: environment.unwrap_or_default() }
             }
             Point::PostFetch | Point::ExecutorRemoved => {
@@ -72,7 +73,8 @@ impl Samples {
             Box::new(v1::ExecutorInfo {
                 executor_id: v1::ExecutorId { value: self.task.task_id.value.clone() },
                 framework_id: self.framework.info().id.clone(),
-                command: self.task.command.clone(),
+                name: Some(self.task.name.clone()),
+                resources: self.task.resources.clone(),
                 labels: self.task.labels.clone(),
                 ..Default::default()
             })

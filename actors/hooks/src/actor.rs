@@ -3,14 +3,15 @@
 use std::{collections::HashMap, io, mem, sync::Arc, sync::mpsc, thread};
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message, MessageResult, Recipient, System};
-use futures::future::{AbortHandle, join_all};
+use futures::future::{AbortHandle, AbortRegistration, join_all};
 use mesolith_runtime::{Alarm, Clock, Wake, metrics::Metrics};
 
 use crate::{
-    Answer, Answers, Call, Chain, Dispatcher, Effect, Hooks, Reply,
+    Answer, Answers, Call, Chain, Dispatcher, Effect, Hooks, Reply, Request,
     chain::{Kind, Module},
+    hook::AnyHook,
     kinds::{Program, Supervisor, Webhook},
-    runner::Runner,
+    runner::{Runner, at_once},
 };
 
 pub(crate) type Deliver = Arc<dyn Fn(Vec<Answer>) + Send + Sync>;
@@ -38,13 +39,22 @@ macro_rules! messages {
 
 messages!(Calls => (), Replied => (), Restarted => (), Shutdown => (), Measure => Metrics, Describe => ());
 
+/// Where the calls of a hook run.
+enum Place {
+    /// In the manager's own handlers.
+    Direct(Arc<dyn AnyHook>),
+    /// As tasks, of which these are yet to be started.
+    Tasks(Runner, Vec<(Request, AbortRegistration)>),
+}
+
 /// Runs the hooks of one daemon.
 pub struct HookManager {
     state: Dispatcher,
     clock: Clock,
     alarm: Alarm,
     flush_is_due: bool,
-    runners: Vec<Runner>,
+    places: Vec<Place>,
+    answers: Vec<Answer>,
     running: HashMap<u64, AbortHandle>,
     programs: Vec<Supervisor>,
     deliver: Deliver,
@@ -74,22 +84,24 @@ impl HookManager {
 
     fn new(chain: &Chain, deliver: Deliver, address: &Addr<Self>) -> io::Result<Self> {
         let mut programs = Vec::new();
-        let runner = |(index, module): (usize, &Module)| match &module.kind {
-            Kind::Rust { hook, may_block: true, .. } => Runner::on_own_thread(hook.clone(), module),
-            Kind::Rust { hook, .. } => Ok(Runner::here(hook.clone())),
+        let tasks = |runner| Place::Tasks(runner, Vec::new());
+        let place = |(index, module): (usize, &Module)| match &module.kind {
+            Kind::Rust { hook, may_block: true, .. } => Runner::on_own_thread(hook.clone(), module).map(tasks),
+            Kind::Rust { hook, .. } => Ok(Place::Direct(hook.clone())),
             Kind::Webhook { url, parameters } => match Webhook::new(url, parameters) {
-                Ok(webhook) => Ok(Runner::here(Arc::new(webhook))),
+                Ok(webhook) => Ok(tasks(Runner::here(Arc::new(webhook)))),
                 Err(cause) => Err(io::Error::other(format!("hook \"{}\": {cause}", module.name))),
             },
             Kind::Program { path, arguments, parameters } => {
                 let (program, address) = (Program::new(parameters), address.clone());
                 let restarted = move || address.do_send(Restarted(index));
                 programs.push(Supervisor::start(&program, module, path, arguments, restarted));
-                Ok(Runner::here(Arc::new(program)))
+                Ok(tasks(Runner::here(Arc::new(program))))
             }
         };
         Ok(Self {
-            runners: chain.hooks.iter().enumerate().map(runner).collect::<io::Result<_>>()?,
+            answers: Vec::new(),
+            places: chain.hooks.iter().enumerate().map(place).collect::<io::Result<_>>()?,
             state: Dispatcher::new(chain),
             clock: Clock::new(),
             alarm: Alarm::default(),
@@ -100,32 +112,48 @@ impl HookManager {
         })
     }
 
-    /// Effects wait until the mailbox has drained, so that they go out in batches.
+    /// Replies come one by one. Their effects wait until the mailbox has drained, and so go out in batches.
     fn flush_soon(&mut self, ctx: &mut Context<Self>) {
         if !mem::replace(&mut self.flush_is_due, true) {
             ctx.notify(Wake);
         }
     }
 
-    fn flush(&mut self, ctx: &mut Context<Self>) {
-        let mut answers = Vec::new();
-        let mut requests: Vec<_> = self.runners.iter().map(|_| Vec::new()).collect();
-        for effect in self.state.effects() {
-            match effect {
-                Effect::Ask(hook, request) => {
+    /// Runs the direct hooks, and gathers what is to go to other threads.
+    fn work(&mut self) {
+        let mut effects = self.state.effects();
+        while !effects.is_empty() {
+            effects.into_iter().for_each(|effect| self.carry_out(effect));
+            effects = self.state.effects();
+        }
+    }
+
+    fn carry_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::Ask(hook, request) => match (request.context.id, &mut self.places[hook]) {
+                (id, Place::Direct(hook)) => self.state.reply(id, at_once(&**hook, request), self.clock.now()),
+                (id, Place::Tasks(_, unstarted)) => {
                     let (abort, registration) = AbortHandle::new_pair();
-                    self.running.insert(request.context.id, abort);
-                    requests[hook].push((request, registration));
+                    self.running.insert(id, abort);
+                    unstarted.push((request, registration));
                 }
-                Effect::Cancel(id) => self.running.remove(&id).iter().for_each(AbortHandle::abort),
-                Effect::Answer(answer) => answers.push(answer),
+            },
+            Effect::Cancel(id) => self.running.remove(&id).iter().for_each(AbortHandle::abort),
+            Effect::Answer(answer) => self.answers.push(answer),
+        }
+    }
+
+    fn flush(&mut self, ctx: &mut Context<Self>) {
+        self.work();
+        for place in &mut self.places {
+            if let Place::Tasks(runner, unstarted) = place
+                && !unstarted.is_empty()
+            {
+                runner.run(mem::take(unstarted), &ctx.address());
             }
         }
-        for (runner, requests) in self.runners.iter().zip(requests).filter(|(_, requests)| !requests.is_empty()) {
-            runner.run(requests, &ctx.address());
-        }
-        if !answers.is_empty() {
-            (self.deliver)(answers);
+        if !self.answers.is_empty() {
+            (self.deliver)(mem::take(&mut self.answers));
         }
         self.alarm.set(ctx, &self.clock, self.state.next_deadline());
     }
@@ -140,8 +168,11 @@ impl Handler<Calls> for HookManager {
 
     fn handle(&mut self, Calls(calls): Calls, ctx: &mut Context<Self>) {
         let now = self.clock.now();
-        calls.into_iter().for_each(|call| self.state.call(call, now));
-        self.flush_soon(ctx);
+        for call in calls {
+            self.state.call(call, now);
+            self.work();
+        }
+        self.flush(ctx);
     }
 }
 

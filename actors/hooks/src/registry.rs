@@ -18,7 +18,7 @@ pub(crate) struct Built {
     pub hook: Arc<dyn AnyHook>,
     pub points: Points,
     pub default_points: Points,
-    /// If not, it runs on the manager's thread.
+    /// If not, it never waits either, and the manager calls it directly.
     pub may_block: bool,
 }
 

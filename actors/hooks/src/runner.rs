@@ -31,7 +31,7 @@ pub struct Runner {
 }
 
 impl Runner {
-    /// For a hook that never blocks, on the runtime of the caller.
+    /// For a hook that waits and never blocks, on the runtime of the caller.
     pub fn here(hook: Arc<dyn AnyHook>) -> Self {
         Self { hook: Arc::new(hook), most_unfinished: usize::MAX, runtime: runtime::Handle::current(), _thread: None }
     }
@@ -75,6 +75,11 @@ impl Runner {
         // One task from outside wakes the thread once for all.
         self.runtime.spawn(async move { calls.into_iter().for_each(|call| drop(tokio::spawn(call))) });
     }
+}
+
+/// Runs a call of a hook that never waits, which is then worth no task.
+pub fn at_once(hook: &dyn AnyHook, request: Request) -> Reply {
+    ask(hook, request).now_or_never().unwrap_or_else(|| Err(Stop::Fail("it has tried to wait".into())))
 }
 
 async fn ask(hook: &dyn AnyHook, request: Request) -> Reply {

@@ -1,5 +1,7 @@
 //! What a hook may change at each point.
 
+use std::mem;
+
 use mesolith_model::{Attributes, Invalid, Program, Resources, TaskSpec, quoted};
 use mesolith_wire::v1;
 
@@ -8,7 +10,16 @@ use crate::{Call, Point, Subject, protocol::same};
 /// The part of a hook's result that counts, or `None` if that is no change.
 pub fn admit(call: &Call, before: &Subject, after: Subject) -> Result<Option<Subject>, Invalid> {
     let admitted = match (before, after) {
-        (Subject::Task(old), Subject::Task(new)) if call.point.can_veto() => Subject::Task(task(call, old, new)?),
+        (Subject::Task(old), Subject::Task(mut new)) if call.point.can_veto() => {
+            // Labels break no rule, and most hooks change nothing else: that case is spared a copy and a parse.
+            let labels = mem::replace(&mut new.labels, old.labels.clone());
+            let is_rest_same = *old == new;
+            new.labels = labels;
+            if is_rest_same {
+                return Ok((new.labels != old.labels).then_some(Subject::Task(new)));
+            }
+            Subject::Task(task(call, old, new)?)
+        }
         (Subject::Task(old), Subject::Task(new)) => {
             Subject::Task(v1::TaskInfo { labels: new.labels, ..(**old).clone() }.into())
         }
@@ -16,10 +27,7 @@ pub fn admit(call: &Call, before: &Subject, after: Subject) -> Result<Option<Sub
             Subject::Status(v1::TaskStatus { labels: new.labels, ..(**old).clone() }.into())
         }
         (Subject::Environment { executor, .. }, Subject::Environment { environment, .. }) => {
-            let environment = Some(environment);
-            let command = v1::CommandInfo { value: Some(String::new()), environment, ..Default::default() };
-            Program::parse(&command)?;
-            Subject::Environment { executor: executor.clone(), environment: command.environment.unwrap_or_default() }
+            Subject::Environment { executor: executor.clone(), environment: plain(environment)? }
         }
         (Subject::Resources(_), Subject::Resources(new)) => {
             Resources::from_wire(&new).map_err(|fault| fault.within("resources"))?;
@@ -33,6 +41,13 @@ pub fn admit(call: &Call, before: &Subject, after: Subject) -> Result<Option<Sub
         _ => return Err(Invalid(format!("the result is not a subject of {}", call.point))),
     };
     Ok((admitted != *before).then_some(admitted))
+}
+
+/// Checks variables as those of a command, and turns secrets into values.
+fn plain(environment: v1::Environment) -> Result<v1::Environment, Invalid> {
+    let command = v1::CommandInfo { value: Some(String::new()), environment: Some(environment), ..Default::default() };
+    let variable = |(name, value)| v1::environment::Variable { name, value: Some(value), ..Default::default() };
+    Ok(v1::Environment { variables: Program::parse(&command)?.environment.into_iter().map(variable).collect() })
 }
 
 fn task(call: &Call, old: &v1::TaskInfo, mut new: Box<v1::TaskInfo>) -> Result<Box<v1::TaskInfo>, Invalid> {
@@ -59,6 +74,9 @@ fn executor(old: &v1::ExecutorInfo, new: &mut v1::ExecutorInfo, on_agent: bool) 
     keep_id("executor.executor_id", &old.executor_id.value, &new.executor_id.value)?;
     if on_agent {
         keep_resources("executor.resources", &old.resources, &mut new.resources)?;
+    }
+    if old == new {
+        return Ok(());
     }
     // It has to stay equal to that of a running executor, which has not been through JSON.
     if same(old, new) {

@@ -91,3 +91,18 @@ fn variables_resources_and_attributes_are_checked() {
         assert_invalid(outcome(point, subject_of(point), after), fault);
     }
 }
+
+#[test]
+fn a_secret_variable_reaches_the_agent_as_a_value() {
+    let (point, secret) = (Point::ExecutorEnvironment, json!({"type": "VALUE", "value": {"data": "eA=="}}));
+    let with = |variable: Value| Subject::Environment {
+        executor: Box::default(),
+        environment: message(json!({"variables": [variable]})),
+    };
+    let outcome = outcome(
+        point,
+        with(json!({"name": "B", "value": ""})),
+        with(json!({"name": "A", "type": "SECRET", "secret": secret})),
+    );
+    assert_eq!(outcome, changed(with(json!({"name": "A", "value": "x"})), &["h"]));
+}
