@@ -19,11 +19,14 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::Refusal;
-use super::splitter::{Malformed, Splitter};
+use super::splitter::{MAX_PART, Malformed, Splitter};
 use crate::tcp;
 
 /// How far we read past the current request, to see the peer's close.
 const READ_AHEAD: usize = 64 * 1024;
+/// How much of a body actix is given before its reader must ask for more. Left to itself it takes 256 KiB, whether
+/// the route wants them or not, and keeps a buffer of that size for the life of the connection.
+const BODY_CREDIT: usize = MAX_PART;
 /// Replies to pipelined calls are held back up to this size and time, to share a system call.
 const CORK_SIZE: usize = 16 * 1024;
 const CORK_TIME: Duration = Duration::from_millis(1);
@@ -54,6 +57,8 @@ struct State {
     splitter: Splitter,
     /// The rest of the piece that actix is reading.
     released: Bytes,
+    /// How much of the current body actix has been given since its reader last ran dry.
+    unasked: usize,
     corked: BytesMut,
     phase: Phase,
     /// The peer sends no more.
@@ -145,6 +150,14 @@ impl Connection {
         }
     }
 
+    /// The reader of the body has taken all that there is.
+    pub(super) fn want_body(&self) {
+        let mut state = self.state.borrow_mut();
+        if std::mem::take(&mut state.unasked) >= BODY_CREDIT {
+            state.wake();
+        }
+    }
+
     /// Since when the peer has taken none of the bytes that wait for it.
     pub(super) fn blocked_since(&self) -> Option<Instant> {
         self.state.borrow().blocked_since
@@ -182,10 +195,14 @@ impl State {
                 return Poll::Ready(Ok(Bytes::new()));
             }
             let in_body = self.splitter.in_body();
+            if in_body && self.unasked >= BODY_CREDIT && matches!(self.phase, Phase::Parsing | Phase::Answering) {
+                return Poll::Pending;
+            }
             let wanted = !self.closing && (idle || in_body);
             match wanted.then(|| self.splitter.next_piece()) {
                 Some(Ok(Some(piece))) => {
                     self.phase = if in_body { self.phase } else { Phase::Parsing };
+                    self.unasked = if in_body { self.unasked + piece.len() } else { 0 };
                     return Poll::Ready(Ok(piece));
                 }
                 Some(Err(malformed)) => {

@@ -38,7 +38,7 @@ where
     }
     let declared = content_length(&request.head().headers);
     let has_body = declared > 0 || request.head().headers.contains_key(header::TRANSFER_ENCODING);
-    let body = has_body.then(|| share_body(&mut request));
+    let body = has_body.then(|| share_body(&mut request, connection.clone()));
     let answer = app.call(request);
     async move {
         let mut response: Response<BoxBody> = answer.await.map_or_else(|e| e.error_response().into(), Into::into);
@@ -66,8 +66,16 @@ pub(super) fn content_length(headers: &HeaderMap) -> u64 {
 }
 
 /// Keeps a hold on the body, of which the route may leave some unread.
-fn share_body(request: &mut Request) -> Rc<RefCell<Payload>> {
-    let body = Rc::new(RefCell::new(request.take_payload()));
+fn share_body(request: &mut Request, connection: Connection) -> Rc<RefCell<Payload>> {
+    let mut payload = request.take_payload();
+    let asking = stream::poll_fn(move |cx| {
+        let part = payload.poll_next_unpin(cx);
+        if part.is_pending() {
+            connection.want_body();
+        }
+        part
+    });
+    let body: Rc<RefCell<Payload>> = Rc::new(RefCell::new(Payload::Stream { payload: Box::pin(asking) }));
     let shared = body.clone();
     let view = stream::poll_fn(move |cx| shared.borrow_mut().poll_next_unpin(cx));
     *request.payload() = Payload::Stream { payload: Box::pin(view) };

@@ -6,6 +6,8 @@ const MAX_HEAD: usize = 64 * 1024;
 /// One less than actix takes, which leaves room for a missing `Host`.
 const MAX_HEADERS: usize = 95;
 const MAX_CHUNK_LINE: usize = 4096;
+/// The largest part of a body.
+pub(super) const MAX_PART: usize = 8 * 1024;
 
 /// Why no more requests can be read from a connection.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -89,7 +91,7 @@ impl Splitter {
     }
 
     fn data(&mut self, left: u64, more: fn(u64) -> Expect, done: Expect) -> Option<Bytes> {
-        let size = left.min(self.input.len() as u64);
+        let size = left.min(self.input.len().min(MAX_PART) as u64);
         self.expect = if size == left { done } else { more(left - size) };
         (size > 0).then(|| self.input.split_to(size as usize).freeze())
     }

@@ -7,6 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use actix_web::{HttpRequest, HttpResponse, web};
+use futures::{FutureExt, StreamExt};
 use mesolith_runtime::http::{self, Refusal};
 
 use crate::harness::{MAX_BODY, Server, post, receive};
@@ -178,4 +179,21 @@ fn a_body_that_is_cut_off_is_not_taken_for_a_whole_one() {
     let (mut client, call) = (server.connect(), post("/echo", "", "ab"));
     client.send(&call[..call.len() - 1]).0.get_ref().shutdown(Shutdown::Write).unwrap();
     client.response().assert(400, "cut off");
+}
+
+#[test]
+fn a_body_stays_in_the_socket_until_its_route_reads_it() {
+    let late = async |mut payload: web::Payload| {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        let mut sizes = [0, 0];
+        while let Some(Some(part)) = payload.next().now_or_never() {
+            sizes[0] += part.unwrap().len();
+        }
+        while let Some(part) = payload.next().await {
+            sizes[1] += part.unwrap().len();
+        }
+        format!("{} {}", sizes[0] <= 16 * 1024, sizes[0] + sizes[1])
+    };
+    let server = Server::start(move |routes| _ = routes.route("/late", web::to(late)));
+    server.connect().send(post("/late", "", "x".repeat(MAX_BODY))).response().assert(200, "true 1048576");
 }
