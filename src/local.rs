@@ -178,7 +178,8 @@ pub(crate) fn main(flags: Flags) -> Result<ExitCode, Error> {
         resources: flags.text("resources").map(String::from),
     };
     logging::to_stderr(&flags);
-    Ok(process::serve(async |mut signals| {
+    Ok(process::serve(async |signals| {
+        let mut signals = signals.and_hangup();
         let Some(cluster) = signals.interrupt(LocalCluster::start(options)).await.transpose()? else { return Ok(()) };
         let _ = io::stdout().write_all(welcome(&cluster).as_bytes());
         let failure = signals.interrupt(cluster.failed()).await;

@@ -26,13 +26,36 @@ pub fn raise_descriptor_limit() {
     }
 }
 
+/// SIGHUP, unless the process was started to ignore it, as by `nohup`.
+pub struct Hangup(Option<Signal>);
+
+impl Hangup {
+    pub fn catch() -> Self {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+        Self(mask.filter(|ignored| ignored & 1 == 0).and_then(|_| signal(SignalKind::hangup()).ok()))
+    }
+
+    pub async fn next(&mut self) {
+        match &mut self.0 {
+            Some(signal) => _ = signal.recv().await,
+            None => std::future::pending().await,
+        }
+    }
+}
+
 /// SIGTERM and SIGINT, which no longer end the process once this exists.
-pub struct StopSignals([Signal; 2]);
+pub struct StopSignals([Signal; 2], Hangup);
 
 impl StopSignals {
     fn catch() -> Result<Self, Error> {
         let catch = |kind| signal(kind).map_err(|error| Error(format!("cannot catch signals: {error}")));
-        Ok(Self([catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?]))
+        Ok(Self([catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?], Hangup(None)))
+    }
+
+    /// Adds SIGHUP, for a command that has something to clean up when its terminal closes.
+    pub fn and_hangup(self) -> Self {
+        Self(self.0, Hangup::catch())
     }
 
     /// Waits for the next one, and returns its name.
@@ -41,6 +64,7 @@ impl StopSignals {
         tokio::select! {
             _ = terminate.recv() => "SIGTERM",
             _ = interrupt.recv() => "SIGINT",
+            () = self.1.next() => "SIGHUP",
         }
     }
 

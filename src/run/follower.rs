@@ -19,6 +19,8 @@ use super::{
 };
 
 const CHUNK: usize = 256 << 10;
+/// Each read repeats this much of the last, which shows whether the file is still the same.
+const OVERLAP: usize = 64;
 /// How many chunks may be in memory.
 const CONCURRENT_READS: usize = 32;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
@@ -46,6 +48,8 @@ pub struct Agent {
     pub files: AgentFiles,
     /// When the first and the last of a run of reads went unanswered.
     pub outage: Cell<Option<(Instant, Instant)>>,
+    /// The master has given it up, so it gets no time to come back.
+    pub is_lost: Cell<bool>,
 }
 
 pub struct Follower {
@@ -74,13 +78,22 @@ impl Follower {
 
     async fn copy(&self, stream: Stream) -> Result<(), String> {
         let (mut cursor, mut running) = (Cursor::new(self.screen.whole_lines), self.running.clone());
+        let mut tail = Vec::new();
         // Of many tasks, the short ones are over by then, and need reading only once.
         let mut pause = if self.screen.whole_lines { LONGEST_PAUSE } else { SHORTEST_PAUSE };
         let _ = timeout(pause, running.changed()).await;
         loop {
             let has_ended = running.has_changed().is_err();
             let permit = self.screen.reads.acquire().await;
-            let bytes = self.read(stream, cursor.offset, CHUNK).await?;
+            let mut bytes = self.read(stream, cursor.offset - tail.len() as u64, CHUNK).await?;
+            if !bytes.starts_with(&tail) {
+                // The file has begun again, as it does when the task writes to `> /dev/stderr`.
+                self.show(stream, std::mem::replace(&mut cursor, Cursor::new(self.screen.whole_lines)).rest()).await?;
+                tail.clear();
+                continue;
+            }
+            let seen = std::mem::replace(&mut tail, bytes[bytes.len().saturating_sub(OVERLAP)..].to_vec()).len();
+            bytes.drain(..seen);
             if !bytes.is_empty() {
                 self.show(stream, cursor.advance(bytes)).await?;
                 pause = SHORTEST_PAUSE;
@@ -125,7 +138,7 @@ impl Follower {
                 Err(error) => return Err(error.to_string()),
             };
             outage.set(Some((outage.get().map_or_else(Instant::now, |(first, _)| first), Instant::now())));
-            if is_hopeless() {
+            if is_hopeless() || self.agent.is_lost.get() {
                 return Err(error.to_string());
             }
             sleep(RETRY).await;

@@ -5,7 +5,10 @@ use std::{
     rc::Rc,
 };
 
-use mesolith_driver::{AgentFiles, TaskStateExt, TaskStatus, v1};
+use mesolith_driver::{
+    AgentFiles, TaskStateExt, TaskStatus,
+    v1::{self, task_status::Reason},
+};
 use tokio::{sync::watch, task::JoinSet};
 
 use super::{
@@ -51,7 +54,10 @@ impl Output {
         self.executing.extend(self.executor.as_ref().map(|_| id.clone()));
         if !self.agents.contains_key(id) {
             match AgentFiles::of(offer) {
-                Ok(files) => drop(self.agents.insert(id.clone(), Rc::new(Agent { files, outage: None.into() }))),
+                Ok(files) => drop(
+                    self.agents
+                        .insert(id.clone(), Rc::new(Agent { files, outage: None.into(), is_lost: false.into() })),
+                ),
                 Err(error) => self.lose(&error.to_string()),
             }
         }
@@ -62,6 +68,7 @@ impl Output {
         else {
             return;
         };
+        agent.is_lost.set(matches!(status.reason(), Reason::AgentDisconnected | Reason::AgentRemoved));
         let container = status.container_status.as_ref().and_then(|own| own.container_id.as_ref());
         let (id, sandbox, fallback) = match (&self.executor, container.map(|id| &id.value)) {
             (None, _) => (&status.task_id.value, agent.files.sandbox(&status.task_id.value, None), None),

@@ -32,6 +32,8 @@ const END_WAIT: Duration = Duration::from_secs(5);
 const LAST_WAIT: Duration = Duration::from_secs(2);
 /// What a shell reports of a program that SIGPIPE has ended.
 const CLOSED_PIPE: u8 = 141;
+/// And of one that it cannot find.
+const NOT_FOUND: u8 = 127;
 
 /// Why a run ends early.
 struct Abort {
@@ -114,8 +116,15 @@ pub async fn run(
         Ok(()) => (job.tally.exit_code(template.count).max(output.is_incomplete().into()), None),
         Err(Abort { code, complaint }) => (code, complaint),
     };
-    summary.iter().chain(&complaint).for_each(|text| super::remark(text));
+    let hint = template.words.first().filter(|_| code == NOT_FOUND).and_then(|word| relative_path_hint(word));
+    summary.iter().chain(&hint).chain(&complaint).for_each(|text| super::remark(text));
     Ok(code)
+}
+
+fn relative_path_hint(command: &str) -> Option<String> {
+    let program = command.split_whitespace().next().filter(|path| path.contains('/') && !path.starts_with('/'))?;
+    let absolute = std::path::absolute(program).ok().filter(|path| path.is_file())?;
+    Some(format!("a task starts in its own sandbox, not in this folder: try {}", absolute.display()))
 }
 
 /// Asks the master why the run waits, on a thread that nothing waits for. A master that cannot say is not mentioned.

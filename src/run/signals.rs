@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM: the first asks for an orderly end, and the second allows none.
+//! Ctrl-C, SIGTERM and SIGHUP: the first asks for an orderly end, and the second allows none.
 
 use std::io;
 
@@ -7,11 +7,14 @@ use tokio::{
     sync::mpsc,
 };
 
+use crate::process::Hangup;
+
 pub struct Signals(mpsc::UnboundedReceiver<u8>);
 
 impl Signals {
     pub fn catch() -> io::Result<Self> {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut hangup = Hangup::catch();
         let (sender, receiver) = mpsc::unbounded_channel();
         tokio::task::spawn_local(async move {
             let mut next = async || {
@@ -20,7 +23,12 @@ impl Signals {
                     _ = terminate.recv() => 143,
                 }
             };
-            let _ = sender.send(next().await);
+            // A closing terminal may send several, so a second one does not count.
+            let first = tokio::select! {
+                code = next() => code,
+                () = hangup.next() => 129,
+            };
+            let _ = sender.send(first);
             std::process::exit(next().await.into());
         });
         Ok(Self(receiver))

@@ -144,6 +144,22 @@ fn the_exit_code_and_both_streams_are_the_tasks() {
 }
 
 #[test]
+fn a_relative_program_gets_a_hint() {
+    let (code, _, stderr) = Run::start(&["--local", "./Cargo.toml"], None).end();
+    assert!(code == 127 && stderr.contains(concat!("try ", env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")), "{stderr}");
+}
+
+#[test]
+fn output_that_begins_again_is_shown_from_its_new_start() {
+    let site = Site::new(&[]);
+    let (gate, wait) = site.gate();
+    let mut run = site.run(&[&format!("echo one > /dev/stderr; {wait}; echo a longer one > /dev/stderr")]);
+    run.until("stderr", "one");
+    fs::write(gate, "").unwrap();
+    assert_eq!(run.end(), (0, String::new(), "one\na longer one\n".into()));
+}
+
+#[test]
 fn binary_output_arrives_whole() {
     let site = Site::new(&[]);
     let (path, bytes) = (site.cluster.path("bytes"), (0..1_000_000_u32).map(|n| (n % 251) as u8).collect::<Vec<_>>());
@@ -195,7 +211,7 @@ fn a_signal_ends_a_run_whose_reader_has_stalled() {
 #[test]
 fn a_signal_kills_the_task_and_shows_its_last_words() {
     let site = Site::new(&[]);
-    for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {
+    for (signal, code) in [(Signal::HUP, 129), (Signal::INT, 130), (Signal::TERM, 143)] {
         let mut run = site.run(&["trap 'echo bye; exit' TERM; echo up; sleep 600 & wait"]);
         run.until("stdout", "up");
         run.signal(signal);
