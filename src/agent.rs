@@ -131,6 +131,7 @@ impl Plan {
             domain,
             flags: flags.to_map(),
             switch_user: flags.get("switch_user"),
+            task_path: task_path(),
             executor_environment_variables: variables,
             executor_registration_timeout: flags.get("executor_registration_timeout"),
             executor_reregistration_timeout: flags.get("executor_reregistration_timeout"),
@@ -177,6 +178,20 @@ fn variables(text: &str) -> Result<BTreeMap<String, String>, String> {
         _ => Err(format!("the value of {} must be a string, without NUL characters", quoted(&name))),
     };
     object.into_iter().map(check).collect()
+}
+
+/// The system's folders, and last that of this binary, so that a task can run `mesolith export`.
+fn task_path() -> String {
+    use std::os::unix::fs::MetadataExt;
+    const SYSTEM: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+    let binary = std::env::current_exe().unwrap_or_default();
+    // In a folder such as /tmp, anyone could plant a program for another user's tasks.
+    let is_safe = |folder: &&std::path::Path| folder.metadata().is_ok_and(|own| own.mode() & 0o002 == 0);
+    let folder = binary.parent().filter(is_safe).and_then(|own| own.to_str()).filter(|_| binary.ends_with("mesolith"));
+    match folder.filter(|folder| !folder.contains(':') && SYSTEM.split(':').all(|own| own != *folder)) {
+        Some(folder) => format!("{SYSTEM}:{folder}"),
+        None => SYSTEM.into(),
+    }
 }
 
 #[cfg(test)]

@@ -42,6 +42,7 @@ pub(crate) enum Input {
         verdict: Verdict,
     },
     StreamClosed(StreamId),
+    StreamDrained(StreamId),
     /// The store has committed the writes up to this ticket.
     Committed(Result<u64, store::Error>),
     /// Ends all tasks.
@@ -142,6 +143,15 @@ impl AgentActor {
                 }
                 Effect::Container(command) => commands.push(command),
                 Effect::Event(stream, event) => self.streams.get(&stream).into_iter().for_each(|own| own.send(&event)),
+                Effect::AwaitReader(stream) => {
+                    // A stream that has closed counts as drained, and would lose what is sent next.
+                    let Some(events) = self.streams.get(&stream).filter(|events| !events.is_closed()) else { continue };
+                    let (drained, agent) = (events.drained(), ctx.address());
+                    actix::spawn(async move {
+                        drained.await;
+                        agent.do_send(Input::StreamDrained(stream));
+                    });
+                }
                 Effect::EndStream(stream) => _ = self.streams.remove(&stream),
                 Effect::Hook(call) => calls.push(*call),
                 Effect::Link { run, sandbox, links } => {
@@ -204,6 +214,7 @@ impl Handler<Input> for AgentActor {
             // The 202 promises nothing; ACKNOWLEDGED does, and waits for the store.
             Input::Call { caller, call, verdict } => _ = verdict.send(self.state.call(&caller, call, now)),
             Input::StreamClosed(stream) => self.state.stream_closed(stream),
+            Input::StreamDrained(stream) => self.state.stream_drained(stream, now),
             Input::Committed(Ok(ticket)) => self.committed = ticket,
             Input::Committed(Err(fault)) => self.fail(&fault),
             Input::Close => self.state.close(now),

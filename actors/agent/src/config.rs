@@ -22,6 +22,8 @@ pub struct Config {
     pub flags: BTreeMap<String, String>,
     /// Runs tasks as the user that they name, not as the agent's.
     pub switch_user: bool,
+    /// The `PATH` of tasks and executors, unless they or the next field set another.
+    pub task_path: String,
     /// Variables for every task and executor, which these may override.
     pub executor_environment_variables: BTreeMap<String, String>,
     /// How long a new executor may take to subscribe.

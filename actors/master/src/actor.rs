@@ -1,8 +1,12 @@
 //! The actix shell around the master's state: it feeds the state, and carries out its effects.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
+use futures::FutureExt;
 use mesolith_allocator::{AgentKey, AllocatorActor, Changes, Proposals};
 use mesolith_hooks::{Answers, Hooks};
 use mesolith_model::{
@@ -18,6 +22,8 @@ use mesolith_wire::{
 use tokio::sync::oneshot;
 
 use crate::{Effect, Master, PolicyChange, PolicyError, Registration, StreamId};
+
+const LONGEST_BRAKE: Duration = Duration::from_secs(1);
 
 /// What the HTTP workers hand to the master.
 pub(crate) enum Input {
@@ -96,10 +102,14 @@ impl MasterActor {
     }
 
     fn carry_out(&mut self, ctx: &mut Context<Self>) {
-        let (mut changes, mut calls) = (Vec::new(), Vec::new());
+        let (mut changes, mut calls, mut full) = (Vec::new(), Vec::new(), BTreeSet::new());
         for effect in self.state.effects() {
             match effect {
-                Effect::Event(stream, event) => self.streams.get(&stream).into_iter().for_each(|own| own.send(&event)),
+                Effect::Event(stream, event) => {
+                    let Some(events) = self.streams.get(&stream) else { continue };
+                    events.send(&event);
+                    full.extend((event.update.is_some() && events.is_full()).then_some(stream));
+                }
                 Effect::EndStream(stream) => _ = self.streams.remove(&stream),
                 Effect::Owe(stream, bytes) => self.streams.get(&stream).into_iter().for_each(|own| own.set_owed(bytes)),
                 Effect::AwaitReader(stream) => self.await_reader(stream, ctx),
@@ -115,6 +125,10 @@ impl MasterActor {
         }
         if !calls.is_empty() {
             self.hooks.call(calls);
+        }
+        if !full.is_empty() {
+            full.into_iter().for_each(|stream| self.state.stream_filled(stream));
+            self.carry_out(ctx);
         }
         self.alarm.set(ctx, &self.clock, self.state.next_deadline());
     }
@@ -134,18 +148,11 @@ impl MasterActor {
         });
     }
 
-    /// Holds the answer to a call while the caller is behind with its events, so that it cannot outrun itself.
-    fn answer(&self, stream: Option<StreamId>, verdict: Verdict, outcome: Result<Option<String>, CallError>) {
-        match stream.and_then(|stream| self.streams.get(&stream)).filter(|events| events.is_congested()) {
-            None => _ = verdict.send(outcome),
-            Some(events) => {
-                let relieved = events.relieved();
-                actix::spawn(async move {
-                    relieved.await;
-                    _ = verdict.send(outcome);
-                });
-            }
-        }
+    /// What the answer to a RECONCILE waits for if earlier answers are piling up, so that the caller cannot outrun
+    /// itself. It waits only briefly, since some clients call on the thread that reads their events.
+    fn brake(&self, stream: Option<StreamId>, call: &Call) -> Option<impl Future + use<>> {
+        let events = self.streams.get(&stream.filter(|_| matches!(call, Call::Reconcile(_)))?)?;
+        events.is_congested().then(|| tokio::time::timeout(LONGEST_BRAKE, events.relieved()))
     }
 }
 
@@ -164,9 +171,10 @@ impl Handler<Input> for MasterActor {
                 self.state.subscribe(stream, subscription, now);
             }
             Input::Call { framework, stream, call, verdict } => {
-                let outcome = self.state.call(&framework, stream, call, now);
-                self.carry_out(ctx);
-                return self.answer(stream, verdict, outcome);
+                match (self.brake(stream, &call), self.state.call(&framework, stream, call, now)) {
+                    (None, outcome) => _ = verdict.send(outcome),
+                    (Some(brake), outcome) => _ = actix::spawn(brake.map(|_| verdict.send(outcome))),
+                }
             }
             Input::Operate { agent, operation, verdict } => {
                 _ = verdict.send(self.state.operate(&agent, &operation, now).map(|()| None))

@@ -17,6 +17,8 @@ pub(crate) struct Status {
     pub drained: bool,
     /// The queued and owed bytes are past the soft limit.
     pub congested: bool,
+    /// The queued bytes alone are past the soft limit.
+    pub full: bool,
     /// The producer was dropped.
     pub finished: bool,
     /// The queued bytes passed the hard limit.
@@ -44,6 +46,7 @@ impl State {
         Status {
             drained: self.queued < BLOCK,
             congested: !self.dead && self.queued.saturating_add(self.owed) > self.soft_limit,
+            full: self.queued > self.soft_limit,
             finished: self.finished,
             overflowed: self.overflowed,
             dead: self.dead,

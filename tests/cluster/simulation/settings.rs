@@ -45,6 +45,7 @@ pub fn agent() -> mesolith_agent::Config {
         domain: None,
         flags: Default::default(),
         switch_user: false,
+        task_path: "/bin".into(),
         executor_environment_variables: Default::default(),
         executor_registration_timeout: SECOND * 6,
         executor_reregistration_timeout: SECOND * 2,

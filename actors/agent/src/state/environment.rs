@@ -9,8 +9,6 @@ use super::{Agent, container::ContainerFacts};
 /// The keeper tells a task's stray processes by this variable, so nothing overrides it.
 pub(super) const SANDBOX: &str = "MESOS_SANDBOX";
 
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
 /// The longest that an executor should wait between attempts to subscribe again.
 const SUBSCRIPTION_BACKOFF: Duration = Duration::from_secs(2);
 
@@ -25,7 +23,10 @@ impl Agent {
     ) -> Vec<(String, String)> {
         let (config, sandbox) = (&self.config, sandbox.to_string_lossy());
         let checkpoints = self.frameworks[&facts.framework].spec.checkpoints();
-        let mut all = BTreeMap::from([("PATH", PATH.into()), ("LIBPROCESS_IP", config.node.address.ip().to_string())]);
+        let mut all = BTreeMap::from([
+            ("PATH", config.task_path.clone()),
+            ("LIBPROCESS_IP", config.node.address.ip().to_string()),
+        ]);
         all.extend(config.executor_environment_variables.iter().map(|(name, value)| (name.as_str(), value.clone())));
         all.extend([
             ("LIBPROCESS_PORT", "0".into()),

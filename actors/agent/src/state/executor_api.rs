@@ -14,7 +14,12 @@ use mesolith_wire::{
 use prost::Message as _;
 use tracing::{info, warn};
 
-use super::{Agent, StreamId, Timer, events, executors::Contact, frameworks::push_bounded, updates::News};
+use super::{
+    Agent, StreamId, Timer, events,
+    executors::Contact,
+    frameworks::push_bounded,
+    updates::{COMPLETED_TASKS_PER_EXECUTOR, News},
+};
 
 /// How many updates of one task may await the scheduler, and how many uuids are kept to know repetitions by.
 const MOST_PENDING: usize = 1024;
@@ -44,7 +49,10 @@ impl Agent {
         self.notify(run, events::subscribed(self.introduction(run)));
 
         for status in own.updates {
+            let acknowledged = events::acknowledged(&status);
             if let Err(fault) = self.update(run, status) {
+                // Nothing else would keep the executor from sending it for ever.
+                self.notify(run, acknowledged);
                 warn!(executor = caller.executor, %fault, "passed over an unacknowledged update");
             }
         }
@@ -144,7 +152,7 @@ impl Agent {
 
     fn update(&mut self, executor: Run, status: v1::TaskStatus) -> Result<Option<String>, CallError> {
         let acknowledged = events::acknowledged(&status);
-        let remark = match self.task_of(executor, &status.task_id.value)? {
+        let remark = match self.task_of(executor, &status)? {
             Some(run) => self.update_task(executor, run, status)?,
             None => Some(TOO_LATE.into()),
         };
@@ -152,14 +160,19 @@ impl Agent {
         Ok(remark)
     }
 
-    /// A task that the executor has been given, or None if that is done with.
-    fn task_of(&self, executor: Run, id: &str) -> Result<Option<Run>, CallError> {
-        let container = &self.containers[&executor];
+    /// The task that a status is about, or None if that is done with. The executor must have been given it.
+    fn task_of(&self, executor: Run, status: &v1::TaskStatus) -> Result<Option<Run>, CallError> {
+        let (container, id) = (&self.containers[&executor], status.task_id.value.as_str());
         let is_queued =
             |task: &Run| container.session.as_ref().is_some_and(|session| session.queued.contains_key(task));
+        let mut earlier = container.completed.iter().filter(|task| task.id.as_str() == id);
+        // A repetition must not reach a later task with the same id.
+        let is_old = earlier.clone().any(|task| task.statuses().any(|own| own.uuid == status.uuid));
+        let may_be_forgotten =
+            status.state().is_terminal() && container.completed.len() == COMPLETED_TASKS_PER_EXECUTOR;
         match container.tasks.get(id) {
-            Some(run) if !is_queued(run) => Ok(Some(*run)),
-            _ if container.completed.iter().any(|task| task.id.as_str() == id) => Ok(None),
+            Some(run) if !is_queued(run) && !is_old => Ok(Some(*run)),
+            _ if earlier.next().is_some() || may_be_forgotten => Ok(None),
             _ => Err(CallError::invalid(format!("this executor has not been given a task {}", quoted(id)))),
         }
     }

@@ -32,6 +32,8 @@ pub(super) struct Session {
     pub queued: BTreeMap<Run, Box<v1::TaskInfo>>,
     /// The first of those, while its volumes are being linked.
     pub linking: Option<Run>,
+    /// The bytes of the tasks that were sent since the stream began or was last seen empty.
+    pub sent: usize,
     /// Kills that the executor has not carried out. Each new stream gets them again.
     pub kills: BTreeMap<Run, Option<Duration>>,
     /// The uuids of each task's latest updates, by which a repetition is known.
@@ -76,7 +78,7 @@ impl Agent {
 
     pub(super) fn end_stream(&mut self, run: Run) {
         let Some(Contact::Subscribed(stream)) = self.contact(run) else { return };
-        self.session(run).into_iter().for_each(|session| session.contact = Contact::Away);
+        self.session(run).into_iter().for_each(|session| (session.contact, session.sent) = (Contact::Away, 0));
         self.streams.remove(&stream);
         self.deadlines.cancel(&Timer::Heartbeat(run));
         self.deadlines.cancel(&Timer::Poll(run));

@@ -86,6 +86,8 @@ pub enum Effect {
     },
     /// Sends an event to an executor.
     Event(StreamId, Box<Event>),
+    /// Asks for a call of [`Agent::stream_drained`] when the executor has read the events that were sent.
+    AwaitReader(StreamId),
     /// Ends a stream after the events that were sent.
     EndStream(StreamId),
     /// Tells the store of statistics. It waits for no write, so it is there before the executor can export.
@@ -218,6 +220,7 @@ impl Agent {
             Some(Abandon(abandon)) => self.abandon(&abandon.runs.into_iter().map(Run).collect()),
             Some(ShutdownExecutor(own)) => self.shut_down(Run(own.run)),
             Some(Data(data)) => self.relay_to_executor(Run(data.run), data.data),
+            Some(Resend(own)) => self.send_updates_again(vec![Run(own.run)]),
             Some(Convert(order)) => self.convert(&order),
             Some(Refused(_) | OpenChannel(_)) | None => {}
         }

@@ -18,7 +18,7 @@ use super::{Agent, Timer, container::Phase, frameworks::push_bounded, hooks::Tic
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
 const LONGEST_RETRY: Duration = Duration::from_secs(600);
-const COMPLETED_TASKS_PER_EXECUTOR: usize = 200;
+pub(super) const COMPLETED_TASKS_PER_EXECUTOR: usize = 200;
 
 #[derive(Debug)]
 pub(super) struct TaskEntry {

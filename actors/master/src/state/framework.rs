@@ -45,6 +45,7 @@ pub(super) struct Stream {
     pub id: StreamId,
     pub suppressed: BTreeSet<Role>,
     pub questions: Questions,
+    pub backlog: super::backlog::Backlog,
 }
 
 #[derive(Debug)]

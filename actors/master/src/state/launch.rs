@@ -2,7 +2,7 @@
 
 use mesolith_allocator::Holding;
 use mesolith_model::{
-    Invalid, Resources, Task, TaskId, TaskSpec, quoted,
+    Invalid, Resources, Task, TaskId, TaskSpec, TaskStateExt, quoted,
     scheduler::{Named, Rejected},
 };
 use mesolith_wire::{link, v1::task_status::Reason};
@@ -77,6 +77,8 @@ fn check(framework: &FrameworkEntry, pool: &Pool, spec: &TaskSpec) -> Result<(),
         format!("agent_id: {} is not the agent of the offer, {}", quoted(&spec.info.agent_id.value), pool.agent)
     } else if let Some(other) = spec.allocation.as_ref().filter(|other| *other != role.as_str()) {
         format!("resources: they are allocated to the role {}, and the offer to {role}", quoted(other))
+    } else if is_id_shared(framework, pool, spec) {
+        "a command task counts as an executor with the task's id, and two executors on an agent cannot share one".into()
     } else if let Some((own, running)) = running.filter(|(own, running)| **own != running.spec || running.role != *role)
     {
         let what = match () {
@@ -90,6 +92,15 @@ fn check(framework: &FrameworkEntry, pool: &Pool, spec: &TaskSpec) -> Result<(),
         return Ok(());
     };
     Err(Invalid(fault))
+}
+
+fn is_id_shared(framework: &FrameworkEntry, pool: &Pool, spec: &TaskSpec) -> bool {
+    let is_command_here =
+        |task: &Task| task.executor_id.is_none() && task.agent_id == pool.agent && !task.state.is_terminal();
+    match spec.executor() {
+        Some(executor) => framework.tasks.get(executor.id.as_str()).is_some_and(|task| is_command_here(&task.record)),
+        None => framework.executor(pool.agent.as_str(), spec.id.as_str()).is_some(),
+    }
 }
 
 /// Takes the task's resources from the pool, and its executor's if that is new; or else takes nothing.

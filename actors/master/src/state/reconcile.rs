@@ -3,19 +3,17 @@
 use std::{collections::VecDeque, ops::Bound};
 
 use mesolith_model::{CallError, FrameworkId, Task, TaskId, scheduler::Named};
-use mesolith_runtime::Time;
 use mesolith_wire::v1::{self, TaskState, task_status::Reason};
 
 use super::{
-    Effect, Master, StreamId,
+    Effect, Master,
     events::{self, Verdict},
     framework::FrameworkEntry,
 };
 
 const ANSWERS_AT_ONCE: usize = 1024;
 
-/// Calls are held while a stream is congested, so only those of many connections at once can reach this multiple of
-/// `--max_stream_buffer`.
+/// Calls are slowed while a stream is congested, so it takes many to reach this multiple of `--max_stream_buffer`.
 const MOST_BUFFERS_OWED: usize = 8;
 
 #[derive(Debug)]
@@ -80,15 +78,7 @@ impl Master {
         Ok(())
     }
 
-    /// Takes the news that a scheduler has read its events, and makes the next answers.
-    pub fn stream_drained(&mut self, stream: StreamId, now: Time) {
-        self.now = now;
-        if let Some(framework) = self.streams.get(&stream).cloned() {
-            self.answer(&framework);
-        }
-    }
-
-    fn answer(&mut self, id: &FrameworkId) {
+    pub(super) fn answer(&mut self, id: &FrameworkId) {
         let Some(stream) = self.frameworks.get_mut(id).and_then(FrameworkEntry::stream_mut) else { return };
         let (stream, mut questions) = (stream.id, std::mem::take(&mut stream.questions));
         let (framework, mut answers) = (&self.frameworks[id], Vec::new());
@@ -112,7 +102,7 @@ impl Master {
             && let Some(own) = self.frameworks.get_mut(id).and_then(FrameworkEntry::stream_mut)
         {
             own.questions = questions;
-            self.effects.push(Effect::AwaitReader(stream));
+            self.await_reader(id);
         }
     }
 

@@ -93,6 +93,7 @@ impl Master {
             id: stream,
             suppressed: Default::default(),
             questions: Questions::default(),
+            backlog: Default::default(),
         });
         self.streams.insert(stream, id.clone());
 

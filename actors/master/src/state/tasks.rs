@@ -51,7 +51,7 @@ impl Master {
         }
         let framework = task.record.framework_id.clone();
         self.counters.count(Counter::ValidStatusUpdate);
-        self.notify(&framework, events::update(update.status));
+        self.pass_on(&framework, agent, run, update.status);
     }
 
     /// Takes a task's newest state. Its end frees its resources, though its framework may not know of it yet.

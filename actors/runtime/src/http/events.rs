@@ -49,6 +49,11 @@ impl<E: Wire> EventSender<E> {
         self.producer.queue.status().congested
     }
 
+    /// Whether the queued bytes alone are past the limit.
+    pub fn is_full(&self) -> bool {
+        self.producer.queue.status().full
+    }
+
     /// Whether the connection is gone.
     pub fn is_closed(&self) -> bool {
         self.producer.queue.status().dead

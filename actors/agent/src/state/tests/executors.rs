@@ -83,3 +83,35 @@ fn after_a_restart_an_executor_must_return_in_time_and_its_repetitions_are_still
         }
     }
 }
+
+#[test]
+fn large_tasks_go_out_as_the_executor_reads_and_none_that_waits_is_lost_with_the_stream() {
+    let mut machine = Machine::new(&[]).with_executor();
+    let large = json!({"data": "A".repeat(200_000)});
+    assert_eq!(machine.launch_on_executor(2, false, large.clone()), ["LAUNCH t2", "awaitreader"]);
+    (3..=4).for_each(|run| assert_eq!(machine.launch_on_executor(run, false, large.clone()), NOTHING));
+    machine.agent.stream_drained(crate::StreamId(1), machine.now);
+    assert_eq!(machine.outcome(), ["LAUNCH t3", "awaitreader"]);
+    assert!(machine.call("SUBSCRIBE", json!({})).unwrap().contains(&"LAUNCH t4".into()));
+}
+
+#[test]
+fn the_repeated_end_of_an_earlier_task_does_not_end_a_later_one_with_its_id() {
+    let mut machine = Machine::new(&[]).with_executor();
+    machine.report(1, "TASK_FINISHED", 1).unwrap();
+    machine.drain(1);
+    machine.launch_on_executor(2, false, json!({"task_id": {"value": "t1"}}));
+    assert_eq!(machine.report(1, "TASK_FINISHED", 1).unwrap(), ["ACKNOWLEDGED"]);
+    assert_eq!(machine.report(1, "TASK_FAILED", 2).unwrap(), ["t2 TASK_FAILED", "ACKNOWLEDGED"]);
+}
+
+#[test]
+fn a_second_end_is_acknowledged_even_after_its_task_has_been_forgotten() {
+    let mut machine = Machine::new(&[]).with_executor();
+    for run in 1001..=1201 {
+        machine.launch_on_executor(run, false, json!({}));
+        machine.report(run, "TASK_FAILED", run as u32).unwrap();
+        machine.drain(run);
+    }
+    assert_eq!(machine.report(1001, "TASK_FINISHED", 1).unwrap(), ["ACKNOWLEDGED"]);
+}

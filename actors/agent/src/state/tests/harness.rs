@@ -65,6 +65,7 @@ fn new_agent(id: Option<&str>, points: &[Point], now: Time) -> Agent {
         domain: None,
         flags: BTreeMap::new(),
         switch_user: true,
+        task_path: "/bin".into(),
         executor_environment_variables: [("REGION", "eu"), ("LEVEL", "agent")]
             .map(|(k, v)| (k.into(), v.into()))
             .into(),

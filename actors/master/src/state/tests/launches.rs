@@ -102,3 +102,29 @@ fn an_executor_counts_once_must_be_described_exactly_and_frees_its_resources_whe
             .contains("no executor")
     );
 }
+
+#[test]
+fn a_command_task_and_an_executor_cannot_share_an_id() {
+    let (mut cluster, agent, client, offer) = Cluster::with_offer(json!({}));
+    let tasks = [("a", json!({})), ("b", on_executor("a")), ("c", on_executor("e")), ("e", json!({}))];
+    cluster.launch(&client, &agent, &offer, &tasks.map(|(id, fields)| task(&offer, id, fields)));
+    assert_eq!(cluster.updates(&client), ["b TASK_ERROR REASON_TASK_INVALID", "e TASK_ERROR REASON_TASK_INVALID"]);
+}
+
+#[test]
+fn updates_for_a_full_stream_are_asked_for_again_when_it_has_drained() {
+    let (mut cluster, agent, client, offer) = Cluster::with_offer(json!({}));
+    let launched = cluster.launch(&client, &agent, &offer, &[task(&offer, "t", json!({}))]).remove(0);
+    cluster.master.stream_filled(client.stream);
+    cluster.update(&agent, &launched, TaskFinished, TaskFinished);
+    assert_eq!(
+        (cluster.updates(&client).len(), cluster.orders(&agent), cluster.offered_cpus(&client)),
+        (0, vec![], 4.0)
+    );
+
+    cluster.master.stream_drained(client.stream, cluster.now);
+    cluster.settle();
+    assert_eq!(cluster.orders(&agent), [Message::Resend(link::Resend { run: launched.run })]);
+    cluster.update(&agent, &launched, TaskFinished, TaskFinished);
+    assert_eq!(cluster.updates(&client), ["t TASK_FINISHED"]);
+}
