@@ -121,19 +121,20 @@ impl Allocator {
         if let Candidates::Only(member) = candidates {
             return take(member);
         }
-        if !self.tempts_strangers(agent) {
-            let owners = agent.free.iter().filter_map(|resource| resource.role()).map(Role::top);
-            return self.shares.find_within(owners, &mut take);
-        }
         let (needy, budgets) = (self.quotas.needy(), self.quotas.budgets());
-        let is_helped = |top: &Role| {
+        let is_helped = |top: &str| {
             let lacks = |name| !budgets[top].unmet.get(name).is_zero();
             needy.contains(top) && agent.free.iter().any(|own| own.counts_toward_quota() && lacks(own.name()))
         };
+        if !self.tempts_strangers(agent) {
+            let owners = || agent.free.iter().filter_map(|resource| resource.role()).map(Role::top);
+            let entitled = self.shares.find_within(owners().filter(|top| is_helped(top)), &mut take);
+            return entitled.or_else(|| self.shares.find_within(owners(), &mut take));
+        }
         let entitled = match needy.len() {
             0 => None,
-            1..=FEW => self.shares.find_within(needy.iter().filter(|top| is_helped(top)).map(Role::as_str), &mut take),
-            _ => self.shares.find_where(|top, _| is_helped(top), &mut take),
+            1..=FEW => self.shares.find_within(needy.iter().map(Role::as_str).filter(|top| is_helped(top)), &mut take),
+            _ => self.shares.find_where(|top, _| is_helped(top.as_str()), &mut take),
         };
         entitled.or_else(|| match self.shares.has_spent() {
             true => self.shares.find_where(self.passes_over_spent(agent), &mut take),

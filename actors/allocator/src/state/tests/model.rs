@@ -207,7 +207,7 @@ impl World {
         let Some(at) = pick.checked_rem(self.model.held.len()) else { return };
         let (agent, mut holding) = self.model.held.remove(at);
         let kept: Resources = "cpus:0.5;mem:8".parse().unwrap();
-        if kind % 2 == 0 && holding.resources != kept && holding.resources.take(&kept) {
+        if kind.is_multiple_of(2) && holding.resources != kept && holding.resources.take(&kept) {
             self.model.held.push((agent, Holding { resources: kept, ..holding.clone() }));
         }
         let (member, seconds) = ((holding.framework.clone(), holding.role.clone()), [1, 3, 8][pick % 3]);

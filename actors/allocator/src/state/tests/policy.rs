@@ -178,3 +178,11 @@ fn what_a_newcomer_leaves_goes_to_a_role_that_had_no_room_for_the_whole() {
     assert_eq!(cluster.round(), NOTHING);
     assert_eq!(cluster.framework("f", "dev").round(), ["f a1 cpus:1;mem:64", "p a1 mem:64"]);
 }
+
+#[test]
+fn scraps_go_first_to_the_owner_of_a_reservation_that_lacks_them() {
+    let mut cluster = Cluster::new(config());
+    cluster.quota("prod", "mem:64", None).framework("f", "dev").framework("p", "prod");
+    cluster.agent(1, "cpus(dev):1;cpus(prod):2;mem:8", vec![holding("p", "prod", "cpus(prod):1")]);
+    assert_eq!(cluster.round(), ["p a1 cpus(prod):1;mem:8", "f a1 cpus(dev):1"]);
+}
