@@ -72,12 +72,23 @@ fn cluster(layout: Layout) -> Allocator {
     allocator
 }
 
+/// The time that `work` takes, less that in which other programs kept this thread from a processor.
+fn measure<T>(work: impl FnOnce() -> T) -> (Duration, T) {
+    let waited = || {
+        let figures = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
+        Duration::from_nanos(figures.split(' ').nth(1).and_then(|nanos| nanos.parse().ok()).unwrap_or(0))
+    };
+    let (before, start) = (waited(), Instant::now());
+    let outcome = work();
+    (start.elapsed().saturating_sub(waited() - before), outcome)
+}
+
 /// Applies changes and runs a round, which must make so many proposals.
 fn timed(allocator: &mut Allocator, changes: Vec<Change>, expected: u64) -> (Duration, Vec<Proposal>) {
-    let start = Instant::now();
-    changes.into_iter().for_each(|change| allocator.apply(change, NOW));
-    let proposals = allocator.round(NOW);
-    let taken = start.elapsed();
+    let (taken, proposals) = measure(|| {
+        changes.into_iter().for_each(|change| allocator.apply(change, NOW));
+        allocator.round(NOW)
+    });
     assert_eq!(proposals.len() as u64, expected);
     (taken, proposals)
 }
@@ -126,14 +137,21 @@ fn declined() {
         timed(&mut allocator, (0..AGENTS).map(touch).collect(), 0).0
     });
     report("declined: one agent changes", 1000, |at| timed(&mut allocator, vec![touch(at as u64)], 0).0);
+    let (last, mut offers) = (FRAMEWORKS - 1, Vec::new());
+    report("declined: a full round, with one framework that takes all", 1, |_| {
+        let changes = (0..AGENTS).map(touch).chain([Change::Revive(id(last), vec![role(last)])]);
+        let (taken, made) = timed(&mut allocator, changes.collect(), AGENTS);
+        offers = made;
+        taken
+    });
+    let decline = |own: Proposal| Change::Recover { agent: own.key, holding: own.holding, refusal };
+    timed(&mut allocator, offers.into_iter().map(decline).collect(), 0);
     report("declined: explaining one role", 11, |number| {
-        let start = Instant::now();
-        allocator.explain(&Question { framework: id(number), roles: vec![role(number)], offers: Vec::new() });
-        start.elapsed()
+        let question = Question { framework: id(number), roles: vec![role(number)], offers: Vec::new() };
+        measure(|| allocator.explain(&question)).0
     });
     report("declined: one framework revives, and is offered all", 11, |number| {
         let (taken, offers) = timed(&mut allocator, vec![Change::Revive(id(number), vec![role(number)])], AGENTS);
-        let decline = |own: Proposal| Change::Recover { agent: own.key, holding: own.holding, refusal };
         timed(&mut allocator, offers.into_iter().map(decline).collect(), 0);
         taken
     });

@@ -41,6 +41,7 @@ impl Allocator {
             assert_eq!(self.member(&member.framework, &member.role), Some(key));
         }
         assert!(sums.is_empty(), "resources are held by nobody");
+        assert_eq!(self.wanting, self.members.iter().filter(|(_, member)| member.wanting).count());
         let terms = self.members.iter().filter_map(|(_, member)| member.terms.as_ref());
         assert_eq!(self.own_minimums, terms.filter(|terms| terms.minimums.is_some()).count());
         assert_eq!(self.quotas, Quotas::new(self.quotas.stated(), self.agents.values(), &self.members));

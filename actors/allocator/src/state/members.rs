@@ -96,7 +96,8 @@ impl Allocator {
     }
 
     pub(super) fn set_wanting(&mut self, key: MemberKey, wanting: bool) {
-        self.members[key].wanting = wanting;
+        self.wanting += usize::from(wanting);
+        self.wanting -= usize::from(std::mem::replace(&mut self.members[key].wanting, wanting));
         self.shares.set_wanting(self.members[key].node, wanting);
     }
 

@@ -39,6 +39,8 @@ pub struct Allocator {
     agents: BTreeMap<AgentKey, Agent>,
     members: Slab<Member>,
     by_name: BTreeMap<FrameworkId, BTreeMap<Role, MemberKey>>,
+    /// How many members want offers.
+    wanting: usize,
     /// How many members state their own smallest offer.
     own_minimums: usize,
     shares: Shares,
@@ -68,6 +70,7 @@ impl Allocator {
             agents: BTreeMap::new(),
             members: Slab::default(),
             by_name: BTreeMap::new(),
+            wanting: 0,
             own_minimums: 0,
             quotas: Quotas::default(),
             waitlist: Waitlist::default(),

@@ -58,6 +58,24 @@ impl Refusals {
         own.find(|entry| entry.epoch == epoch && entry.resources.contains(resources)).map(|entry| entry.until)
     }
 
+    /// Whether each of the `wanting` members has refused all of these resources. On an idle cluster that is the usual
+    /// case, and one pass finds it much sooner than asking them in turn.
+    pub fn bind_all(&self, members: &Slab<Member>, wanting: usize, resources: &Resources) -> bool {
+        if self.entries.len() < wanting {
+            return false;
+        }
+        let latest_covers = self.latest.contains(resources);
+        let binds = |entry: &Entry| {
+            members.get(entry.member).is_some_and(|own| own.wanting && own.epoch == entry.epoch)
+                && if Arc::ptr_eq(&entry.resources, &self.latest) {
+                    latest_covers
+                } else {
+                    entry.resources.contains(resources)
+                }
+        };
+        self.entries.chunk_by(|a, b| a.member == b.member).filter(|own| own.iter().any(binds)).count() == wanting
+    }
+
     /// Ends the refusals that are due, and returns when the next one is.
     pub fn expire(&mut self, members: &mut Slab<Member>, now: Time) -> Option<Time> {
         self.retain(members, |entry| entry.until > now);

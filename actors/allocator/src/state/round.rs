@@ -126,6 +126,9 @@ impl Allocator {
             let lacks = |name| !budgets[top].unmet.get(name).is_zero();
             needy.contains(top) && agent.free.iter().any(|own| own.counts_toward_quota() && lacks(own.name()))
         };
+        if agent.refusals.bind_all(&self.members, self.wanting, &agent.free) {
+            return None;
+        }
         if !self.tempts_strangers(agent) {
             let owners = || agent.free.iter().filter_map(|resource| resource.role()).map(Role::top);
             let entitled = self.shares.find_within(owners().filter(|top| is_helped(top)), &mut take);
