@@ -123,6 +123,7 @@ impl Plan {
         let machine = Machine::measure(&work_dir, ports).map_err(|error| flags.error("work_dir", error))?;
         let mut resources = declared.complete(&machine).map_err(|fault| flags.error("resources", fault))?;
         hooks::startup::describe_agent(&hooks, &listening.node, &mut resources, &mut attributes)?;
+        crate::disks::check(&resources, &work_dir).map_err(|fault| flags.error("resources", fault))?;
         let config = Config {
             node: listening.node.clone(),
             work_dir,

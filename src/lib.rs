@@ -24,6 +24,7 @@
 mod agent;
 mod cli;
 mod client;
+mod disks;
 mod endpoint;
 mod explain;
 mod export;
