@@ -1,9 +1,12 @@
-//! The folders of persistent volumes, and the links to them in sandboxes. These calls block, but only briefly.
+//! The folders of persistent volumes, and the links to them in sandboxes. These calls block: briefly, unless a disk is full.
 
 use std::{
     ffi::OsStr,
     fs, io,
-    os::{fd::OwnedFd, unix::fs::chown},
+    os::{
+        fd::OwnedFd,
+        unix::fs::{DirBuilderExt, chown},
+    },
     path::{Path, PathBuf},
 };
 
@@ -24,7 +27,7 @@ pub struct Link {
     pub folder: PathBuf,
     /// Where it appears: a path of plain names, relative to the sandbox.
     pub place: PathBuf,
-    /// Whether the folder is given to the sandbox's owner. One that others are using keeps its owner.
+    /// Whether the folder is given to the sandbox's owner. Root needs no gift, and takes it from nobody.
     pub hand_over: bool,
 }
 
@@ -45,19 +48,22 @@ pub fn empty(folder: &Path) -> io::Result<()> {
 
 /// Trash that an earlier agent did not finish with goes too.
 fn discard(parent: &Path, is_chosen: impl Fn(&OsStr) -> bool) -> io::Result<()> {
+    let number = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    discard_into(parent.join(format!("{TRASH}{number}")), parent, is_chosen)
+}
+
+fn discard_into(trash: PathBuf, parent: &Path, is_chosen: impl Fn(&OsStr) -> bool) -> io::Result<()> {
     let names = match fs::read_dir(parent) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         entries => entries?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?,
     };
     let is_trash = |name: &OsStr| name.as_encoded_bytes().starts_with(TRASH.as_bytes());
-    let number = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-    let trash = parent.join(format!("{TRASH}{number}"));
-    fs::create_dir(&trash)?;
-    rustix::fs::chmod(&trash, Mode::RWXU)?;
+    _ = fs::DirBuilder::new().mode(0o700).create(&trash);
+    let mut outcome = Ok(());
     for name in names.iter().filter(|name| is_chosen(name) || is_trash(name)) {
-        match fs::rename(parent.join(name), trash.join(name)) {
-            Err(error) if !is_trash(name) => return Err(error),
-            _ => {}
+        // A full disk has no room for the trash, and is when the data must go most of all.
+        if fs::rename(parent.join(name), trash.join(name)).is_err() && !is_trash(name) {
+            outcome = outcome.and(delete_in_place(&parent.join(name)));
         }
     }
     let delete = move || match fs::remove_dir_all(&trash) {
@@ -66,14 +72,18 @@ fn discard(parent: &Path, is_chosen: impl Fn(&OsStr) -> bool) -> io::Result<()> 
         }
         _ => {}
     };
-    std::thread::Builder::new().name("volume-remover".into()).spawn(delete).map(drop)
+    std::thread::Builder::new().name("volume-remover".into()).spawn(delete).and(outcome)
+}
+
+fn delete_in_place(path: &Path) -> io::Result<()> {
+    if path.symlink_metadata()?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
 }
 
 /// Makes a volume appear in a sandbox. Its user may be changing the sandbox, so no link in it is followed.
 pub fn link(sandbox: &Path, link: &Link) -> io::Result<()> {
     let (parent, name, (uid, gid)) = open_parent(sandbox, &link.place)?;
     make(&link.folder)?;
-    if link.hand_over && rustix::process::geteuid().is_root() {
+    if link.hand_over && !uid.is_root() && rustix::process::geteuid().is_root() {
         chown(&link.folder, Some(uid.as_raw()), Some(gid.as_raw()))?;
     }
     match rustix::fs::symlinkat(&link.folder, &parent, name) {
@@ -134,6 +144,15 @@ mod tests {
         assert!(
             !sandbox.join("a/b").exists() && sandbox.join("file").exists() && root.path().join("volume/note").exists()
         );
+    }
+
+    #[test]
+    fn data_is_deleted_in_place_when_no_trash_can_be_made() {
+        let root = tempfile::tempdir().unwrap();
+        make(&root.path().join("folder/inner")).unwrap();
+        fs::write(root.path().join("secret"), "").unwrap();
+        discard_into(root.path().join("absent/trash"), root.path(), |_| true).unwrap();
+        assert_eq!(fs::read_dir(root.path()).unwrap().count(), 0);
     }
 
     #[test]

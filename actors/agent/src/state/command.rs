@@ -90,7 +90,8 @@ impl Agent {
                 News::from_executor(TaskState::TaskKilled, Some(format!("Command {}", describe_exit(status))))
             }
             (Outcome::Exited { status: None, .. }, None) => {
-                let message = "The command has ended while nothing was watching it, so its exit status is unknown";
+                let message =
+                    "The command ended while nothing was watching it, or had not started when the agent stopped";
                 News::from_agent(TaskState::TaskGone, Reason::AgentRestarted, message)
             }
             (Outcome::Exited { status: Some(status), stderr_tail }, None) => {

@@ -91,7 +91,9 @@ impl Agent {
     }
 
     fn other_users<'a>(&'a self, volume: &'a Resource, run: Run) -> impl Iterator<Item = Run> + 'a {
-        let live = self.tasks.iter().filter(move |(other, task)| **other != run && !task.record.state.is_terminal());
+        // Tasks that start together must not each leave the folder to the other.
+        let has_started = |state: TaskState| state != TaskState::TaskStaging && !state.is_terminal();
+        let live = self.tasks.iter().filter(move |(other, task)| **other != run && has_started(task.record.state));
         live.filter(move |(_, task)| task.record.resources.volumes().any(|own| own == volume)).map(|(other, _)| *other)
     }
 

@@ -42,7 +42,8 @@ fn the_tasks_of_an_executor_keep_their_order_and_the_first_to_pass_starts_it() {
 
 #[test]
 fn a_kill_a_lost_link_or_a_restart_overtakes_a_waiting_launch() {
-    let overtakers: [(fn(&mut Machine), &str); 3] = [
+    type Overtake = fn(&mut Machine);
+    let overtakers: [(Overtake, &str); 3] = [
         (|machine| _ = machine.kill(1, None), "TASK_KILLED REASON_TASK_KILLED_DURING_LAUNCH"),
         (|machine| machine.agent.link_closed(machine.now), "TASK_DROPPED REASON_AGENT_DISCONNECTED"),
         (Machine::restart, "TASK_DROPPED REASON_AGENT_RESTARTED"),

@@ -63,6 +63,14 @@ fn a_command_starts_only_once_its_volume_is_linked() {
 }
 
 #[test]
+fn a_shared_volume_is_handed_to_tasks_that_start_together() {
+    let (mut machine, shared) = (Machine::new(&[]), merged(volume(), json!({"shared": {}})));
+    convert(&mut machine, &disk(), &shared);
+    (1..=2).for_each(|run| _ = machine.launch(run, json!({"resources": shared})));
+    assert!((1..=2).all(|run| machine.agent.links_of(Run(run))[0].hand_over));
+}
+
+#[test]
 fn an_executor_sees_a_tasks_volume_while_that_task_lives() {
     let mut machine = Machine::new(&[]).with_executor();
     convert(&mut machine, &disk(), &volume());
