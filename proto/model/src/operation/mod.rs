@@ -6,11 +6,14 @@ mod volumes;
 
 pub use ledger::{Claim, Ledger};
 use mesolith_wire::v1::{self, offer::operation::Type};
+use prost::Message;
 
-use crate::{Capability, Framework, Invalid, Resource, Resources, Role, invalid::refuse, quoted};
+use crate::{Capability, Format, Framework, Invalid, Resource, Resources, Role, invalid::refuse, quoted};
 
 /// An agent's resources are searched, copied and stored whole, so their kinds are bounded.
 const MOST_KINDS: usize = 10_000;
+/// With that, it keeps an agent's resources and ledger within what one message of its link may hold.
+const LARGEST_KIND: usize = 8 * 1024;
 
 /// Resources that become others of the same size.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -67,7 +70,13 @@ impl Operation {
         };
         let name = kind.as_str_name();
         let missing = || Invalid(format!("an operation of type {name} needs the field '{}'", name.to_lowercase()));
-        Ok(Self { kind, conversion: conversion.ok_or_else(missing)?? })
+        let conversion = conversion.ok_or_else(missing)??;
+        if matches!(kind, Type::Reserve | Type::Create)
+            && conversion.produced.to_wire(Format::Refined, None).iter().any(|own| own.encoded_len() > LARGEST_KIND)
+        {
+            refuse!("a reservation or volume may take at most {LARGEST_KIND} bytes, its labels included");
+        }
+        Ok(Self { kind, conversion })
     }
 
     /// Checks it against all of an agent's resources. Whether what it consumes is free is left to the caller.
@@ -77,9 +86,9 @@ impl Operation {
             refuse!("the agent has no volume {absent}; its role, reservation and size must all be stated exactly");
         }
         if self.kind == Type::Create {
-            let taken: std::collections::BTreeSet<_> =
-                total.volumes().map(|own| (own.role(), own.volume_id())).collect();
-            if let Some(twin) = produced.volumes().find(|new| taken.contains(&(new.role(), new.volume_id()))) {
+            let new: std::collections::BTreeSet<_> =
+                produced.volumes().map(|own| (own.volume_id(), own.role())).collect();
+            if let Some(twin) = total.volumes().find(|own| new.contains(&(own.volume_id(), own.role()))) {
                 refuse!("the role already has a volume {} on this agent", quoted(twin.volume_id().unwrap_or_default()));
             }
         }

@@ -130,7 +130,7 @@ impl SubAssign<&Self> for Resources {
         for resource in &other.0 {
             if let Ok(at) = self.find(resource) {
                 self.0[at].amount.remove(&resource.amount);
-                emptied |= self.0[at].amount.is_empty();
+                emptied = emptied || self.0[at].amount.is_empty();
             }
         }
         if emptied {

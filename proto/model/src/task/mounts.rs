@@ -31,6 +31,9 @@ pub fn mount_point(volume: &Resource) -> Result<PathBuf, Invalid> {
             quoted(text)
         );
     }
+    if ["stdout", "stderr"].iter().any(|name| parts[0].as_os_str() == *name) {
+        refuse!("container_path: {} is where the task's output goes", quoted(text));
+    }
     Ok(parts.into_iter().collect())
 }
 
