@@ -96,7 +96,7 @@ fn words(cause: Cause) -> (&'static str, &'static str) {
         Cause::HasGpus => ("gpus", "with gpus, and kept for frameworks that have the capability GPU_RESOURCES"),
         Cause::RemoteRegion => ("remote_region", "in another region, and kept for frameworks that are REGION_AWARE"),
         Cause::Constraint => ("constraint", "failing the framework's offer constraints"),
-        Cause::InUse => ("in_use", "in use by tasks"),
+        Cause::InUse => ("in_use", "in use by tasks, or by launches that wait for hooks"),
         Cause::ReservedForOthers => ("reserved_for_others", "reserved for other roles"),
         Cause::LacksCapability => {
             ("capability", "offered only with the capability RESERVATION_REFINEMENT or REVOCABLE_RESOURCES")

@@ -57,12 +57,23 @@ impl Master {
             let waits =
                 self.frameworks.get(&framework).is_some_and(|own| own.offers.is_empty() && own.wants_offers(&role));
             let Some(held) = self.offers.get(&offer).filter(|_| waits) else { continue };
-            let agent = self.agents[&held.agent].key;
-            info!(%offer, holder = %held.holding.framework, contender = %framework, "rescinding a hoarded offer");
-            self.counters.count(Counter::OfferContended);
-            self.rescind(&offer);
+            let (agent, holder) = (self.agents[&held.agent].key, held.holding.framework.clone());
+            for offer in self.hoard(held) {
+                info!(%offer, %holder, contender = %framework, "rescinding a hoarded offer");
+                self.counters.count(Counter::OfferContended);
+                self.rescind(&offer);
+            }
             self.effects.push(Effect::Allocator(Change::Prefer { agent, framework, role }));
         }
+    }
+
+    /// An offer and its holder's other overdue ones for that role and agent. One fragment alone may fit no task.
+    fn hoard(&self, held: &Offer) -> Vec<OfferId> {
+        let timeout = self.config.sharing.offer_contention_timeout.unwrap_or_default();
+        let alike = self.agents[&held.agent].offers.iter().map(|id| &self.offers[id]).filter(|other| {
+            (&other.holding.framework, &other.holding.role) == (&held.holding.framework, &held.holding.role)
+        });
+        alike.filter(|other| other.made + timeout <= self.now).map(|other| other.id.clone()).collect()
     }
 
     pub(super) fn open_offer(&self, offer: &Offer) -> OpenOffer {

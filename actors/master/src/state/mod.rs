@@ -61,6 +61,7 @@ pub struct StreamId(pub Uuid);
 
 /// Something that the state wants done, in order.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "each task makes several orders, and a box would allocate for each")]
 pub enum Effect {
     /// Sends an event to a scheduler.
     Event(StreamId, Box<Event>),

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use mesolith_allocator::Holding;
 use mesolith_model::{Framework, Resources, Task};
 use mesolith_runtime::Time;
 use uuid::Uuid;
@@ -29,6 +30,8 @@ pub(crate) struct AgentView {
     pub facts: Arc<AgentFacts>,
     pub connected: bool,
     pub free: Resources,
+    /// The accepted offers that wait for hooks.
+    pub waiting: Vec<Holding>,
     pub offers: Vec<Arc<Offer>>,
 }
 
@@ -53,6 +56,7 @@ impl Master {
             facts: agent.facts.clone(),
             connected: agent.connected,
             free: agent.free.clone(),
+            waiting: agent.waiting.values().map(|own| own.pool.holding.clone()).collect(),
             offers: agent.offers.iter().map(|id| self.offers[id].clone()).collect(),
         });
         Snapshot {

@@ -14,7 +14,7 @@ pub(crate) struct Usage {
     pub allocated: Quantities,
     pub offered: Quantities,
     pub reserved: Quantities,
-    /// Its reservations, and what it uses unreserved. Offers are not in it.
+    /// Its reservations, and what it uses unreserved. Offers are in it only once they are accepted.
     pub consumed: Quantities,
 }
 
@@ -49,6 +49,11 @@ impl Snapshot {
             for holding in view.offers.iter().map(|offer| &offer.holding) {
                 count(&mut own.entry(holding.role.clone()).or_default().offered, holding.resources.iter());
             }
+        }
+        for holding in self.agents.iter().flat_map(|agent| &agent.waiting) {
+            let usage = own.entry(holding.role.clone()).or_default();
+            count(&mut usage.allocated, holding.resources.iter());
+            count(&mut usage.consumed, holding.resources.iter().filter(|own| own.counts_toward_quota()));
         }
         for resource in self.agents.iter().flat_map(|agent| agent.facts.total.iter()) {
             let Some(usage) = resource.role().map(|role| own.entry(role.clone()).or_default()) else { continue };

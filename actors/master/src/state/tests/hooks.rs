@@ -60,6 +60,7 @@ fn the_offer_is_held_whole_and_what_the_hooks_return_is_checked_and_accounted() 
         ["vetoed TASK_ERROR REASON_TASK_UNAUTHORIZED", "failed TASK_DROPPED REASON_CONTAINER_LAUNCH_FAILED"]
     );
     assert_eq!((cluster.offered_cpus(&client), launched(&mut cluster, &agent).len()), (0.0, 0));
+    assert_ne!(cluster.master.snapshot().usage([].into_iter())["dev"].consumed, Default::default());
 
     pass(&mut cluster, &calls[0], json!({"resources": resources("cpus:3")}));
     assert!(cluster.take(&client, "UPDATE")[0]["status"]["message"].as_str().unwrap().contains("hook editor"));

@@ -1,7 +1,7 @@
 //! UPDATE_FRAMEWORK, `--roles`, regions, hoarding and the master's part of `/explain`.
 
 use mesolith_model::{CallError, Domain};
-use mesolith_wire::link::to_agent::Message;
+use mesolith_wire::{link::to_agent::Message, v1::TaskState::TaskFinished};
 use serde_json::{Value, json};
 
 use super::harness::{Client, Cluster, SECOND, config, framework_info, merged, resources, task};
@@ -93,6 +93,21 @@ fn a_hoarded_offer_goes_to_a_waiting_framework_after_the_timeout_and_stays_if_no
     cluster.wait(SECOND * 2);
     assert!(cluster.take(&waiting, "RESCIND").is_empty());
     assert_eq!(cluster.metric("master/offers_rescinded_for_contention"), 1.0);
+}
+
+#[test]
+fn hoarded_fragments_of_an_agent_are_rescinded_together() {
+    let mut cluster = with(Sharing { offer_contention_timeout: Some(SECOND * 30), ..Default::default() });
+    let (agent, hoarder) = (cluster.agent(), cluster.subscribe(json!({})));
+    let offer = cluster.offers(&hoarder).remove(0);
+    let half = task(&offer, "t", json!({"resources": resources("cpus:2;mem:64")}));
+    let launched = cluster.launch(&hoarder, &agent, &offer, &[half]).remove(0);
+    cluster.update(&agent, &launched, TaskFinished, TaskFinished);
+    cluster.wait(SECOND * 100);
+    assert_eq!(cluster.offers(&hoarder).len(), 2);
+    let waiting = cluster.subscribe(json!({}));
+    cluster.wait(SECOND);
+    assert_eq!((cluster.take(&hoarder, "RESCIND").len(), cluster.offered_cpus(&waiting)), (2, 4.0));
 }
 
 #[test]
