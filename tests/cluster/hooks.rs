@@ -21,11 +21,9 @@ for line in sys.stdin:
 
 /// The flags for one hook, `h`.
 fn hook(points: &[&str], code: &str) -> [String; 2] {
-    let module = json!({"name": "h", "program": ["python3", "-c", PROGRAM, code], "points": points, "timeout": "1mins"});
-    [
-        "--hooks=h".into(),
-        format!("--modules={}", json!({"hooks": [module]})),
-    ]
+    let module =
+        json!({"name": "h", "program": ["python3", "-c", PROGRAM, code], "points": points, "timeout": "1mins"});
+    ["--hooks=h".into(), format!("--modules={}", json!({"hooks": [module]}))]
 }
 
 fn words(flags: &[String]) -> Vec<&str> {
@@ -37,60 +35,34 @@ fn start(points: &[&str], code: &str) -> (Scheduler, Daemon, Daemon, Cluster) {
     let (cluster, flags) = (Cluster::new(), hook(points, code));
     let master = cluster.master(&words(&flags));
     let agent = cluster.agent(&master, &words(&flags));
-    (
-        Scheduler::subscribe(&master, json!({})),
-        master,
-        agent,
-        cluster,
-    )
+    (Scheduler::subscribe(&master, json!({})), master, agent, cluster)
 }
 
 fn request_at(cluster: &Cluster, point: &str) -> Value {
     eventually(point, || {
         let text = fs::read_to_string(cluster.path("requests")).ok()?;
-        text.lines()
-            .filter_map(|line| serde_json::from_str::<Value>(line).ok())
-            .find(|own| own["point"] == point)
+        text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()).find(|own| own["point"] == point)
     })
 }
 
 fn keys(labels: &Value) -> Vec<&str> {
-    labels
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|label| label["key"].as_str())
-        .collect()
+    labels.as_array().into_iter().flatten().filter_map(|label| label["key"].as_str()).collect()
 }
 
 #[test]
 fn each_launch_point_sees_the_changes_before_it_and_labels_its_daemons_record() {
-    let points = [
-        "pre_master_launch_task",
-        "post_master_launch_task",
-        "pre_agent_launch_task",
-        "post_agent_launch_task",
-    ];
-    let (mut scheduler, master, agent, _cluster) =
-        start(&points, "reply['task'] = label(r['task'])");
+    let points =
+        ["pre_master_launch_task", "post_master_launch_task", "pre_agent_launch_task", "post_agent_launch_task"];
+    let (mut scheduler, master, agent, _cluster) = start(&points, "reply['task'] = label(r['task'])");
     scheduler.launch("t", "sleep 600");
     scheduler.until("t", "TASK_RUNNING");
     for (daemon, path, expected) in [
         (&master, "/frameworks/0/tasks/0/labels", &points[..2]),
-        (
-            &agent,
-            "/frameworks/0/executors/0/tasks/0/labels",
-            &[points[0], points[2], points[3]],
-        ),
+        (&agent, "/frameworks/0/executors/0/tasks/0/labels", &[points[0], points[2], points[3]]),
     ] {
-        eventually("the labels", || {
-            (keys(daemon.get("/state").json().pointer(path)?) == expected).then_some(())
-        });
+        eventually("the labels", || (keys(daemon.get("/state").json().pointer(path)?) == expected).then_some(()));
         let page = daemon.get("/hooks").json();
-        assert_eq!(
-            [&page["hooks"][0]["kind"], &page["hooks"][0]["calls"]],
-            [&json!("program"), &json!(2)]
-        );
+        assert_eq!([&page["hooks"][0]["kind"], &page["hooks"][0]["calls"]], [&json!("program"), &json!(2)]);
         assert_eq!(daemon.metric("hooks/h/calls"), 2.0);
         assert_eq!(daemon.get("/state").json()["flags"]["modules"], "(hidden)");
     }
@@ -103,30 +75,14 @@ fn a_veto_an_invalid_change_and_a_crash_end_the_task_and_return_its_resources() 
     for point in ["pre_master_launch_task", "pre_agent_launch_task"] {
         let (mut scheduler, _master, _agent, _cluster) = start(&[point], code);
         for (id, state, reason, text) in [
-            (
-                "veto",
-                "TASK_ERROR",
-                Some("REASON_TASK_UNAUTHORIZED"),
-                "not today",
-            ),
-            (
-                "rename",
-                "TASK_ERROR",
-                Some("REASON_TASK_INVALID"),
-                "task_id",
-            ),
+            ("veto", "TASK_ERROR", Some("REASON_TASK_UNAUTHORIZED"), "not today"),
+            ("rename", "TASK_ERROR", Some("REASON_TASK_INVALID"), "task_id"),
             ("crash", "TASK_DROPPED", None, "exited with status 3"),
         ] {
             scheduler.launch(id, "true");
             let status = scheduler.until(id, state);
-            assert!(
-                reason.is_none_or(|reason| status["reason"] == reason),
-                "{status}"
-            );
-            assert!(
-                status["message"].as_str().unwrap().contains(text),
-                "{status}"
-            );
+            assert!(reason.is_none_or(|reason| status["reason"] == reason), "{status}");
+            assert!(status["message"].as_str().unwrap().contains(text), "{status}");
         }
         scheduler.launch("good", "true");
         scheduler.until("good", "TASK_FINISHED");
@@ -136,27 +92,13 @@ fn a_veto_an_invalid_change_and_a_crash_end_the_task_and_return_its_resources() 
 
 #[test]
 fn an_accept_with_more_tasks_than_may_be_in_flight_passes() {
-    let (mut scheduler, master, _agent, _cluster) =
-        start(&["pre_master_launch_task", "pre_agent_launch_task"], "");
+    let (mut scheduler, master, _agent, _cluster) = start(&["pre_master_launch_task", "pre_agent_launch_task"], "");
     let offer = scheduler.offer(4.0);
-    let mut tasks: Vec<_> = (0..100)
-        .map(|number| command_task(&offer, &number.to_string(), "true"))
-        .collect();
-    tasks
-        .iter_mut()
-        .for_each(|task| task["resources"][0]["scalar"]["value"] = json!(0.01));
-    scheduler.accept(
-        &offer,
-        json!([{"type": "LAUNCH", "launch": {"task_infos": tasks}}]),
-    );
+    let mut tasks: Vec<_> = (0..100).map(|number| command_task(&offer, &number.to_string(), "true")).collect();
+    tasks.iter_mut().for_each(|task| task["resources"][0]["scalar"]["value"] = json!(0.01));
+    scheduler.accept(&offer, json!([{"type": "LAUNCH", "launch": {"task_infos": tasks}}]));
     (0..100).for_each(|number| drop(scheduler.until(&number.to_string(), "TASK_FINISHED")));
-    assert_eq!(
-        [
-            master.metric("hooks/h/calls"),
-            master.metric("hooks/h/failures")
-        ],
-        [100.0, 0.0]
-    );
+    assert_eq!([master.metric("hooks/h/calls"), master.metric("hooks/h/failures")], [100.0, 0.0]);
 }
 
 #[test]
@@ -164,42 +106,26 @@ fn the_executor_points_set_variables_fill_the_sandbox_and_see_the_end() {
     let code = "if r['point'] == 'executor_environment': \
             reply['environment'] = {'variables': r['environment'].get('variables', []) + [{'name': 'B', 'value': '2'}]}\n\
         if r['point'] == 'post_fetch': open(r['directory'] + '/gift', 'w').write('3')";
-    let (mut scheduler, _master, agent, cluster) = start(
-        &["executor_environment", "post_fetch", "executor_removed"],
-        code,
-    );
+    let (mut scheduler, _master, agent, cluster) =
+        start(&["executor_environment", "post_fetch", "executor_removed"], code);
     let environment = json!({"variables": [{"name": "A", "value": "1"}]});
-    scheduler.launch_with(
-        "t",
-        json!({"command": {"value": "echo $A$B$(cat gift)", "environment": environment}}),
-    );
+    scheduler.launch_with("t", json!({"command": {"value": "echo $A$B$(cat gift)", "environment": environment}}));
     scheduler.until("t", "TASK_FINISHED");
     let sandbox = agent.sandbox(&scheduler.id, "t").canonicalize().unwrap();
     assert_eq!(fs::read_to_string(sandbox.join("stdout")).unwrap(), "123\n");
     let removed = request_at(&cluster, "executor_removed");
-    assert_eq!(
-        [
-            &removed["executor"]["executor_id"]["value"],
-            &removed["directory"]
-        ],
-        [&json!("t"), &json!(sandbox)]
-    );
+    assert_eq!([&removed["executor"]["executor_id"]["value"], &removed["directory"]], [&json!("t"), &json!(sandbox)]);
     assert_eq!(removed["framework"]["id"]["value"], scheduler.id);
 }
 
 #[test]
 fn a_veto_at_an_executor_point_keeps_the_program_from_starting() {
     for point in ["executor_environment", "post_fetch"] {
-        let (mut scheduler, _master, _agent, cluster) =
-            start(&[point], "reply['reject'] = 'unsigned'");
+        let (mut scheduler, _master, _agent, cluster) = start(&[point], "reply['reject'] = 'unsigned'");
         scheduler.launch("t", &format!("touch {}", cluster.path("ran").display()));
-        let status = std::iter::repeat_with(|| scheduler.update("t"))
-            .find(|own| own["state"] != "TASK_STARTING")
-            .unwrap();
-        assert!(
-            status["message"].as_str().unwrap().contains("unsigned"),
-            "{status}"
-        );
+        let status =
+            std::iter::repeat_with(|| scheduler.update("t")).find(|own| own["state"] != "TASK_STARTING").unwrap();
+        assert!(status["message"].as_str().unwrap().contains("unsigned"), "{status}");
         scheduler.offer(4.0);
         assert!(!cluster.path("ran").exists());
     }
@@ -211,59 +137,35 @@ fn statuses_get_labels_and_nothing_else_from_a_hook() {
     let (mut scheduler, _master, _agent, _cluster) = start(&["task_status_labels"], code);
     scheduler.launch("t", "true");
     for state in ["TASK_RUNNING", "TASK_FINISHED"] {
-        assert_eq!(
-            keys(&scheduler.until("t", state)["labels"]["labels"]),
-            ["task_status_labels"]
-        );
+        assert_eq!(keys(&scheduler.until("t", state)["labels"]["labels"]), ["task_status_labels"]);
     }
 }
 
 #[test]
 fn the_master_tells_its_hooks_of_a_lost_agent() {
     let (cluster, flags) = (Cluster::new(), hook(&["agent_lost"], ""));
-    let master = cluster.master(&[
-        &flags[0],
-        &flags[1],
-        "--agent_ping_timeout=1secs",
-        "--max_agent_ping_timeouts=2",
-    ]);
+    let master = cluster.master(&[&flags[0], &flags[1], "--agent_ping_timeout=1secs", "--max_agent_ping_timeouts=2"]);
     let mut agent = cluster.agent(&master, &[]);
     let id = agent.get("/state").json()["id"].take();
     agent.stop(Signal::KILL);
-    assert_eq!(
-        request_at(&cluster, "agent_lost")["agent"]["id"]["value"],
-        id
-    );
+    assert_eq!(request_at(&cluster, "agent_lost")["agent"]["id"]["value"], id);
 }
 
 #[test]
 fn an_agent_offers_the_resources_and_attributes_that_its_hooks_give() {
     let code = "if 'resources' in r: reply['resources'] = r['resources'] + [{'name': 'fpgas', 'type': 'SCALAR', 'scalar': {'value': 2}}]\n\
         else: reply['attributes'] = [{'name': 'kinds', 'type': 'SCALAR', 'scalar': {'value': len(r['agent']['resources'])}}]";
-    let (mut scheduler, master, _agent, _cluster) =
-        start(&["agent_resources", "agent_attributes"], code);
+    let (mut scheduler, master, _agent, _cluster) = start(&["agent_resources", "agent_attributes"], code);
     let offer = scheduler.offer(4.0);
-    assert!(
-        offer["resources"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|resource| resource["name"] == "fpgas"),
-        "{offer}"
-    );
+    assert!(offer["resources"].as_array().unwrap().iter().any(|resource| resource["name"] == "fpgas"), "{offer}");
     assert_eq!(offer["attributes"][0]["scalar"]["value"], 5.0);
-    assert!(
-        master
-            .log()
-            .contains("hook \"h\" has no point on the master")
-    );
+    assert!(master.log().contains("hook \"h\" has no point on the master"));
 }
 
 #[test]
 fn a_busy_program_ends_with_its_daemon_however_that_ends() {
     for signal in [Signal::TERM, Signal::KILL] {
-        let (mut scheduler, mut master, _agent, cluster) =
-            start(&["pre_master_launch_task"], "time.sleep(600)");
+        let (mut scheduler, mut master, _agent, cluster) = start(&["pre_master_launch_task"], "time.sleep(600)");
         scheduler.launch("t", "true");
         request_at(&cluster, "pre_master_launch_task");
         master.stop(signal);
