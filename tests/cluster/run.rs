@@ -208,8 +208,10 @@ fn a_signal_ends_a_run_whose_reader_has_stalled() {
     assert_eq!(run.end().0, 143);
 }
 
-#[test]
-fn a_signal_kills_the_task_and_shows_its_last_words() {
+#[tokio::test]
+async fn a_signal_kills_the_task_and_shows_its_last_words() {
+    // Under `nohup` a child would inherit that SIGHUP is ignored. One that is caught here starts with the default.
+    let _caught = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()).unwrap();
     let site = Site::new(&[]);
     for (signal, code) in [(Signal::HUP, 129), (Signal::INT, 130), (Signal::TERM, 143)] {
         let mut run = site.run(&["trap 'echo bye; exit' TERM; echo up; sleep 600 & wait"]);
