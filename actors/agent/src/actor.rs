@@ -144,13 +144,8 @@ impl AgentActor {
                 Effect::Container(command) => commands.push(command),
                 Effect::Event(stream, event) => self.streams.get(&stream).into_iter().for_each(|own| own.send(&event)),
                 Effect::AwaitReader(stream) => {
-                    // A stream that has closed counts as drained, and would lose what is sent next.
-                    let Some(events) = self.streams.get(&stream).filter(|events| !events.is_closed()) else { continue };
-                    let (drained, agent) = (events.drained(), ctx.address());
-                    actix::spawn(async move {
-                        drained.await;
-                        agent.do_send(Input::StreamDrained(stream));
-                    });
+                    let (Some(events), agent) = (self.streams.get(&stream), ctx.address()) else { continue };
+                    events.when_drained(move || agent.do_send(Input::StreamDrained(stream)));
                 }
                 Effect::EndStream(stream) => _ = self.streams.remove(&stream),
                 Effect::Hook(call) => calls.push(*call),

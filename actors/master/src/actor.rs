@@ -44,6 +44,7 @@ pub(crate) enum Input {
         verdict: Verdict,
     },
     StreamClosed(StreamId),
+    StreamDrained(StreamId),
     Register {
         key: AgentKey,
         orders: link::Sender<ToAgent>,
@@ -139,13 +140,8 @@ impl MasterActor {
     }
 
     fn await_reader(&self, stream: StreamId, ctx: &mut Context<Self>) {
-        // A stream that has closed counts as drained, and must not be answered in vain.
-        let Some(events) = self.streams.get(&stream).filter(|events| !events.is_closed()) else { return };
-        let (drained, master) = (events.drained(), ctx.address());
-        actix::spawn(async move {
-            drained.await;
-            master.do_send(Drained(stream));
-        });
+        let (Some(events), master) = (self.streams.get(&stream), ctx.address()) else { return };
+        events.when_drained(move || master.do_send(Input::StreamDrained(stream)));
     }
 
     /// What the answer to a RECONCILE waits for if earlier answers are piling up, so that the caller cannot outrun
@@ -180,6 +176,7 @@ impl Handler<Input> for MasterActor {
                 _ = verdict.send(self.state.operate(&agent, &operation, now).map(|()| None))
             }
             Input::StreamClosed(stream) => self.state.stream_closed(stream, now),
+            Input::StreamDrained(stream) => self.state.stream_drained(stream, now),
             Input::Register { key, orders, registration } => {
                 self.links.insert(key, orders);
                 self.state.register(key, registration.map(|registration| *registration), now);
@@ -193,21 +190,6 @@ impl Handler<Input> for MasterActor {
             },
             Input::Read(read) => read(&self.state, now),
         }
-        self.carry_out(ctx);
-    }
-}
-
-struct Drained(StreamId);
-
-impl Message for Drained {
-    type Result = ();
-}
-
-impl Handler<Drained> for MasterActor {
-    type Result = ();
-
-    fn handle(&mut self, Drained(stream): Drained, ctx: &mut Context<Self>) {
-        self.state.stream_drained(stream, self.clock.now());
         self.carry_out(ctx);
     }
 }

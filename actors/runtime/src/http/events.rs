@@ -69,6 +69,14 @@ impl<E: Wire> EventSender<E> {
         self.producer.queue.clone().until(|status| status.drained).map(drop)
     }
 
+    /// Calls `then` once it has [drained](Self::drained). One that is closed already gets no call, since it counts as
+    /// drained and would lose what is sent next.
+    pub fn when_drained(&self, then: impl FnOnce() + 'static) {
+        if !self.is_closed() {
+            actix::spawn(self.drained().map(|()| then()));
+        }
+    }
+
     /// Resolves when the stream is not congested, or the connection is gone.
     pub fn relieved(&self) -> impl Future<Output = ()> + Send + 'static + use<E> {
         self.producer.queue.clone().until(|status| !status.congested).map(drop)
