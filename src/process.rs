@@ -1,6 +1,6 @@
 //! What concerns the whole process: panics, signals and limits.
 
-use std::{panic, process::ExitCode};
+use std::{fmt, panic, process::ExitCode};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -26,45 +26,59 @@ pub fn raise_descriptor_limit() {
     }
 }
 
-/// SIGHUP, unless the process was started to ignore it, as by `nohup`.
-pub struct Hangup(Option<Signal>);
+/// A signal that asks for an end, with its number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    Hangup = 1,
+    Interrupt = 2,
+    Terminate = 15,
+}
 
-impl Hangup {
-    pub fn catch() -> Self {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-        Self(mask.filter(|ignored| ignored & 1 == 0).and_then(|_| signal(SignalKind::hangup()).ok()))
+impl Stop {
+    /// What a shell reports of a program that it has ended.
+    pub fn exit_code(self) -> u8 {
+        128 + self as u8
     }
+}
 
-    pub async fn next(&mut self) {
-        match &mut self.0 {
-            Some(signal) => _ = signal.recv().await,
-            None => std::future::pending().await,
-        }
+impl fmt::Display for Stop {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Hangup => "SIGHUP",
+            Self::Interrupt => "SIGINT",
+            Self::Terminate => "SIGTERM",
+        })
     }
 }
 
 /// SIGTERM and SIGINT, which no longer end the process once this exists.
-pub struct StopSignals([Signal; 2], Hangup);
+pub struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+    hangup: Option<Signal>,
+}
 
 impl StopSignals {
-    fn catch() -> Result<Self, Error> {
+    pub fn catch() -> Result<Self, Error> {
         let catch = |kind| signal(kind).map_err(|error| Error(format!("cannot catch signals: {error}")));
-        Ok(Self([catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?], Hangup(None)))
+        let (terminate, interrupt) = (catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
+        Ok(Self { terminate, interrupt, hangup: None })
     }
 
-    /// Adds SIGHUP, for a command that has something to clean up when its terminal closes.
+    /// Adds SIGHUP, for a command that has something to clean up when its terminal closes. A process that was
+    /// started to ignore it, as by `nohup`, goes on ignoring it.
     pub fn and_hangup(self) -> Self {
-        Self(self.0, Hangup::catch())
+        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+        Self { hangup: mask.filter(|ignored| ignored & 1 == 0).and_then(|_| signal(SignalKind::hangup()).ok()), ..self }
     }
 
-    /// Waits for the next one, and returns its name.
-    pub async fn next(&mut self) -> &'static str {
-        let [terminate, interrupt] = &mut self.0;
+    /// Waits for the next one.
+    pub async fn next(&mut self) -> Stop {
         tokio::select! {
-            _ = terminate.recv() => "SIGTERM",
-            _ = interrupt.recv() => "SIGINT",
-            () = self.1.next() => "SIGHUP",
+            _ = self.terminate.recv() => Stop::Terminate,
+            _ = self.interrupt.recv() => Stop::Interrupt,
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => Stop::Hangup,
         }
     }
 

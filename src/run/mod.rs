@@ -46,7 +46,7 @@ pub fn main(matches: &clap::ArgMatches) -> ExitCode {
 }
 
 async fn run(options: Options) -> Result<u8, String> {
-    let mut signals = Signals::catch().map_err(|error| format!("cannot catch signals: {error}"))?;
+    let mut signals = Signals::catch().map_err(|error| error.to_string())?;
     if let Some(master) = &options.master {
         return on_master(master.clone(), &options, &mut signals).await;
     }

@@ -1,35 +1,27 @@
 //! Ctrl-C, SIGTERM and SIGHUP: the first asks for an orderly end, and the second allows none.
 
-use std::io;
+use tokio::sync::mpsc;
 
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::mpsc,
+use crate::{
+    Error,
+    process::{Stop, StopSignals},
 };
-
-use crate::process::Hangup;
 
 pub struct Signals(mpsc::UnboundedReceiver<u8>);
 
 impl Signals {
-    pub fn catch() -> io::Result<Self> {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let mut hangup = Hangup::catch();
+    pub fn catch() -> Result<Self, Error> {
+        let mut signals = StopSignals::catch()?.and_hangup();
         let (sender, receiver) = mpsc::unbounded_channel();
         tokio::task::spawn_local(async move {
-            let mut next = async || {
-                tokio::select! {
-                    _ = interrupt.recv() => 130,
-                    _ = terminate.recv() => 143,
+            let _ = sender.send(signals.next().await.exit_code());
+            loop {
+                match signals.next().await {
+                    // A closing terminal may send several.
+                    Stop::Hangup => {}
+                    second => std::process::exit(second.exit_code().into()),
                 }
-            };
-            // A closing terminal may send several, so a second one does not count.
-            let first = tokio::select! {
-                code = next() => code,
-                () = hangup.next() => 129,
-            };
-            let _ = sender.send(first);
-            std::process::exit(next().await.into());
+            }
         });
         Ok(Self(receiver))
     }
