@@ -15,10 +15,10 @@ use crate::{
     endpoint::Reach,
     explain, export,
     flags::{self, Flags, Table, tables},
-    hooks, local, master, process, quota, reservations, roles, run, stats, weights,
+    hooks, local, master, process, provider, quota, registry, reservations, roles, run, stats, weights,
 };
 
-const COMMANDS: [&str; 12] = [
+const COMMANDS: [&str; 14] = [
     "run",
     "local",
     "master",
@@ -31,6 +31,8 @@ const COMMANDS: [&str; 12] = [
     "stats",
     "export",
     "hooks",
+    "provider",
+    "registry",
 ];
 
 const OVERVIEW: &str = "\
@@ -87,6 +89,8 @@ pub fn main_with_hooks(arguments: Vec<OsString>, registry: &Registry) -> ExitCod
             "explain" => explain::main(&parse(explain::command(), words)),
             "stats" => stats::main(&parse(stats::command(), words)),
             "export" => export::main(&parse(export::command(), words)),
+            "provider" => provider::main(&parse(provider::command(), words)),
+            "registry" => registry::main(&parse(registry::command(), words)),
             _ => run::main(&parse(run::command(), words)),
         },
         Err(fault) => {

@@ -67,6 +67,7 @@ struct Plan {
     allocator: mesolith_allocator::Config,
     hooks: Chain,
     sharing: mesolith_master::Sharing,
+    recovery: mesolith_master::Recovery,
     endpoint: Endpoint,
 }
 
@@ -83,13 +84,14 @@ impl Plan {
             allocator,
             hooks: hooks::load::chain(&flags, registry, Daemon::Master)?,
             sharing: crate::sharing::read(&flags)?,
+            recovery: crate::recovery::read(&flags)?,
             endpoint: Endpoint::resolve(&flags, reach)?,
             flags,
         })
     }
 
     fn start(self) -> Result<Master, Error> {
-        let Self { flags, allocator, hooks, sharing, endpoint } = self;
+        let Self { flags, allocator, hooks, sharing, recovery, endpoint } = self;
         hooks.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (listener, listening) = endpoint.listen(&flags)?;
         let folder = work_dir::prepare(&flags)?;
@@ -109,6 +111,8 @@ impl Plan {
             hooks,
             registry: (flags.text("registry") != Some("in_memory")).then(|| folder.join("registry.db")),
             sharing,
+            recovery,
+            serving: crate::serving::read(&flags),
             allocator,
         };
         let running =

@@ -1,6 +1,9 @@
 //! Tests with real processes and sockets, all on loopback.
 
 mod api;
+mod chaos;
+mod cli;
+mod endpoints;
 mod examples;
 mod executors;
 mod export;
@@ -8,9 +11,13 @@ mod files;
 mod harness;
 mod hooks;
 mod hooks_try;
+mod providers;
+mod recovery;
 mod reservations;
 mod restarts;
 mod roles;
 mod run;
 mod simulation;
 mod tasks;
+mod ui;
+mod zookeeper;

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
+use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message};
 use futures::FutureExt;
 use mesolith_allocator::{AgentKey, AllocatorActor, Changes, Proposals};
 use mesolith_hooks::{Answers, Hooks};
@@ -21,7 +21,7 @@ use mesolith_wire::{
 };
 use tokio::sync::oneshot;
 
-use crate::{Effect, Master, PolicyChange, PolicyError, Registration, StreamId};
+use crate::{Effect, Master, PolicyChange, PolicyError, Registration, StreamId, term::Term};
 
 const LONGEST_BRAKE: Duration = Duration::from_secs(1);
 
@@ -75,6 +75,7 @@ pub(crate) struct MasterActor {
     allocator: Addr<AllocatorActor>,
     hooks: Hooks,
     registry: Addr<RegistryActor>,
+    term: Term,
     /// The operators that wait for the registry, by ticket.
     unrecorded: BTreeMap<u64, PolicyVerdict>,
     streams: BTreeMap<StreamId, EventSender<Event>>,
@@ -88,6 +89,7 @@ impl MasterActor {
         allocator: Addr<AllocatorActor>,
         hooks: Hooks,
         registry: Addr<RegistryActor>,
+        term: Term,
     ) -> Self {
         Self {
             state,
@@ -96,6 +98,7 @@ impl MasterActor {
             allocator,
             hooks,
             registry,
+            term,
             unrecorded: BTreeMap::new(),
             streams: BTreeMap::new(),
             links: BTreeMap::new(),
@@ -103,6 +106,9 @@ impl MasterActor {
     }
 
     fn carry_out(&mut self, ctx: &mut Context<Self>) {
+        if !self.term.holds() {
+            return ctx.stop();
+        }
         let (mut changes, mut calls, mut full) = (Vec::new(), Vec::new(), BTreeSet::new());
         for effect in self.state.effects() {
             match effect {
@@ -219,7 +225,13 @@ impl Handler<Recorded> for MasterActor {
 
     fn handle(&mut self, Recorded(outcome): Recorded, ctx: &mut Context<Self>) {
         // Whether the write happened is unknown, so only a new start can bring memory and disk into line.
-        let ticket = outcome.unwrap_or_else(|error| panic!("the registry has failed: {error}"));
+        let ticket = match outcome {
+            Ok(ticket) => ticket,
+            Err(error) => {
+                self.term.fail(&format!("the registry has failed: {error}"));
+                return ctx.stop();
+            }
+        };
         self.state.recorded(ticket, self.clock.now());
         self.carry_out(ctx);
         let later = self.unrecorded.split_off(&(ticket + 1));

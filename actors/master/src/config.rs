@@ -35,6 +35,47 @@ pub struct Config {
     pub registry: Option<std::path::PathBuf>,
     /// Who may share the cluster, and how.
     pub sharing: crate::Sharing,
+    /// What becomes of agents that are away.
+    pub recovery: Recovery,
+    /// What the routes need beside the state.
+    pub serving: crate::Serving,
     /// The allocator's settings.
     pub allocator: mesolith_allocator::Config,
+}
+
+/// How a master treats agents and frameworks that are away. The defaults are those of the flags.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recovery {
+    /// `--agent_reregister_timeout`: how long the agents of an earlier master have to come back.
+    pub agent_reregister_timeout: Duration,
+    /// `--recovery_agent_removal_limit`, from 0 to 1: how many of those may fail to.
+    pub agent_removal_limit: f64,
+    /// `--agent_removal_rate_limit`, as the time between two agents becoming unreachable.
+    pub agent_removal_interval: Duration,
+    /// `--allocator_agent_recovery_factor`: where quota is set, offers wait for this part of the agents.
+    pub agent_recovery_factor: f64,
+    /// `--allocator_recovery_timeout`: how long they wait at most.
+    pub allocator_recovery_timeout: Duration,
+    /// `--registry_max_agent_count`: how many unreachable agents are remembered, and how many gone ones.
+    pub max_agent_count: usize,
+    /// `--registry_max_agent_age`: for how long.
+    pub max_agent_age: Duration,
+    /// `--registry_gc_interval`: how often those that are older are forgotten.
+    pub gc_interval: Duration,
+}
+
+impl Default for Recovery {
+    fn default() -> Self {
+        let minutes = |count: u64| Duration::from_secs(60 * count);
+        Self {
+            agent_reregister_timeout: minutes(10),
+            agent_removal_limit: 1.0,
+            agent_removal_interval: Duration::ZERO,
+            agent_recovery_factor: 0.8,
+            allocator_recovery_timeout: minutes(10),
+            max_agent_count: 102_400,
+            max_agent_age: minutes(14 * 24 * 60),
+            gc_interval: minutes(15),
+        }
+    }
 }

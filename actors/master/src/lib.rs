@@ -10,12 +10,15 @@ mod http;
 mod policy_change;
 mod registration;
 mod running;
+mod serving;
 mod sharing;
 mod state;
+mod term;
 
-pub use config::Config;
+pub use config::{Config, Recovery};
 pub use policy_change::{PolicyChange, PolicyError};
 pub use registration::Registration;
 pub use running::{Running, start};
+pub use serving::Serving;
 pub use sharing::Sharing;
 pub use state::{Effect, Master, StreamId};

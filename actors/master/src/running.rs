@@ -33,7 +33,7 @@ pub fn start(config: Config, listener: TcpListener) -> io::Result<Running> {
     let hooks = HookManager::start(config.hooks.clone(), master.clone().recipient())?;
     let mut state = Master::new(config.clone(), Uuid::new_v4(), clock.now()).with_hooks(config.hooks.points());
     state.recall(facts);
-    let actor = MasterActor::new(state, clock, allocator.clone(), hooks.clone(), registry);
+    let actor = MasterActor::new(state, clock, allocator.clone(), hooks.clone(), registry, crate::term::Term);
     arbiters[1].spawn_fn(|| _ = Context::with_receiver(mailbox).run(actor));
 
     let server = http::serve(

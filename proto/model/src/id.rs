@@ -107,6 +107,15 @@ id! {
     ContainerId, parent
 }
 
+id! {
+    /// Names a resource provider. Its agent chooses it at the first subscription.
+    ResourceProviderId
+}
+id! {
+    /// Names an operation within its framework, which chooses it and may use it again once the end is acknowledged.
+    OperationId
+}
+
 impl FrameworkId {
     /// The id of the `number`th framework of a master.
     pub fn issue(master: uuid::Uuid, number: u64) -> Self {

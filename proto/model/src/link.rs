@@ -5,3 +5,6 @@ pub const PATH: &str = "/link";
 
 /// Raised when an older peer could misread a message.
 pub const PROTOCOL: u32 = 1;
+
+/// Raised when agents learn new orders. A master does not ask an older agent for what it cannot do.
+pub const REVISION: u32 = 1;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{INTERNAL, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_MODULES, NO_ZOOKEEPER, daemon::DAEMON};
+use super::{INTERNAL, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_MODULES, daemon::DAEMON, election::ELECTION};
 use crate::flags::{
     kind::{COUNT, DURATION, INTERVAL, Kind::*, PORT, SIZE, TEXT},
     row::{Flag, Table, ignored, refused, works},
@@ -13,10 +13,9 @@ pub static MASTER: Table = Table {
     usage: "--work_dir=FOLDER [FLAGS]",
     about: "Runs a master, which offers the resources of its agents to frameworks.",
     reads_variables: true,
-    parts: &[OWN, DAEMON],
+    parts: &[OWN, ELECTION, DAEMON],
 };
 
-const NO_REGISTRY: &str = "there is one master, whose registry holds only weights and quota";
 const ONLY_DRF: &str = "Mesolith shares by dominant resource fairness alone";
 
 #[rustfmt::skip]
@@ -30,8 +29,6 @@ const OWN: &[Flag] = &[
     works("roles", List, "The only roles that may be used, apart from *. Without it, any role may."),
     works("weights", List, "Weights as ROLE=NUMBER, for roles that have not been given one through the API."),
     works("require_agent_domain", Switch, "Refuse agents that have no --domain.").default("false"),
-    works("registry", OneOf(&["sqlite", "in_memory", "replicated_log"]), "Where weights and quota are kept: in \
-        registry.db in --work_dir, or in memory. replicated_log means sqlite.").default("sqlite"),
     works("allocation_interval", INTERVAL, "The shortest time for which declined resources stay away from the \
         framework that declined them. Other offers do not wait for it.").default("1secs"),
     works("min_allocatable_resources", Form("MINIMUMS"), "An offer must meet one of these, which | separates. An empty \
@@ -48,31 +45,32 @@ const OWN: &[Flag] = &[
         .default("1000"),
     works("max_unreachable_tasks_per_framework", COUNT, "How many unreachable tasks of each framework are \
         remembered.").default("1000"),
+    works("agent_reregister_timeout", INTERVAL, "How long the agents of an earlier master have to come back before \
+        they are unreachable.").default("10mins").formerly("slave_reregister_timeout"),
+    works("recovery_agent_removal_limit", Percentage, "If more of those agents than this do not come back, the master \
+        stops, and removes none of them.").default("100%").formerly("recovery_slave_removal_limit"),
+    works("agent_removal_rate_limit", Form("COUNT/DURATION"), "How fast silent agents become unreachable, such as \
+        1/10mins. One that answers while it waits its turn stays.").formerly("slave_removal_rate_limit"),
+    works("allocator_agent_recovery_factor", Fraction, "If any role has a quota, a new master makes no offers until \
+        this part of the agents is back.").default("0.8"),
+    works("allocator_recovery_timeout", DURATION, "The longest time that offers wait for those agents.")
+        .default("10mins"),
+    works("registry_max_agent_count", COUNT, "How many unreachable agents are remembered, and how many gone ones.")
+        .default("102400"),
+    works("registry_max_agent_age", DURATION, "How long they are remembered.").default("2weeks"),
+    works("registry_gc_interval", INTERVAL, "How often those that are older are forgotten.").default("15mins"),
+    works("max_operator_event_stream_subscribers", COUNT, "How many operators may follow the event stream. A further \
+        one ends the oldest stream.").default("1000"),
+    works("publish_per_framework_metrics", Switch, "Have metrics for each framework.").default("true"),
 
-    ignored("agent_reregister_timeout", DURATION, NO_REGISTRY).default("10mins").formerly("slave_reregister_timeout"),
-    ignored("allocator_agent_recovery_factor", Fraction, NO_REGISTRY).default("0.8"),
-    ignored("allocator_recovery_timeout", DURATION, NO_REGISTRY).default("10mins"),
     ignored("authentication_v0_timeout", DURATION, NO_AUTHENTICATION).default("15secs"),
     ignored("authenticators", List, NO_AUTHENTICATION).default("crammd5"),
     ignored("http_authenticators", List, NO_AUTHENTICATION).default("basic"),
     ignored("http_framework_authenticators", List, NO_AUTHENTICATION),
-    ignored("log_auto_initialize", Switch, NO_REGISTRY).default("true"),
-    ignored("max_operator_event_stream_subscribers", COUNT, "the master has no event stream for operators")
-        .default("1000"),
     ignored("offer_constraints_re2_max_mem", SIZE, INTERNAL).default("4KB"),
     ignored("offer_constraints_re2_max_program_size", COUNT, INTERNAL).default("100"),
-    ignored("publish_per_framework_metrics", Switch, "the master has no metrics for each framework").default("true"),
-    ignored("quorum", COUNT, NO_REGISTRY),
-    ignored("recovery_agent_removal_limit", Percentage, NO_REGISTRY)
-        .default("100%").formerly("recovery_slave_removal_limit"),
-    ignored("registry_fetch_timeout", DURATION, NO_REGISTRY).default("1mins"),
-    ignored("registry_gc_interval", DURATION, NO_REGISTRY).default("15mins"),
-    ignored("registry_max_agent_age", DURATION, NO_REGISTRY).default("2weeks"),
-    ignored("registry_max_agent_count", COUNT, NO_REGISTRY).default("102400"),
-    ignored("registry_store_timeout", DURATION, NO_REGISTRY).default("20secs"),
-    ignored("webui_dir", TEXT, "Mesolith has no web UI"),
+    ignored("webui_dir", TEXT, "the web UI is part of the binary"),
 
-    refused("agent_removal_rate_limit", TEXT, "Mesolith limits no rates").formerly("slave_removal_rate_limit"),
     refused("allocator", TEXT, NO_MODULES).default("hierarchical").unless(&["hierarchical", "HierarchicalDRF"]),
     refused("authenticate_agents", Switch, NO_AUTHENTICATION).default("false").formerly("authenticate_slaves"),
     refused("authenticate_frameworks", Switch, NO_AUTHENTICATION).default("false").formerly("authenticate"),
@@ -81,11 +79,8 @@ const OWN: &[Flag] = &[
     refused("authorizers", List, NO_AUTHORIZATION).default("local"),
     refused("credentials", Secret, NO_AUTHENTICATION),
     refused("framework_sorter", TEXT, ONLY_DRF).default("drf"),
-    refused("master_contender", TEXT, NO_MODULES),
     refused("rate_limits", Json, "Mesolith limits no rates"),
-    refused("registry_strict", Switch, NO_REGISTRY).default("false"),
     refused("role_sorter", TEXT, ONLY_DRF).default("drf").formerly("user_sorter"),
     refused("root_submissions", Switch, NO_AUTHORIZATION).default("true"),
     refused("whitelist", File, "the master offers every agent").unless(&["*"]),
-    refused("zk", TEXT, NO_ZOOKEEPER),
 ];

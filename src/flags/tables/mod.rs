@@ -2,6 +2,7 @@
 
 mod agent;
 mod daemon;
+mod election;
 mod hooks;
 mod local;
 mod master;

@@ -27,6 +27,8 @@ pub fn master() -> mesolith_master::Config {
         hooks: Default::default(),
         registry: None,
         sharing: Default::default(),
+        recovery: Default::default(),
+        serving: Default::default(),
         allocator: mesolith_allocator::Config {
             allocation_interval: SECOND,
             min_allocatable_resources: Vec::new(),

@@ -222,7 +222,8 @@ impl Agent {
             Some(Data(data)) => self.relay_to_executor(Run(data.run), data.data),
             Some(Resend(own)) => self.send_updates_again(vec![Run(own.run)]),
             Some(Convert(order)) => self.convert(&order),
-            Some(Refused(_) | OpenChannel(_)) | None => {}
+            Some(Shutdown(_) | Drain(_) | Apply(_) | AcknowledgeOperation(_)) => {}
+            Some(OperationQuestions(_) | RestateProvider(_) | Refused(_) | OpenChannel(_)) | None => {}
         }
     }
 

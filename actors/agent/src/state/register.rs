@@ -46,6 +46,7 @@ impl Agent {
             tasks: tasks.collect(),
             executors: executors.collect(),
             estate: (self.estate.total != self.config.resources).then(|| self.estate.to_wire()),
+            ..Default::default()
         };
         self.report(Message::Register(register));
     }

@@ -106,6 +106,7 @@ pub struct Master {
     config: Arc<Config>,
     id: Uuid,
     info: v1::MasterInfo,
+    election: Option<u64>,
     started: Time,
     now: Time,
 
@@ -143,6 +144,7 @@ impl Master {
             },
             config,
             id,
+            election: None,
             started: now,
             now,
             frameworks: BTreeMap::new(),
@@ -165,6 +167,12 @@ impl Master {
             deadlines: Deadlines::default(),
             effects: Vec::new(),
         }
+    }
+
+    /// Makes it the winner of an election, in a process that began at `started`. Agents refuse lower numbers.
+    #[must_use]
+    pub fn elected(self, election: u64, started: Time) -> Self {
+        Self { election: Some(election), started, ..self }
     }
 
     /// Finishes the work that the last inputs have made due, and takes the effects that have queued up.
@@ -202,7 +210,7 @@ impl Master {
             Some(to_master::Message::TaskEnded(ended)) => self.task_advanced(&id, Run(ended.run), ended.state()),
             Some(to_master::Message::ExecutorExited(exit)) => self.executor_exited(&id, Run(exit.run), exit.status),
             Some(to_master::Message::Data(data)) => self.relay_to_scheduler(&id, data),
-            Some(to_master::Message::Register(_)) | None => {}
+            Some(_) | None => {}
         }
     }
 

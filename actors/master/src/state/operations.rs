@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use mesolith_allocator::{Change, Holding};
 use mesolith_model::{
-    AgentId, CallError, Conversion, Format, FrameworkId, Invalid, Operation, Resources, TaskStateExt, quoted,
+    AgentId, CallError, Conversion, FrameworkId, Invalid, Operation, Resources, TaskStateExt, quoted,
 };
 use mesolith_runtime::Time;
-use mesolith_wire::link::{self, to_agent::Message};
+use mesolith_wire::link::to_agent::Message;
 use tracing::info;
 
 use super::{Effect, Master, accept::Pool, agent::Occupant, launch::shortfall};
@@ -88,9 +88,7 @@ impl Master {
         facts.described.take();
         self.watch_claims(id);
 
-        let [consumed, produced] = [consumed, produced].map(|resources| resources.to_wire(Format::Refined, None));
-        let (framework_id, time) = (caller.map(ToString::to_string), self.now.as_nanos());
-        self.order(id, Message::Convert(link::Convert { consumed, produced, framework_id, time }));
+        self.order(id, Message::Convert(conversion.to_wire(caller, self.now.as_nanos())));
     }
 
     /// Tells the allocator all about an agent anew, which voids its proposals in flight. `pool` is held besides.

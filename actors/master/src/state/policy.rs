@@ -34,6 +34,7 @@ impl Policy {
             Fact::Weight(role, weight) => _ = self.weights.insert(role, weight),
             Fact::Quota(role, quota) if quota == Quota::default() => _ = self.quotas.remove(&role),
             Fact::Quota(role, quota) => _ = self.quotas.insert(role, quota),
+            _ => {}
         }
     }
 }
@@ -53,7 +54,8 @@ impl Master {
         self.unrecorded.queue.iter().flat_map(|(_, facts)| facts).for_each(|fact| intended.apply(fact.clone()));
         let (facts, force) = facts_of(change, &intended)?;
         let mut named = BTreeSet::new();
-        for fact @ (Fact::Weight(role, _) | Fact::Quota(role, _)) in &facts {
+        for fact in &facts {
+            let (Fact::Weight(role, _) | Fact::Quota(role, _)) = fact else { continue };
             // A role that `--roles` has dropped must still be able to lose its quota.
             if !matches!(fact, Fact::Quota(_, quota) if *quota == Quota::default()) {
                 self.config.sharing.admit(role)?;
@@ -98,8 +100,8 @@ impl Master {
                     reweighted.insert(role.clone());
                     self.effects.push(Effect::Allocator(Change::SetWeight(role.clone(), *weight)));
                 }
-                Fact::Weight(..) => {}
                 Fact::Quota(role, quota) => quotas.push((role.clone(), quota.clone())),
+                _ => {}
             }
             self.policy.apply(fact);
         }

@@ -155,6 +155,8 @@ impl Master {
             agent_id: id.to_string(),
             master: self.info.clone(),
             patience_nanoseconds: patience.as_nanos().try_into().unwrap_or(u64::MAX),
+            election: self.election,
+            drain: None,
         })
     }
 

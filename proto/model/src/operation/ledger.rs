@@ -89,6 +89,28 @@ impl Ledger {
         }
     }
 
+    /// Makes the claims add up to resources that have changed in an unknown way. What is no longer reserved is taken
+    /// from the oldest claims, and what is newly reserved counts as an operator's.
+    pub fn fit(&mut self, total: &Resources, now: u64) {
+        let (claimed, reserved) = (self.claims().map(|claim| &claim.resources).sum::<Resources>(), levels(total));
+        claimed.without(&reserved).iter().for_each(|gone| _ = self.debit(&gone.reservation_key(), gone, None));
+        reserved.without(&claimed).iter().for_each(|new| self.credit(new, None, now));
+    }
+
+    /// Replaces the claims on the resources of one provider with those of another ledger.
+    pub fn replace(&mut self, provider: &str, with: &Self) {
+        self.0.retain(|_, claims| {
+            claims
+                .iter_mut()
+                .for_each(|claim| claim.resources = claim.resources.filter(|own| own.provider() != Some(provider)));
+            claims.retain(|claim| !claim.resources.is_empty());
+            !claims.is_empty()
+        });
+        for claim in with.claims() {
+            claim.resources.iter().for_each(|resource| self.credit(resource, claim.owner.as_ref(), claim.since));
+        }
+    }
+
     fn credit(&mut self, resource: &Resource, owner: Option<&FrameworkId>, since: u64) {
         let (claims, resources) = (self.0.entry(resource.reservation_key()).or_default(), [resource.clone()]);
         match claims.iter_mut().find(|claim| claim.owner.as_ref() == owner) {

@@ -1,14 +1,18 @@
-//! Operations that turn resources into others: reserving them, and making volumes of them.
+//! Operations that turn resources into others: reserving them, and making volumes and disks of them.
 
+mod disks;
 mod ledger;
 mod reservations;
 mod volumes;
 
 pub use ledger::{Claim, Ledger};
-use mesolith_wire::v1::{self, offer::operation::Type};
+use mesolith_wire::{
+    link,
+    v1::{self, OperationState, offer::operation::Type},
+};
 use prost::Message;
 
-use crate::{Capability, Format, Framework, Invalid, Resource, Resources, Role, invalid::refuse, quoted};
+use crate::{Capability, Format, Framework, FrameworkId, Invalid, Resource, Resources, Role, invalid::refuse, quoted};
 
 /// An agent's resources are searched, copied and stored whole, so their kinds are bounded.
 const MOST_KINDS: usize = 10_000;
@@ -25,6 +29,22 @@ pub struct Conversion {
 }
 
 impl Conversion {
+    /// Reads what a message of the link converts.
+    pub fn from_wire(wire: &link::Convert) -> Result<Self, Invalid> {
+        Ok(Self { consumed: Resources::from_wire(&wire.consumed)?, produced: Resources::from_wire(&wire.produced)? })
+    }
+
+    /// The conversion as a message of the link. `time` is in nanoseconds since 1970.
+    pub fn to_wire(&self, caller: Option<&FrameworkId>, time: u64) -> link::Convert {
+        let [consumed, produced] = [&self.consumed, &self.produced].map(|own| own.to_wire(Format::Refined, None));
+        link::Convert { consumed, produced, framework_id: caller.map(ToString::to_string), time, operation: None }
+    }
+
+    /// The provider of the resources, unless they are the agent's own.
+    pub fn provider(&self) -> Option<&str> {
+        self.consumed.iter().next()?.provider()
+    }
+
     /// Carries it out if `resources` hold all that it consumes, and otherwise changes nothing and returns false.
     #[must_use]
     pub fn apply(&self, resources: &mut Resources) -> bool {
@@ -46,12 +66,28 @@ impl Conversion {
     }
 }
 
-/// A RESERVE, UNRESERVE, CREATE, DESTROY, GROW_VOLUME or SHRINK_VOLUME that has been checked.
+/// Questions about an [`OperationState`].
+pub trait OperationStateExt {
+    /// Whether an operation in this state has ended for good.
+    fn is_terminal(&self) -> bool;
+}
+
+impl OperationStateExt for OperationState {
+    fn is_terminal(&self) -> bool {
+        use OperationState::*;
+        matches!(
+            self,
+            OperationFinished | OperationFailed | OperationError | OperationDropped | OperationGoneByOperator
+        )
+    }
+}
+
+/// An operation other than a launch, checked. All its resources are the agent's own, or all are one provider's.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Operation {
     /// Which of them it is.
     pub kind: Type,
-    /// What it does.
+    /// What it does. Unless it [is speculative](Self::is_speculative), only `consumed` is known.
     pub conversion: Conversion,
 }
 
@@ -66,7 +102,9 @@ impl Operation {
             Type::Destroy => wire.destroy.as_ref().map(|own| volumes::destroy(&own.volumes)),
             Type::GrowVolume => wire.grow_volume.as_ref().map(|own| volumes::grow(&own.volume, &own.addition)),
             Type::ShrinkVolume => wire.shrink_volume.as_ref().map(|own| volumes::shrink(&own.volume, own.subtract)),
-            _ => refuse!("'type' is missing, or is no operation on reservations or volumes"),
+            Type::CreateDisk => wire.create_disk.as_deref().map(disks::create),
+            Type::DestroyDisk => wire.destroy_disk.as_deref().map(disks::destroy),
+            _ => refuse!("'type' is missing, or is no operation on reservations, volumes or disks"),
         };
         let name = kind.as_str_name();
         let missing = || Invalid(format!("an operation of type {name} needs the field '{}'", name.to_lowercase()));
@@ -76,7 +114,19 @@ impl Operation {
         {
             refuse!("a reservation or volume may take at most {LARGEST_KIND} bytes, its labels included");
         }
+        let provider = conversion.provider();
+        if conversion.consumed.iter().chain(conversion.produced.iter()).any(|own| own.provider() != provider) {
+            refuse!("its resources must all be the agent's own, or all come from one resource provider");
+        }
+        if provider.is_some() && matches!(kind, Type::GrowVolume | Type::ShrinkVolume) {
+            refuse!("a volume on the disk of a resource provider cannot change its size");
+        }
         Ok(Self { kind, conversion })
+    }
+
+    /// Whether its outcome is known beforehand. Only the provider can say what CREATE_DISK and DESTROY_DISK produce.
+    pub fn is_speculative(&self) -> bool {
+        !matches!(self.kind, Type::CreateDisk | Type::DestroyDisk)
     }
 
     /// Checks it against all of an agent's resources. Whether what it consumes is free is left to the caller.

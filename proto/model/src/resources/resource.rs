@@ -69,6 +69,11 @@ impl Resource {
         self.traits.details().disk.as_deref()
     }
 
+    /// The id of the resource provider that it comes from, unless it is the agent's own.
+    pub fn provider(&self) -> Option<&str> {
+        self.traits.details().provider.as_ref().map(|id| id.value.as_str())
+    }
+
     /// Whether it may be taken back from a running task.
     pub fn is_revocable(&self) -> bool {
         self.traits.details().revocable

@@ -34,6 +34,8 @@ pub fn config() -> Config {
         hooks: Default::default(),
         registry: None,
         sharing: Default::default(),
+        recovery: Default::default(),
+        serving: Default::default(),
         allocator: mesolith_allocator::Config {
             allocation_interval: SECOND,
             min_allocatable_resources: Vec::new(),

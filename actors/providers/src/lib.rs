@@ -1,0 +1,1 @@
+//! The resource-provider manager of an agent.
