@@ -66,5 +66,6 @@ async fn answer(request: Request, stats: &Stats) -> Result<reply::Message, Box<d
             let next = page.next.map(|next| next.to_string());
             Ok(reply::Message::ExportPage(ExportPage { entries: page.text, next }))
         }
+        request::Message::ReadPage(_) => Err("reading pages is not supported".into()),
     }
 }
