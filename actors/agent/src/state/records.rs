@@ -72,6 +72,7 @@ impl Agent {
                 ending: container.ending.map(Into::into),
                 abandoned: container.abandoned.then_some(true),
                 ended: (container.phase == Phase::Ended).then_some(true),
+                held: None,
                 export_token: Some(secret::Value { data: facts.export_token.reveal().into() }),
             })
         });
@@ -124,7 +125,7 @@ impl Agent {
                 Some(Value::Container(container)) => self.restore_container(container)?,
                 Some(Value::Task(task)) => self.restore_task(task)?,
                 Some(Value::Update(update)) => self.restore_update(update)?,
-                Some(Value::Identity(_) | Value::Estate(_)) | None => {
+                _ => {
                     return Err(Invalid("a record is of an unknown kind".into()));
                 }
             }
