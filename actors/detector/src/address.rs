@@ -1,9 +1,14 @@
 //! The ways in which people write a master's address.
 
-use std::{fmt, net::Ipv6Addr};
+use std::{
+    fmt,
+    net::{IpAddr, Ipv6Addr},
+};
 
 const DEFAULT_PORT: u16 = 5050;
 const LONGEST_HOST: usize = 253;
+pub(crate) const LONGEST_LIST: usize = 32;
+const EXPECTED: &str = "expected HOST:PORT, such as 127.0.0.1:5050";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
@@ -17,24 +22,50 @@ impl Address {
         let authority = match text.split_once("://") {
             None => text.strip_prefix("master@").unwrap_or(text),
             Some(("http", rest)) => rest.trim_end_matches('/'),
-            Some(("zk", _)) => return Err("finding the master through ZooKeeper is not supported; give HOST:PORT"),
             Some(("https", _)) => return Err("https is not supported; give HOST:PORT"),
             Some(_) => return Err("this kind of URL is not supported; give HOST:PORT"),
         };
-        if authority.contains(',') {
-            return Err("a list of masters is not supported; give one HOST:PORT");
-        }
+        Self::from_authority(authority, DEFAULT_PORT)
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.host.eq_ignore_ascii_case("localhost") || self.host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+    }
+
+    pub fn from_authority(authority: &str, usual_port: u16) -> Result<Self, &'static str> {
         if authority.contains('/') {
             return Err("expected HOST:PORT, without a path");
         }
         let (host, rest) = split_host(authority)?;
         let port = match rest.strip_prefix(':').map(str::parse) {
-            None if rest.is_empty() => DEFAULT_PORT,
+            None if rest.is_empty() => usual_port,
             Some(Ok(port @ 1..)) => port,
             _ => return Err("the port must be a number from 1 to 65535"),
         };
         Ok(Self { host: host.into(), port })
     }
+}
+
+/// Addresses with commas or line ends between them, each of them once.
+pub(crate) fn list(
+    text: &str,
+    parse: impl Fn(&str) -> Result<Address, &'static str>,
+) -> Result<Vec<Address>, &'static str> {
+    let mut found = Vec::new();
+    for item in text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty()) {
+        let address = parse(item)?;
+        if !found.contains(&address) {
+            found.push(address);
+        }
+        if found.len() > LONGEST_LIST {
+            return Err("a list may have 32 addresses at most");
+        }
+    }
+    if found.is_empty() { Err(EXPECTED) } else { Ok(found) }
+}
+
+pub(crate) fn joined(addresses: &[Address]) -> String {
+    addresses.iter().map(Address::to_string).collect::<Vec<_>>().join(",")
 }
 
 fn split_host(authority: &str) -> Result<(&str, &str), &'static str> {
@@ -48,16 +79,21 @@ fn split_host(authority: &str) -> Result<(&str, &str), &'static str> {
     let (host, rest) = authority.split_at(authority.find(':').unwrap_or(authority.len()));
     let is_name = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
     if !is_name || !(1..=LONGEST_HOST).contains(&host.len()) {
-        return Err("expected HOST:PORT, such as 127.0.0.1:5050");
+        return Err(EXPECTED);
     }
     Ok((host, rest))
 }
 
-/// The text for an error message: short, and without the credentials that a URL may hold.
-pub(crate) fn printable(text: &str) -> String {
-    let hidden =
-        text.split_once("://").and_then(|(scheme, rest)| Some(format!("{scheme}://***@{}", rest.rsplit_once('@')?.1)));
-    hidden.as_deref().unwrap_or(text).chars().take(300).collect()
+/// The text with `***` in place of the credentials that it may hold, be it a good address or not.
+pub fn without_password(text: &str) -> String {
+    match text.rsplit_once('@') {
+        Some(_) if text.trim_start().starts_with("master@") => text.into(),
+        Some((before, after)) => {
+            let scheme = before.find("://").filter(|end| !before[..*end].contains(':')).map_or(0, |end| end + 3);
+            format!("{}***@{after}", &before[..scheme])
+        }
+        None => text.into(),
+    }
 }
 
 impl fmt::Display for Address {
@@ -82,6 +118,10 @@ mod tests {
             ("http://m-1:5050/", "m-1", "m-1:5050"),
             ("[::1]:7", "::1", "[::1]:7"),
             ("http://[fe80::1]", "fe80::1", "[fe80::1]:5050"),
+            ("a:1, b,a:1,", "a", "a:1,b:5050"),
+            ("localhost:1,http://b:2", "b", "localhost:1,b:2"),
+            ("zk://a,[::1]:7/x/mesos/", "a", "zk://a:2181,[::1]:7/x/mesos"),
+            ("zk://127.0.0.1:2181", "127.0.0.1", "zk://127.0.0.1:2181/"),
         ] {
             let detector: Detector = text.parse().unwrap();
             assert_eq!((detector.host(), detector.to_string().as_str()), (host, shown));
@@ -101,10 +141,15 @@ mod tests {
             ("::1", "needs brackets"),
             ("[m]:1", "between the brackets"),
             ("http://m:1/api/v1", "without a path"),
-            ("zk://a:2181,b:2181/mesos", "ZooKeeper is not supported"),
+            ("zk:///mesos", "expected HOST:PORT"),
+            ("zk://a:x/mesos", "from 1 to 65535"),
+            ("zk://a/x//mesos", "no path in ZooKeeper"),
+            ("zk://a/../mesos", "no path in ZooKeeper"),
             ("https://m:1", "https is not supported"),
             ("ftp://m", "not supported"),
-            ("a:1,b:2", "list of masters is not supported"),
+            ("a:1,b:x", "from 1 to 65535"),
+            ("a:1,zk://b/mesos", "not supported"),
+            (&(0..33).map(|port| format!("m:1{port},")).collect::<String>(), "32 addresses at most"),
         ] {
             let error = text.parse::<Detector>().unwrap_err().to_string();
             assert!(error.starts_with(&format!("{text:?}: ")) && error.contains(fault), "{error}");
@@ -112,9 +157,22 @@ mod tests {
     }
 
     #[test]
-    fn an_error_shows_no_password() {
-        let error = "zk://user:secret@a:2181/mesos".parse::<Detector>().unwrap_err().to_string();
-        assert!(error.starts_with("\"zk://***@a:2181/mesos\""), "{error}");
+    fn no_password_is_ever_shown() {
+        for text in [
+            "zk://user:secret@a:2181/mesos",
+            "zk://user:1/se,cr@et@a/mesos",
+            "zk://user:secret@a:x/mesos",
+            "zk://secret@a/mesos",
+            "zk:/user:secret@a/mesos",
+            "user:secret://@a/mesos",
+            "http://user:secret@a",
+        ] {
+            let shown = match text.parse::<Detector>() {
+                Ok(detector) => format!("{detector} {detector:?}"),
+                Err(error) => format!("{error} {error:?}"),
+            };
+            assert!(shown.contains("***@a") && !shown.contains("secret") && !shown.contains("cr@"), "{shown}");
+        }
     }
 
     proptest! {
@@ -124,7 +182,7 @@ mod tests {
 
         #[test]
         fn what_parses_is_shown_in_a_form_that_parses_the_same(
-            text in "(http://|master@)?(\\[::1\\]|[a1.:é\\[\\]]{0,4})(:[0-9]{0,5})?",
+            text in "(http://|master@|zk://)?((\\[::1\\]|[a1.:é\\[\\]]{0,4})(:[0-9]{0,5})?,?){1,2}(/[a./]{0,3})?",
         ) {
             if let Ok(detector) = text.parse::<Detector>() {
                 prop_assert_eq!(detector.to_string().parse::<Detector>().unwrap(), detector);

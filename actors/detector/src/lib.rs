@@ -10,13 +10,28 @@
 
 mod address;
 mod backoff;
+mod inquiry;
+#[cfg(feature = "zk")]
+pub mod zookeeper;
 
-use std::{fmt, io, str::FromStr, time::Duration};
+use std::{
+    fmt,
+    fs::File,
+    future::pending,
+    io::{self, Read},
+    str::FromStr,
+    time::Duration,
+};
 
 use tokio::{net::TcpStream, time::timeout};
 
 use address::Address;
+pub use address::without_password;
 pub use backoff::Backoff;
+
+const LARGEST_FILE: u64 = 64 << 10;
+/// How long a successor is awaited when the leader takes no connection.
+const SUCCESSION: Duration = Duration::from_millis(500);
 
 /// How long a connection may take to come about, the lookup of its name included.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -41,32 +56,105 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+    /// The file that should hold the address cannot be read.
+    #[error("cannot read the master's address from {path:?}: {cause}")]
+    Unreadable {
+        /// What followed `file://`.
+        path: String,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// None of several masters is known to lead. This passes when an election ends.
+    #[error("no leading master at {masters}: {cause}")]
+    NoLeader {
+        /// The list or the `zk://` URL, less any password.
+        masters: String,
+        /// What was seen instead.
+        cause: String,
+    },
 }
 
-/// Knows where the leading master is.
+/// Knows where the leading master is. Clones share what they learn, and may be used on any tokio runtime.
 ///
-/// It is parsed from `HOST:PORT`, `HOST` (port 5050), `master@IP:PORT` or `http://HOST:PORT`, with an IPv6 address
-/// in brackets.
+/// | It is parsed from | The leader is |
+/// |---|---|
+/// | `HOST:PORT`, `HOST` (port 5050), `master@IP:PORT`, `http://HOST:PORT` | That one |
+/// | Several of those, with commas between | The one that says so |
+/// | `zk://[USER:PASSWORD@]HOST:PORT,.../PATH` | The one that ZooKeeper names |
+/// | `file://PATH` | Found as the text in that file says, which is read once |
+///
+/// An IPv6 address goes in brackets. Neither `Display` nor `Debug` shows a password.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Detector(Address);
+pub struct Detector(Source);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Source {
+    One(Address),
+    Several(Vec<Address>),
+    #[cfg(feature = "zk")]
+    ZooKeeper(zookeeper::Follower),
+}
 
 impl Detector {
-    /// The host name or IP address that was given, without brackets.
-    pub fn host(&self) -> &str {
-        &self.0.host
+    /// Sets the session timeout to ask ZooKeeper for, in place of 10 s. Other kinds of address need none.
+    #[cfg_attr(not(feature = "zk"), allow(unused_variables))]
+    pub fn with_session_timeout(self, timeout: Duration) -> Self {
+        match self.0 {
+            #[cfg(feature = "zk")]
+            Source::ZooKeeper(old) => Self(Source::ZooKeeper(zookeeper::Follower::new(old.url().clone(), timeout))),
+            _ => self,
+        }
     }
 
-    /// The leader's `host:port`.
+    /// The host name or IP address that was given, without brackets. Of several, the first that is not loopback.
+    pub fn host(&self) -> &str {
+        let given = match &self.0 {
+            Source::One(address) => std::slice::from_ref(address),
+            Source::Several(addresses) => addresses,
+            #[cfg(feature = "zk")]
+            Source::ZooKeeper(follower) => &follower.url().servers,
+        };
+        &given.iter().find(|address| !address.is_loopback()).unwrap_or(&given[0]).host
+    }
+
+    /// The leader's `host:port`. During an election it waits up to [`CONNECT_TIMEOUT`] for the outcome. While
+    /// ZooKeeper is out of reach, it gives the last leader that was seen.
     pub async fn leader(&self) -> Result<String, Error> {
-        Ok(self.0.to_string())
+        let found = match &self.0 {
+            Source::One(address) => Ok(address.clone()),
+            Source::Several(addresses) => inquiry::leader(addresses).await,
+            #[cfg(feature = "zk")]
+            Source::ZooKeeper(follower) => follower.leader().await,
+        };
+        found.map(|leader| leader.to_string()).map_err(|cause| Error::NoLeader { masters: self.to_string(), cause })
+    }
+
+    /// Resolves once `leader`, a `host:port`, is known not to lead. A master that hangs closes no connection, so race
+    /// this against all that waits for one. With a single address it never resolves. It is cancel safe.
+    pub async fn superseded(&self, leader: &str) {
+        match (&self.0, Address::parse(leader)) {
+            (Source::One(_), _) | (_, Err(_)) => pending().await,
+            (Source::Several(addresses), Ok(leader)) => inquiry::superseded(addresses, &leader).await,
+            #[cfg(feature = "zk")]
+            (Source::ZooKeeper(follower), Ok(leader)) => follower.superseded(&leader).await,
+        }
     }
 
     /// A connection to the leader with Nagle's algorithm off, and the leader's `host:port`.
     pub async fn connect(&self) -> Result<(TcpStream, String), Error> {
-        let address = self.leader().await?;
-        match dial(&address).await {
-            Ok(stream) => Ok((stream, address)),
-            Err(cause) => Err(Error::Unreachable { address, cause }),
+        loop {
+            let address = self.leader().await?;
+            let cause = tokio::select! {
+                biased;
+                dialled = dial(&address) => match dialled {
+                    Ok(stream) => return Ok((stream, address)),
+                    Err(cause) => cause,
+                },
+                () = self.superseded(&address) => continue,
+            };
+            if matches!(self.0, Source::One(_)) || timeout(SUCCESSION, self.superseded(&address)).await.is_err() {
+                return Err(Error::Unreachable { address, cause });
+            }
         }
     }
 }
@@ -79,17 +167,55 @@ pub async fn dial(address: &str) -> io::Result<TcpStream> {
     Ok(stream)
 }
 
+/// Parses `text`, or what is in the file if it is `file://PATH`.
+fn parse_or_read<T>(text: &str, parse: fn(&str) -> Result<T, &'static str>) -> Result<T, Error> {
+    let mut content = String::new();
+    let inner = match text.trim().strip_prefix("file://") {
+        None => text,
+        Some(path) => {
+            let read = File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut content));
+            let small = |size| size as u64 <= LARGEST_FILE;
+            read.and_then(|size| if small(size) { Ok(()) } else { Err(io::Error::other("it is larger than 64 KB")) })
+                .map_err(|cause| Error::Unreadable { path: path.into(), cause })?;
+            content.trim_start_matches('\u{feff}')
+        }
+    };
+    let shown = || without_password(text).chars().take(300).collect();
+    parse(inner.trim()).map_err(|problem| Error::Invalid { text: shown(), problem })
+}
+
+impl Source {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        if text.starts_with("zk://") {
+            #[cfg(feature = "zk")]
+            return zookeeper::Url::parse(text)
+                .map(|url| Self::ZooKeeper(zookeeper::Follower::new(url, zookeeper::SESSION_TIMEOUT)));
+            #[cfg(not(feature = "zk"))]
+            return Err("ZooKeeper is not supported without the feature `zk` of mesolith-detector");
+        }
+        Ok(match <[_; 1]>::try_from(address::list(text, Address::parse)?) {
+            Ok([address]) => Self::One(address),
+            Err(addresses) => Self::Several(addresses),
+        })
+    }
+}
+
 impl FromStr for Detector {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        Address::parse(text).map(Self).map_err(|problem| Error::Invalid { text: address::printable(text), problem })
+        parse_or_read(text, Source::parse).map(Self)
     }
 }
 
 impl fmt::Display for Detector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        match &self.0 {
+            Source::One(address) => address.fmt(f),
+            Source::Several(addresses) => f.write_str(&address::joined(addresses)),
+            #[cfg(feature = "zk")]
+            Source::ZooKeeper(follower) => follower.url().fmt(f),
+        }
     }
 }
 
@@ -99,7 +225,7 @@ mod tests {
 
     use super::*;
 
-    fn bound_socket() -> (TcpSocket, String) {
+    pub fn bound_socket() -> (TcpSocket, String) {
         let socket = TcpSocket::new_v4().unwrap();
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let address = socket.local_addr().unwrap().to_string();
@@ -120,5 +246,31 @@ mod tests {
         let (_socket, address) = bound_socket();
         let error = address.parse::<Detector>().unwrap().connect().await.unwrap_err().to_string();
         assert!(error.starts_with(&format!("cannot reach the master at {address}: Connection refused")), "{error}");
+    }
+
+    #[test]
+    fn a_file_is_read_as_people_save_it() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |content: &str| {
+            std::fs::write(&file, content).unwrap();
+            let parsed = format!("file://{}", file.path().display()).parse::<Detector>();
+            parsed.map_or_else(|error| error.to_string(), |detector| detector.to_string())
+        };
+        assert_eq!(read("\u{feff}\r\nzk://u:p@a/mesos\r\n\r\n"), "zk://***@a:2181/mesos");
+        assert_eq!(read("a:1\r\n\r\nb:2\r\n"), "a:1,b:2");
+        assert!(read("").contains("expected HOST:PORT"));
+        assert!(read("file:///x").contains("not supported"));
+        assert!(read(&"a".repeat(70_000)).ends_with("it is larger than 64 KB"));
+        let error = "file:///no/such/file".parse::<Detector>().unwrap_err().to_string();
+        assert!(error.starts_with("cannot read the master's address from \"/no/such/file\": No such"), "{error}");
+    }
+
+    #[tokio::test]
+    async fn a_zookeeper_that_is_down_is_named() {
+        let (_socket, address) = bound_socket();
+        let detector: Detector = format!("zk://u:p@{address}/m").parse().unwrap();
+        let expected = format!("no leading master at zk://***@{address}/m: no ZooKeeper server answers");
+        let connected = tokio::spawn(async move { detector.connect().await });
+        assert_eq!(connected.await.unwrap().unwrap_err().to_string(), expected);
     }
 }
