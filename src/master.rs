@@ -1,10 +1,12 @@
 //! `mesolith master`: from flags to a running master.
 
-use std::{ffi::OsString, net::SocketAddr, process::ExitCode};
+use std::{ffi::OsString, net::SocketAddr, path::Path, process::ExitCode};
 
+use mesolith_detector::zookeeper::Url;
 use mesolith_hooks::{Chain, Daemon, Registry};
-use mesolith_master::{Config, Running};
+use mesolith_master::{Config, Election, Running};
 use mesolith_model::{Invalid, Name};
+use mesolith_registry::file;
 use mesolith_runtime::store::{DirLock, lock_dir};
 
 use crate::{
@@ -41,6 +43,11 @@ impl Master {
         self.address
     }
 
+    /// Resolves if it has had to stop, for instance because its disk is full. The cause is logged if nobody waits here.
+    pub async fn failed(&self) -> Error {
+        Error(format!("the master has stopped: {}", self.running.failed().await))
+    }
+
     /// Closes its port and its connections. Tasks run on.
     pub async fn stop(self) {
         self.running.stop().await;
@@ -54,7 +61,10 @@ pub(crate) fn main(flags: Flags, reach: Reach, registry: &Registry) -> Result<Ex
     process::raise_descriptor_limit();
     Ok(process::serve(async |mut signals| {
         let master = plan.start()?;
-        let signal = signals.next().await;
+        let signal = tokio::select! {
+            signal = signals.next() => signal,
+            error = master.failed() => return Err(error),
+        };
         tracing::info!("stopping on {signal}");
         signals.interrupt(master.stop()).await;
         Ok(())
@@ -68,6 +78,7 @@ struct Plan {
     hooks: Chain,
     sharing: mesolith_master::Sharing,
     recovery: mesolith_master::Recovery,
+    zk: Option<Url>,
     endpoint: Endpoint,
 }
 
@@ -80,18 +91,20 @@ impl Plan {
             fair_sharing_excluded_resource_names: flags
                 .read("fair_sharing_excluded_resource_names", |text| list(text, ',', Name::parse))?,
         };
+        let zk = read_zk(&flags)?;
         Ok(Self {
             allocator,
             hooks: hooks::load::chain(&flags, registry, Daemon::Master)?,
             sharing: crate::sharing::read(&flags)?,
             recovery: crate::recovery::read(&flags)?,
-            endpoint: Endpoint::resolve(&flags, reach)?,
+            endpoint: Endpoint::resolve(&flags, if zk.is_some() { Reach::Network } else { reach })?,
+            zk,
             flags,
         })
     }
 
     fn start(self) -> Result<Master, Error> {
-        let Self { flags, allocator, hooks, sharing, recovery, endpoint } = self;
+        let Self { flags, allocator, hooks, sharing, recovery, zk, endpoint } = self;
         hooks.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (listener, listening) = endpoint.listen(&flags)?;
         let folder = work_dir::prepare(&flags)?;
@@ -109,16 +122,46 @@ impl Plan {
             max_request_size: flags.get("max_request_size"),
             max_stream_buffer: flags.get("max_stream_buffer"),
             hooks,
-            registry: (flags.text("registry") != Some("in_memory")).then(|| folder.join("registry.db")),
+            registry: (flags.text("registry") != Some("in_memory")).then(|| folder.join(file::NAME)),
             sharing,
             recovery,
             serving: crate::serving::read(&flags),
             allocator,
         };
-        let running =
-            mesolith_master::start(config, listener).map_err(|error| Error(format!("cannot start: {error}")))?;
+        let running = match zk {
+            Some(url) => mesolith_master::stand(config, election(url, &flags, &folder), listener),
+            None => {
+                mesolith_master::start(config, listener).map_err(|error| Error(format!("cannot start: {error}")))?
+            }
+        };
         listening.announce("master", &flags);
         Ok(Master { running, address: listening.address, _lock: lock })
+    }
+}
+
+fn read_zk(flags: &Flags) -> Result<Option<Url>, Error> {
+    let Some(text) = flags.text("zk").filter(|text| !text.is_empty()) else { return Ok(None) };
+    if flags.is_given("registry") && flags.text("registry") == Some("sqlite") {
+        return Err(flags.error("registry", "several masters cannot share a file; with --zk, leave this flag out"));
+    }
+    text.parse().map(Some).map_err(|error| match error {
+        mesolith_detector::Error::Invalid { problem, .. } => flags.error("zk", problem),
+        other => flags.error("zk", other),
+    })
+}
+
+fn election(url: Url, flags: &Flags, work_dir: &Path) -> Election {
+    let unused = work_dir.join(file::NAME);
+    if unused.exists() {
+        let file = unused.display();
+        tracing::warn!("with --zk, {file} is not read; `mesolith registry` moves its facts to ZooKeeper, if need be");
+    }
+    Election {
+        url,
+        zk_session_timeout: flags.get("zk_session_timeout"),
+        registry_fetch_timeout: flags.get("registry_fetch_timeout"),
+        registry_store_timeout: flags.get("registry_store_timeout"),
+        id_file: work_dir.join("candidate_ids"),
     }
 }
 
@@ -147,6 +190,16 @@ mod tests {
         assert_eq!(allocator(&["--min_allocatable_resources="]).unwrap().min_allocatable_resources, []);
         let error = allocator(&["--min_allocatable_resources=cpus:1|mem"]).unwrap_err();
         assert!(error.0.starts_with("--min_allocatable_resources: \"cpus:1|mem\": \"mem\": expected"), "{error}");
+    }
+
+    #[test]
+    fn a_bad_zk_is_named_without_its_password() {
+        let fault = |arguments: &[&str]| read_zk(&master(arguments).unwrap()).unwrap_err().0;
+        let expected = "--zk: \"zk://(hidden)@a:x/m\": the port must be a number from 1 to 65535";
+        assert_eq!(fault(&["--zk=zk://u:secret@a:x/m"]), expected);
+        assert!(fault(&["--zk=a:2181"]).ends_with("expected zk://HOST:PORT,.../PATH"));
+        assert!(fault(&["--zk=zk://a/m", "--registry=sqlite"]).contains("cannot share a file"));
+        assert_eq!(read_zk(&master(&["--zk="]).unwrap()), Ok(None));
     }
 
     #[test]

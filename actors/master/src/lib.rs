@@ -18,7 +18,7 @@ mod term;
 pub use config::{Config, Recovery};
 pub use policy_change::{PolicyChange, PolicyError};
 pub use registration::Registration;
-pub use running::{Running, start};
+pub use running::{Election, Running, stand, start};
 pub use serving::Serving;
 pub use sharing::Sharing;
 pub use state::{Effect, Master, StreamId};

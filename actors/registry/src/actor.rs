@@ -1,11 +1,12 @@
-//! Opens the registry, and passes its writes to the thread that commits them.
+//! Opens the registry, and passes its writes to what commits them.
 
 use std::{collections::VecDeque, path::Path};
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message, Recipient};
-use mesolith_runtime::store::{Durability, Error, Fault, Options, Store, Writer};
+use mesolith_runtime::store::{Error, Store, Write, Writer};
+use tokio::sync::mpsc;
 
-use crate::{Fact, fact::FORMAT};
+use crate::{Fact, file};
 
 /// Facts to store, all or none.
 pub struct Record {
@@ -39,10 +40,12 @@ impl Registry {
     /// Opens or creates the SQLite file, and returns all its facts. Without a path, nothing outlives the process.
     pub fn open(path: Option<&Path>) -> Result<(Self, Vec<Fact>), Error> {
         let Some(path) = path else { return Ok((Self(None), Vec::new())) };
-        let store = Store::open(path, Options { durability: Durability::PowerLoss, format: FORMAT })?;
-        let facts = store.load()?.iter().map(Fact::from_entry).collect::<Result<_, _>>();
-        let facts = facts.map_err(|fault| Error { path: path.into(), fault: Fault::Damaged(fault.0) })?;
-        Ok((Self(Some(store)), facts))
+        file::open(path).map(|(store, facts)| (Self(Some(store)), facts))
+    }
+
+    /// Starts an actor that confirms all and keeps nothing.
+    pub fn in_memory(owner: Recipient<Recorded>) -> Addr<RegistryActor> {
+        RegistryActor::new(Backend::Memory, owner).start()
     }
 
     /// Starts the actor on this thread, which never waits for the disk.
@@ -54,17 +57,33 @@ impl Registry {
                 actor.do_send(Committed(outcome));
             }
         };
-        let writer = self.0.map(|store| store.into_writer(on_commit)).transpose()?;
-        Ok(context.run(RegistryActor { writer, waiting: VecDeque::new(), owner }))
+        let backend = match self.0 {
+            Some(store) => Backend::File(store.into_writer(on_commit)?),
+            None => Backend::Memory,
+        };
+        Ok(context.run(RegistryActor::new(backend, owner)))
     }
 }
 
 /// Stores facts in the order in which they come.
 pub struct RegistryActor {
-    writer: Option<Writer>,
-    /// The writer's tickets, each with the owner's.
+    backend: Backend,
+    /// The file writer's tickets, each with the owner's.
     waiting: VecDeque<(u64, u64)>,
     owner: Recipient<Recorded>,
+}
+
+pub(crate) enum Backend {
+    Memory,
+    File(Writer),
+    /// Whoever takes these answers the owner itself.
+    ZooKeeper(mpsc::UnboundedSender<(u64, Vec<Write>)>),
+}
+
+impl RegistryActor {
+    pub(crate) fn new(backend: Backend, owner: Recipient<Recorded>) -> Self {
+        Self { backend, waiting: VecDeque::new(), owner }
+    }
 }
 
 impl Actor for RegistryActor {
@@ -75,9 +94,11 @@ impl Handler<Record> for RegistryActor {
     type Result = ();
 
     fn handle(&mut self, Record { ticket, facts }: Record, _: &mut Context<Self>) {
-        match &self.writer {
-            Some(writer) => self.waiting.push_back((writer.submit(facts.iter().map(Fact::to_write).collect()), ticket)),
-            None => self.owner.do_send(Recorded(Ok(ticket))),
+        let writes = || facts.iter().map(Fact::to_write).collect();
+        match &self.backend {
+            Backend::Memory => self.owner.do_send(Recorded(Ok(ticket))),
+            Backend::File(writer) => self.waiting.push_back((writer.submit(writes()), ticket)),
+            Backend::ZooKeeper(journal) => _ = journal.send((ticket, writes())),
         }
     }
 }

@@ -1,9 +1,8 @@
 //! The facts, and their keys and values in the store.
 
 use mesolith_model::{AgentId, FrameworkId, Invalid, Quota, Role, Weight, quoted};
-use mesolith_runtime::store::{Entry, Write};
+use mesolith_runtime::store::Write;
 use mesolith_wire::{Encoding, Wire, registry};
-use prost::Message;
 
 /// A change that an older release could misread needs a higher number.
 pub(crate) const FORMAT: u32 = 2;
@@ -24,38 +23,59 @@ pub enum Fact {
 }
 
 impl Fact {
-    pub(crate) fn to_write(&self) -> Write {
+    /// Its key, and its value unless it removes the key.
+    pub(crate) fn spell(&self, encoding: Encoding) -> (String, Option<Vec<u8>>) {
         match self {
-            Self::Weight(role, weight) => Write::Put(key("weight", role), weight.to_wire(role).encode_to_vec()),
-            Self::Quota(role, quota) if *quota == Quota::default() => Write::Delete(key("quota", role)),
-            Self::Quota(role, quota) => Write::Put(key("quota", role), quota.to_wire(role).encode_to_vec()),
-            Self::Agent(id, Some(agent)) => Write::Put(key("agent", id), agent.encode_to_vec()),
-            Self::Agent(id, None) => Write::Delete(key("agent", id)),
-            Self::Framework(id, Some(framework)) => Write::Put(key("framework", id), framework.encode_to_vec()),
-            Self::Framework(id, None) => Write::Delete(key("framework", id)),
-            Self::Maintenance(maintenance) => Write::Put(key("maintenance", ""), maintenance.encode_to_vec()),
+            Self::Weight(role, weight) => (format!("weight/{role}"), Some(encoding.encode(&weight.to_wire(role)))),
+            Self::Quota(role, quota) => {
+                (format!("quota/{role}"), (*quota != Quota::default()).then(|| encoding.encode(&quota.to_wire(role))))
+            }
+            Self::Agent(id, agent) => (format!("agent/{id}"), agent.as_deref().map(|own| encoding.encode(own))),
+            Self::Framework(id, own) => (format!("framework/{id}"), own.as_deref().map(|own| encoding.encode(own))),
+            Self::Maintenance(maintenance) => ("maintenance/".into(), Some(encoding.encode(maintenance))),
         }
     }
 
-    pub(crate) fn from_entry((key, value): &Entry) -> Result<Self, Invalid> {
-        let key = String::from_utf8_lossy(key);
+    pub(crate) fn read(key: &str, value: &[u8], encoding: Encoding) -> Result<Self, Invalid> {
         let (kind, name) = key.split_once('/').unwrap_or_default();
+        let value = Value(value, encoding);
         let read = || match kind {
-            "agent" => Ok(Self::Agent(AgentId::parse(name)?, Some(Box::new(decode(value)?)))),
-            "framework" => Ok(Self::Framework(FrameworkId::parse(name)?, Some(Box::new(decode(value)?)))),
-            "maintenance" => decode(value).map(Self::Maintenance),
-            "weight" => Weight::from_wire(&decode(value)?).map(|(role, weight)| Self::Weight(role, weight)),
-            "quota" => Quota::from_wire(&decode(value)?).map(|(role, quota)| Self::Quota(role, quota)),
+            "agent" => Ok(Self::Agent(AgentId::parse(name)?, Some(Box::new(value.decode()?)))),
+            "framework" => Ok(Self::Framework(FrameworkId::parse(name)?, Some(Box::new(value.decode()?)))),
+            "maintenance" => value.decode().map(Self::Maintenance),
+            "weight" => Weight::from_wire(&value.decode()?).map(|(role, weight)| Self::Weight(role, weight)),
+            "quota" => Quota::from_wire(&value.decode()?).map(|(role, quota)| Self::Quota(role, quota)),
             _ => Err(Invalid("a registry has no such key".into())),
         };
-        read().map_err(|fault| fault.within(quoted(&key)))
+        read().map_err(|fault| fault.within(quoted(key)))
+    }
+
+    pub(crate) fn to_write(&self) -> Write {
+        match self.spell(Encoding::Protobuf) {
+            (key, Some(value)) => Write::Put(key.into(), value),
+            (key, None) => Write::Delete(key.into()),
+        }
+    }
+
+    /// Reads the entries of a store.
+    pub(crate) fn from_entries<'a>(
+        entries: impl IntoIterator<Item = (&'a Vec<u8>, &'a Vec<u8>)>,
+    ) -> Result<Vec<Self>, Invalid> {
+        let read =
+            |(key, value): (&Vec<u8>, &Vec<u8>)| Self::read(&String::from_utf8_lossy(key), value, Encoding::Protobuf);
+        entries.into_iter().map(read).collect()
     }
 }
 
-fn key(kind: &str, name: impl std::fmt::Display) -> Vec<u8> {
-    format!("{kind}/{name}").into_bytes()
-}
+struct Value<'a>(&'a [u8], Encoding);
 
-fn decode<M: Wire>(value: &[u8]) -> Result<M, Invalid> {
-    Encoding::Protobuf.decode(value).map(|decoded| decoded.message).map_err(|error| Invalid(error.to_string()))
+impl Value<'_> {
+    fn decode<M: Wire>(&self) -> Result<M, Invalid> {
+        let decoded = self.1.decode(self.0).map_err(|error| Invalid(error.to_string()))?;
+        match decoded.ignored.first() {
+            // A backup may have been edited, and a misspelt field must not be dropped in silence.
+            Some(ignored) if self.1 == Encoding::Json => Err(Invalid(ignored.to_string())),
+            _ => Ok(decoded.message),
+        }
+    }
 }

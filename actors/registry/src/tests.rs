@@ -58,7 +58,7 @@ fn a_registry_in_memory_confirms_and_forgets() {
 #[test]
 fn a_damaged_fact_or_a_newer_format_is_refused_by_name() {
     for (format, key, cause) in
-        [(1, "quota/a", "\"quota/a\""), (1, "other", "no such key"), (2, "", "format version 2")]
+        [(1, "quota/a", "\"quota/a\""), (1, "other", "no such key"), (3, "", "format version 3")]
     {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("registry.db");

@@ -28,7 +28,7 @@ fn every_default_can_be_given_and_only_an_ignored_flag_then_warns() {
 
 #[test]
 fn a_promise_that_is_not_kept_stops_the_start() {
-    let of_master = "--zk=zk://localhost/m --whitelist=file:///no/file \
+    let of_master = "--whitelist=file:///no/file \
         --rate_limits={} --firewall_rules={} --credentials=/c --acls=broken --authenticate \
         --authenticate_http --no-root_submissions --role_sorter=random";
     let of_agent = "--launcher=linux --isolation=posix/cpu,cgroups/mem --containerizers=docker,mesos --credential=/c \
@@ -56,7 +56,7 @@ fn a_value_that_asks_for_nothing_passes_in_silence() {
 fn an_ignored_flag_draws_one_warning_that_says_why() {
     assert_eq!(
         master(&["--quorum=1"]).unwrap().warnings(),
-        ["--quorum has no effect: there is one master, whose registry holds only weights and quota"]
+        ["--quorum has no effect: with --zk, ZooKeeper holds the registry and has a quorum of its own"]
     );
     let arguments =
         ["--gc_delay=2days", "--runtime_dir=/run/m", "--http_command_executor", "--no-systemd_enable_support"];

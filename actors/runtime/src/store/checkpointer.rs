@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rusqlite::Connection;
 
+use super::files::beside;
 use super::{Fault, Store, connect};
 
 /// The size of the write-ahead log at which a checkpoint begins.
@@ -45,8 +46,7 @@ impl Checkpointer {
         store.database.pragma_update(None, "wal_autocheckpoint", 0)?;
         let database = connect(&store.path, store.durability)?;
         database.busy_timeout(Duration::ZERO)?;
-        let mut name = store.path.canonicalize()?.into_os_string();
-        name.push("-wal");
+        let name = beside(&store.path.canonicalize()?, "-wal");
         let log = Arc::new(Log { file: File::open(&name)?, turn: Mutex::new(()), next: Mutex::new(()) });
         let (requests, requested) = mpsc::sync_channel(0);
         let shared = log.clone();

@@ -1,16 +1,17 @@
 //! A key-value table in SQLite that is read whole at start and written in batches by a thread of its own.
 
 mod checkpointer;
+mod files;
 mod lock;
 mod writer;
 
-use std::fs::{self, OpenOptions};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
+pub use self::files::set_aside;
 pub use self::lock::{DirLock, lock_dir};
 pub use self::writer::Writer;
 
@@ -77,7 +78,10 @@ pub enum Fault {
     /// The file system refused.
     #[error("cannot write there: {0}")]
     Io(#[from] io::Error),
-    /// SQLite failed for another reason, such as a full disk.
+    /// The file system refused one who only reads.
+    #[error("cannot read it: {0}")]
+    Unreadable(io::Error),
+    /// SQLite failed for another reason.
     #[error("cannot use the store: {0}")]
     Sqlite(String),
 }
@@ -86,6 +90,7 @@ impl From<rusqlite::Error> for Fault {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(error.to_string()),
+            Some(ErrorCode::DiskFull) => Self::Io(io::Error::new(io::ErrorKind::StorageFull, "the disk is full")),
             Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Self::Io(io::Error::other(error.to_string())),
             _ => Self::Sqlite(error.to_string()),
         }
@@ -110,7 +115,8 @@ impl Store {
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Store, Error> {
         let path = path.as_ref();
         at(path, || {
-            create(path)?;
+            files::create(path)?;
+            files::check_lengths(path)?;
             let mut database = connect(path, options.durability)?;
             check(&database, options.format)?;
             database.pragma_update(None, "journal_mode", "WAL")?;
@@ -128,10 +134,7 @@ impl Store {
 
     /// All entries, in key order.
     pub fn load(&self) -> Result<Vec<Entry>, Error> {
-        at(&self.path, || {
-            let mut select = self.database.prepare("SELECT key, value FROM entries ORDER BY key")?;
-            Ok(select.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)
-        })
+        at(&self.path, || entries(&self.database))
     }
 
     /// Commits `writes` in one transaction, on this thread.
@@ -165,15 +168,30 @@ impl Store {
     }
 }
 
-/// SQLite would make the file readable by all, and tasks' environments hold secrets.
-fn create(path: &Path) -> io::Result<()> {
-    if let Some(folder) = path.parent() {
-        fs::create_dir_all(folder)?;
-    }
-    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
-        _ => Ok(()),
-    }
+/// All entries of a store at one instant, in key order. It changes nothing, and another process may be writing.
+pub fn read(path: &Path, format: u32) -> Result<Vec<Entry>, Error> {
+    let read = |parameters: &str| {
+        let name: String = std::path::absolute(path)?.as_os_str().as_bytes().iter().map(escape).collect();
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let database = Connection::open_with_flags(format!("file:{name}{parameters}"), flags)?;
+        check(&database, format)?;
+        entries(&database)
+    };
+    let outcome = files::check_lengths(path).and_then(|()| match read("") {
+        // A reader too needs an index beside the file, unless it is told that nobody writes.
+        Err(Fault::Io(_)) if files::size(&files::beside(path, "-wal")) == 0 => read("?immutable=1"),
+        other => other,
+    });
+    at(path, || outcome.map_err(|fault| if let Fault::Io(error) = fault { Fault::Unreadable(error) } else { fault }))
+}
+
+fn escape(byte: &u8) -> String {
+    format!("%{byte:02x}")
+}
+
+fn entries(database: &Connection) -> Result<Vec<Entry>, Fault> {
+    let mut select = database.prepare("SELECT key, value FROM entries ORDER BY key")?;
+    Ok(select.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)
 }
 
 fn connect(path: &Path, durability: Durability) -> Result<Connection, Fault> {

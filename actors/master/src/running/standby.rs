@@ -1,0 +1,85 @@
+//! The routes of a master that does not lead.
+
+use std::{io, net::TcpListener, sync::Arc};
+
+use actix_web::{
+    HttpRequest, HttpResponse, ResponseError,
+    http::{
+        StatusCode,
+        header::{self, HeaderValue},
+    },
+    web,
+};
+use mesolith_runtime::{
+    Clock, Time,
+    http::{self, Refusal, Server},
+    metrics::Metrics,
+};
+use tokio::sync::watch;
+use uuid::Uuid;
+
+use crate::{Config, Master};
+
+/// Where requests go: the leader's `host:port`, or why there is none.
+pub(super) type Directions = Result<String, String>;
+
+#[derive(Clone)]
+pub(super) struct Standby {
+    pub config: Arc<Config>,
+    pub clock: Clock,
+    pub started: Time,
+    pub directions: watch::Sender<Directions>,
+}
+
+impl Standby {
+    pub fn serve(&self, listener: TcpListener) -> io::Result<Server> {
+        let options = http::Options { process_name: "master", max_body: self.config.max_request_size, workers: 1 };
+        let standby = web::Data::new(self.clone());
+        http::serve(listener, options, move |routes| {
+            routes
+                .app_data(standby.clone())
+                .route("/flags", web::to(flags))
+                .route("/metrics/snapshot", web::to(metrics_snapshot))
+                .route("/metrics", web::to(prometheus));
+            http::add_standard_routes(routes, &[]);
+            routes.default_service(web::to(redirect));
+        })
+    }
+
+    /// A leader's names, so that dashboards find them, with the values of an empty cluster.
+    fn metrics(&self) -> Metrics {
+        let mut metrics = Master::new(self.config.clone(), Uuid::nil(), self.started).metrics(self.clock.now());
+        metrics.gauge("master/elected", 0.0);
+        metrics.add_system();
+        metrics
+    }
+}
+
+async fn redirect(request: HttpRequest, standby: web::Data<Standby>) -> HttpResponse {
+    let rest = match request.path() {
+        "/redirect" => "",
+        _ => request.uri().path_and_query().map_or("", |own| own.as_str()),
+    };
+    let refusal = match &*standby.directions.borrow() {
+        Ok(leader) => match HeaderValue::try_from(format!("//{leader}{}", if rest == "*" { "" } else { rest })) {
+            Ok(location) => Refusal::new(StatusCode::TEMPORARY_REDIRECT, format!("The leading master is {leader}"))
+                .with_header(header::LOCATION, location),
+            Err(_) => Refusal::bad_request("the path cannot be sent on to the leading master"),
+        },
+        Err(cause) => Refusal::new(StatusCode::SERVICE_UNAVAILABLE, format!("No master leads: {cause}"))
+            .with_header(header::RETRY_AFTER, HeaderValue::from_static("1")),
+    };
+    refusal.error_response()
+}
+
+async fn flags(request: HttpRequest, standby: web::Data<Standby>) -> HttpResponse {
+    http::json(&request, serde_json::json!({"flags": standby.config.flags}).to_string().into_bytes())
+}
+
+async fn metrics_snapshot(request: HttpRequest, standby: web::Data<Standby>) -> HttpResponse {
+    http::metrics_snapshot(&request, &standby.metrics())
+}
+
+async fn prometheus(standby: web::Data<Standby>) -> HttpResponse {
+    http::prometheus(&standby.metrics())
+}
