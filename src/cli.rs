@@ -1,5 +1,8 @@
 //! Chooses the subcommand.
 
+mod commands;
+mod completions;
+
 use std::{
     ffi::OsString,
     io::{self, Write},
@@ -10,53 +13,13 @@ use std::{
 use mesolith_hooks::Registry;
 use mesolith_model::{MESOLITH_VERSION, MESOS_VERSION, quoted};
 
+use self::commands::{Kind, overview};
 use crate::{
-    Error, agent,
+    Error,
     endpoint::Reach,
-    explain, export,
-    flags::{self, Flags, Table, tables},
-    hooks, local, master, process, provider, quota, registry, reservations, roles, run, stats, weights,
+    flags::{self, Flags, Table},
+    operator, process, terminal,
 };
-
-const COMMANDS: [&str; 14] = [
-    "run",
-    "local",
-    "master",
-    "agent",
-    "roles",
-    "quota",
-    "weights",
-    "explain",
-    "reservations",
-    "stats",
-    "export",
-    "hooks",
-    "provider",
-    "registry",
-];
-
-const OVERVIEW: &str = "\
-Mesolith is a cluster resource manager that speaks the APIs of Apache Mesos.
-
-Usage: mesolith COMMAND [FLAGS]
-
-Commands:
-  run           Run a command on a cluster, and show its output
-  local         Run a whole cluster on this machine
-  master        Run a master
-  agent         Run an agent
-  roles         Show each role with its frameworks and resources
-  quota         Show and set the guarantees and limits of roles
-  weights       Show and set the weights of roles
-  explain       Say why a framework gets no offers
-  reservations  Show who has reserved what, and release what nobody can use
-  stats         Show the statistics that executors and tasks have exported
-  export        Export statistics from inside a task
-  hooks         Run hooks with no cluster: mesolith hooks try
-
-`mesolith COMMAND --help` lists the flags of a command, and `mesolith --version` prints the version.
-For a first task: mesolith run --local -- echo hello
-";
 
 /// What the first words of a command line ask for.
 #[derive(Debug, PartialEq)]
@@ -75,26 +38,16 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
 pub fn main_with_hooks(arguments: Vec<OsString>, registry: &Registry) -> ExitCode {
     process::abort_on_panic();
     match understand(&arguments) {
-        Ok(Request::Help) => print(OVERVIEW),
+        Ok(Request::Help) => print(&overview()),
         Ok(Request::Version) => print_version(),
-        Ok(Request::Command { name, words, reach }) => match name {
-            "master" => with_flags(&tables::MASTER, &words, |flags| master::main(flags, reach, registry)),
-            "agent" => with_flags(&tables::AGENT, &words, |flags| agent::main(flags, reach, registry)),
-            "hooks" => with_flags(&tables::HOOKS_TRY, &words, |flags| hooks::trial::main(flags, registry)),
-            "local" => with_flags(&tables::LOCAL, &words, local::main),
-            "reservations" => reservations::main(&parse(reservations::command(), words)),
-            "roles" => roles::main(&parse(roles::command(), words)),
-            "quota" => quota::main(&parse(quota::command(), words)),
-            "weights" => weights::main(&parse(weights::command(), words)),
-            "explain" => explain::main(&parse(explain::command(), words)),
-            "stats" => stats::main(&parse(stats::command(), words)),
-            "export" => export::main(&parse(export::command(), words)),
-            "provider" => provider::main(&parse(provider::command(), words)),
-            "registry" => registry::main(&parse(registry::command(), words)),
-            _ => run::main(&parse(run::command(), words)),
+        Ok(Request::Command { name, words, reach }) => match commands::find(name).expect("it has been understood").kind
+        {
+            Kind::Flags(table, main) => with_flags(table, &words, |flags| main(flags, reach, registry)),
+            Kind::Options(command, main) => main(&parse(command(), words)),
+            Kind::Operator(command, run) => operator::main(name, &parse(command(), words), run),
         },
         Err(fault) => {
-            let _ = write!(io::stderr(), "mesolith: {fault}\n\n{OVERVIEW}");
+            let _ = write!(io::stderr(), "mesolith: {fault}\n\n{}", overview());
             ExitCode::from(2)
         }
     }
@@ -108,8 +61,8 @@ fn understand(arguments: &[OsString]) -> Result<Request, String> {
         Some("mesos-agent" | "mesos-slave") => return as_mesos("agent"),
         _ => {}
     }
-    let command = |word: &OsString, words: Vec<OsString>| match COMMANDS.into_iter().find(|name| word == name) {
-        Some(name) => Ok(Request::Command { name, words, reach: Reach::Loopback }),
+    let command = |word: &OsString, words: Vec<OsString>| match word.to_str().and_then(commands::find) {
+        Some(found) => Ok(Request::Command { name: found.name, words, reach: Reach::Loopback }),
         None => Err(unknown(&word.to_string_lossy())),
     };
     let (first, rest) = words.split_first().ok_or("no command given")?;
@@ -127,8 +80,12 @@ fn understand(arguments: &[OsString]) -> Result<Request, String> {
 fn unknown(word: &str) -> String {
     let meant = match word {
         "slave" => Some("agent"),
+        "slaves" | "nodes" => Some("agents"),
+        "ps" => Some("tasks"),
+        "tail" => Some("logs"),
+        "undrain" | "activate" => Some("reactivate"),
         "execute" | "exec" => Some("run"),
-        _ => flags::nearest(&word.to_ascii_lowercase(), COMMANDS.into_iter()),
+        _ => flags::nearest(&word.to_ascii_lowercase(), commands::all().map(|command| command.name)),
     };
     match meant {
         _ if word.starts_with('-') => "the command goes before its flags".into(),
@@ -167,10 +124,9 @@ fn print_version() -> ExitCode {
     print(&format!("mesolith {MESOLITH_VERSION} (Mesos API {MESOS_VERSION})\n"))
 }
 
-/// Unlike `print!`, this does not panic when the reader has gone.
 fn print(text: &str) -> ExitCode {
-    let _ = io::stdout().write_all(text.as_bytes());
-    ExitCode::SUCCESS
+    let outcome = terminal::print(text).inspect_err(|fault| drop(writeln!(io::stderr(), "mesolith: {fault}")));
+    outcome.map_or(ExitCode::FAILURE, |_| ExitCode::SUCCESS)
 }
 
 #[cfg(test)]

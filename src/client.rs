@@ -1,63 +1,116 @@
-//! One HTTP request from a subcommand to a daemon.
+//! The HTTP requests of a subcommand to a daemon.
 
 use std::{error::Error, time::Duration};
 
 use mesolith_detector::CONNECT_TIMEOUT;
-use reqwest::{Client, RequestBuilder, header::HeaderMap};
+use reqwest::{RequestBuilder, Response, StatusCode};
+use tokio::runtime::Runtime;
 
-/// Longer than a master may take to ask its agents.
+use crate::terminal::printable;
+
+/// Longer than a master may take to ask its agents, or to send a heartbeat.
 const PATIENCE: Duration = Duration::from_secs(60);
+const LONGEST_REASON: usize = 4096;
+/// The most memory that one answer may take.
+pub const LARGEST_ANSWER: usize = 2 << 30;
 
-/// The headers and the body of a success. An error names `peer`, and never the URL, which may hold a secret.
-pub fn send(peer: &str, request: impl FnOnce(&Client) -> RequestBuilder) -> Result<(HeaderMap, Vec<u8>), String> {
-    let exchange = async {
-        let response = request(&client()?).send().await?;
-        Ok::<_, reqwest::Error>((response.status(), response.headers().clone(), response.bytes().await?))
-    };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| format!("cannot start: {error}"))?;
-    let outcome = runtime.block_on(exchange);
-    // Dropping it would wait for blocking work, such as the lookup of a name.
-    runtime.shutdown_background();
-    match outcome.map_err(reqwest::Error::without_url) {
-        Ok((status, headers, body)) if status.is_success() => Ok((headers, body.into())),
-        Ok((status, _, body)) => {
-            let reason = String::from_utf8_lossy(&body);
-            Err(format!("{peer} answers {status}: {}", printable(reason.trim(), 500)))
-        }
-        Err(error) => {
-            let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
-            Err(format!("no whole answer from {peer}: {}", causes.last().unwrap_or(&error)))
-        }
+/// Why a request failed. It names the peer, and never the URL, which may hold a secret.
+#[derive(Debug)]
+pub struct Fault {
+    /// `None` if no whole answer came.
+    pub status: Option<StatusCode>,
+    pub text: String,
+}
+
+impl Fault {
+    /// Whether the same request may succeed in a while.
+    pub fn may_pass(&self) -> bool {
+        matches!(self.status, None | Some(StatusCode::SERVICE_UNAVAILABLE | StatusCode::GATEWAY_TIMEOUT))
+    }
+
+    fn unanswered(peer: &str, error: reqwest::Error) -> Self {
+        let port = error.url().and_then(reqwest::Url::port_or_known_default);
+        let tried = error.url().and_then(|url| Some(format!("{}:{}", url.host_str()?, port?)));
+        let peer = match tried.filter(|tried| !peer.to_lowercase().contains(tried)) {
+            Some(tried) => format!("{peer} (tried {tried})"),
+            None => peer.into(),
+        };
+        let error = error.without_url();
+        let cause = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source()).last().unwrap_or(&error);
+        let failure = if error.is_connect() { "cannot reach" } else { "no whole answer from" };
+        Self { status: None, text: format!("{failure} {peer}: {cause}") }
     }
 }
 
-/// Daemons speak plain HTTP and are reached directly, so it needs neither certificates nor a proxy.
-fn client() -> reqwest::Result<Client> {
-    #[expect(deprecated, reason = "reqwest needs a provider even where it speaks no TLS")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    Client::builder().no_proxy().tls_certs_only([]).connect_timeout(CONNECT_TIMEOUT).read_timeout(PATIENCE).build()
+impl From<Fault> for String {
+    fn from(fault: Fault) -> Self {
+        fault.text
+    }
 }
 
-/// Up to `most` characters of a stranger's text, with escapes for those that could steer a terminal.
-pub fn printable(text: &str, most: usize) -> String {
-    let (mut shown, mut characters) = (String::new(), text.chars());
-    for character in characters.by_ref().take(most) {
-        match character {
-            ' '..='~' => shown.push(character),
-            _ => shown.extend(character.escape_debug()),
-        }
-    }
-    shown + if characters.next().is_some() { "..." } else { "" }
+/// It keeps its connections, and follows redirects.
+pub struct Client {
+    pub http: reqwest::Client,
+    /// Taken only by `drop`.
+    runtime: Option<Runtime>,
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn control_characters_are_escaped_and_long_text_is_cut() {
-        assert_eq!(printable("\"ż\\\x1b[2J\u{9b}\u{202e}\n\x7f", 20), r#""ż\\u{1b}[2J\u{9b}\u{202e}\n\u{7f}"#);
-        assert_eq!([printable("abc", 3), printable("abcd", 3)], ["abc", "abc..."]);
+impl Client {
+    /// Daemons speak plain HTTP and are reached directly, so it needs neither certificates nor a proxy.
+    pub fn new() -> Result<Self, String> {
+        #[expect(deprecated, reason = "reqwest needs a provider even where it speaks no TLS")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).referer(false);
+        let http = http.connect_timeout(CONNECT_TIMEOUT).read_timeout(PATIENCE).build();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        Ok(Self {
+            http: http.map_err(|error| format!("cannot start: {error}"))?,
+            runtime: Some(runtime.map_err(|error| format!("cannot start: {error}"))?),
+        })
     }
+
+    pub fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.as_ref().expect("it is there until the end").block_on(work)
+    }
+}
+
+impl Drop for Client {
+    /// Dropping the runtime would wait for blocking work, such as the lookup of a name.
+    fn drop(&mut self) {
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+/// The head of a success.
+pub async fn send(peer: &str, request: RequestBuilder) -> Result<Response, Fault> {
+    let response = request.send().await.map_err(|error| Fault::unanswered(peer, error))?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let reason = read(peer, response, LONGEST_REASON).await?;
+    let reason = printable(String::from_utf8_lossy(&reason).trim(), 500);
+    Err(Fault { status: Some(status), text: format!("{peer} answers {status}: {reason}") })
+}
+
+/// A whole body.
+pub async fn body(peer: &str, response: Response) -> Result<Vec<u8>, Fault> {
+    let status = Some(response.status());
+    match read(peer, response, LARGEST_ANSWER).await? {
+        body if body.len() > LARGEST_ANSWER => Err(Fault { status, text: format!("{peer} sends more than 2 GB") }),
+        body => Ok(body),
+    }
+}
+
+/// Stops once it has more than `enough` bytes.
+async fn read(peer: &str, mut response: Response, enough: usize) -> Result<Vec<u8>, Fault> {
+    let mut body = Vec::new();
+    while body.len() <= enough && piece(peer, &mut response, |piece| body.extend_from_slice(piece)).await? {}
+    Ok(body)
+}
+
+/// Hands over the next piece of a body. Returns false at its end.
+pub async fn piece(peer: &str, response: &mut Response, take: impl FnOnce(&[u8])) -> Result<bool, Fault> {
+    let piece = response.chunk().await.map_err(|error| Fault::unanswered(peer, error))?;
+    Ok(piece.map(|piece| take(&piece)).is_some())
 }

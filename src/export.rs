@@ -2,18 +2,23 @@
 
 use std::{
     env,
-    io::{self, Read, Write},
+    io::{self, Read},
     process::ExitCode,
 };
 
 use clap::{Arg, ArgMatches, Command};
 
-use crate::client;
+use crate::{
+    client::{self, Client},
+    terminal,
+};
 
 /// Keeps an endless stdin from filling the memory. The agent's own limit is far lower by default.
 const MOST_INPUT: usize = 64 << 20;
 
-const EXAMPLES: &str = r#"Examples:
+const EXAMPLES: &str = r#"The object replaces what the task exported before. `mesolith stats` shows it.
+
+Examples:
   mesolith export '{"rows": 42}'
   my-job --status | mesolith export -"#;
 
@@ -24,8 +29,7 @@ An agent sets that variable for every task and executor that it starts. For exam
 
 /// The options of `mesolith export`.
 pub fn command() -> Command {
-    let about = "Inside a task, replaces its statistics with a JSON object. `mesolith stats` shows them.";
-    Command::new("export").about(about).after_help(EXAMPLES).args([
+    Command::new("export").about("Export statistics from inside a task").after_help(EXAMPLES).args([
         Arg::new("json").value_name("JSON").required(true).help("One JSON object, or - to read it from stdin"),
         Arg::new("task").long("task").value_name("ID").help("Under a custom executor, the task that it is for"),
     ])
@@ -40,7 +44,7 @@ pub fn main(matches: &ArgMatches) -> ExitCode {
             Err(fault) => (fault, 1),
         },
     };
-    let _ = writeln!(io::stderr(), "mesolith export: {fault}");
+    terminal::remark("export", &fault);
     ExitCode::from(code)
 }
 
@@ -50,8 +54,9 @@ fn export(url: &str, matches: &ArgMatches) -> Result<(), String> {
         None => read(io::stdin())?,
     };
     let task = matches.get_one::<String>("task").map(|task| ("task_id", task));
-    let request = |client: &reqwest::Client| client.post(url).query(task.as_slice()).body(json);
-    client::send("the agent in MESOS_EXPORT_URL", request).map(drop)
+    let client = Client::new()?;
+    let request = client.http.post(url).query(task.as_slice()).body(json);
+    Ok(client.wait(client::send("the agent in MESOS_EXPORT_URL", request)).map(drop)?)
 }
 
 fn read(input: impl Read) -> Result<Vec<u8>, String> {

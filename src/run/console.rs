@@ -1,17 +1,17 @@
 //! Our stdout and stderr. A thread writes to them, so that a reader that stalls holds up neither signals nor updates.
 
 use std::{
-    io::{self, Write},
-    os::fd::{AsFd, BorrowedFd},
+    io::{self, IsTerminal},
+    os::fd::AsFd,
     thread,
 };
 
-use rustix::{
-    event::{PollFd, PollFlags, poll},
-    io::Errno,
-};
+use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::{Mutex, MutexGuard, mpsc, oneshot};
 
+use crate::terminal::{self, write_all};
+
+const BAR: &str = "{wide_bar} {pos}/{len}  {msg}  {elapsed} ({eta} left)";
 const QUEUED_WRITES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,45 +29,47 @@ impl Stream {
 
 enum Order {
     Write(Stream, Vec<u8>),
+    Progress(u64, String),
     Confirm(oneshot::Sender<()>),
 }
 
-pub struct Console(Mutex<mpsc::Sender<Order>>);
+pub struct Console {
+    turns: Mutex<mpsc::Sender<Order>>,
+    /// For progress, which waits for no turn.
+    orders: mpsc::Sender<Order>,
+}
 
 /// The right to write. While it is held, nobody else's bytes come in between.
 pub struct Turn<'a>(MutexGuard<'a, mpsc::Sender<Order>>);
 
 impl Console {
     /// The receiver gets the error after which stdout takes no more. An error on stderr has nowhere to go.
-    pub fn open() -> io::Result<(Self, mpsc::Receiver<io::Error>)> {
-        let ((orders, mut queue), (failed, failure)) = (mpsc::channel(QUEUED_WRITES), mpsc::channel(1));
-        thread::Builder::new().name("console".into()).spawn(move || {
-            let mut is_open = true;
-            while let Some(order) = queue.blocking_recv() {
-                match order {
-                    Order::Write(Stream::Stdout, bytes) if is_open => {
-                        is_open =
-                            write_all(io::stdout().as_fd(), &bytes).map_err(|error| failed.try_send(error)).is_ok();
-                    }
-                    Order::Write(Stream::Stdout, _) => {}
-                    Order::Write(Stream::Stderr, bytes) => drop(write_all(io::stderr().as_fd(), &bytes)),
-                    Order::Confirm(done) => drop(done.send(())),
-                }
-            }
-        })?;
-        Ok((Self(Mutex::new(orders)), failure))
+    ///
+    /// With a number of tasks, a terminal gets a progress bar beneath their output, which must be whole lines.
+    pub fn open(tasks: Option<u64>) -> io::Result<(Self, mpsc::Receiver<io::Error>)> {
+        let ((orders, queue), (failed, failure)) = (mpsc::channel(QUEUED_WRITES), mpsc::channel(1));
+        let style = ProgressStyle::with_template(BAR).expect("the template is constant");
+        let bar = tasks.map(|tasks| ProgressBar::new(tasks).with_style(style)).filter(|bar| !bar.is_hidden());
+        let writer = Writer { queue, failed, is_open: true, bar };
+        thread::Builder::new().name("console".into()).spawn(move || writer.run())?;
+        Ok((Self { turns: Mutex::new(orders.clone()), orders }, failure))
+    }
+
+    /// It is passed over while the reader lags.
+    pub fn show_progress(&self, ended: u64, remark: String) {
+        let _ = self.orders.try_send(Order::Progress(ended, remark));
     }
 
     pub async fn turn(&self) -> Turn<'_> {
-        Turn(self.0.lock().await)
+        Turn(self.turns.lock().await)
     }
 
     /// Like [`remark`], but never within a task's line.
     pub async fn remark(&self, text: &str) {
-        self.turn().await.write(Stream::Stderr, signed(text).into()).await;
+        self.turn().await.write(Stream::Stderr, terminal::signed("run", text).into()).await;
     }
 
-    /// Waits until all has been written.
+    /// Waits until all has been written, and takes the progress bar away.
     pub async fn flush(&self) {
         let (done, confirmed) = oneshot::channel();
         let _ = self.turn().await.0.send(Order::Confirm(done)).await;
@@ -81,25 +83,78 @@ impl Turn<'_> {
     }
 }
 
-/// Says something of our own on stderr.
-pub fn remark(text: &str) {
-    let _ = io::stderr().write_all(signed(text).as_bytes());
+/// The thread's end of a [`Console`].
+struct Writer {
+    queue: mpsc::Receiver<Order>,
+    failed: mpsc::Sender<io::Error>,
+    is_open: bool,
+    bar: Option<ProgressBar>,
 }
 
-fn signed(text: &str) -> String {
-    format!("mesolith run: {text}\n")
-}
-
-/// Also for a descriptor that another program has left in non-blocking mode.
-fn write_all(target: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match rustix::io::write(target, bytes) {
-            Ok(written) => bytes = &bytes[written..],
-            Err(Errno::INTR | Errno::AGAIN) => {
-                let _ = poll(&mut [PollFd::new(&target, PollFlags::OUT)], None);
+impl Writer {
+    fn run(mut self) {
+        let stdout_shows = io::stdout().is_terminal();
+        while let Some(order) = self.queue.blocking_recv() {
+            match (order, self.bar.clone()) {
+                (Order::Progress(ended, remark), Some(bar)) => {
+                    bar.set_message(remark);
+                    bar.set_position(ended);
+                }
+                (Order::Write(stream, bytes), Some(bar)) if stdout_shows || stream == Stream::Stderr => {
+                    let interruption = bar.suspend(|| self.write_lines(stream, bytes));
+                    interruption.into_iter().for_each(|order| self.carry_out(order));
+                }
+                (order, _) => self.carry_out(order),
             }
-            Err(errno) => return Err(errno.into()),
+            if !self.is_open {
+                self.remove_bar();
+            }
         }
     }
-    Ok(())
+
+    /// Goes on to the end of a line, which may come in several writes. Returns an order that came before that.
+    fn write_lines(&mut self, mut stream: Stream, mut bytes: Vec<u8>) -> Option<Order> {
+        loop {
+            self.write(stream, &bytes);
+            if bytes.ends_with(b"\n") {
+                return None;
+            }
+            match std::iter::from_fn(|| self.queue.blocking_recv()).find(|order| !matches!(order, Order::Progress(..)))
+            {
+                Some(Order::Write(next, more)) => (stream, bytes) = (next, more),
+                other => return other,
+            }
+        }
+    }
+
+    fn carry_out(&mut self, order: Order) {
+        match order {
+            Order::Write(stream, bytes) => self.write(stream, &bytes),
+            Order::Progress(..) => {}
+            Order::Confirm(done) => {
+                self.remove_bar();
+                let _ = done.send(());
+            }
+        }
+    }
+
+    fn write(&mut self, stream: Stream, bytes: &[u8]) {
+        if stream == Stream::Stderr {
+            let _ = write_all(io::stderr().as_fd(), bytes);
+        } else if self.is_open
+            && let Err(error) = write_all(io::stdout().as_fd(), bytes)
+        {
+            self.is_open = false;
+            let _ = self.failed.try_send(error);
+        }
+    }
+
+    fn remove_bar(&mut self) {
+        self.bar.take().inspect(|bar| bar.finish_and_clear());
+    }
+}
+
+/// Says something of our own on stderr.
+pub fn remark(text: &str) {
+    terminal::remark("run", text);
 }

@@ -7,11 +7,10 @@ use mesolith_driver::Detector;
 use mesolith_model::{Role, Scalar, quoted};
 
 use super::template::{ExecutorFile, Template};
-
-const USUAL_MASTER: &str = "127.0.0.1:5050";
+use crate::operator::{self, options::switch};
 
 const ABOUT: &str = "\
-Runs a command on a cluster, shows its output, and exits with its exit code.
+Run a command on a cluster, show its output, and exit with its exit code
 
 Several words are a program and its arguments. A single one goes to a shell.";
 
@@ -25,6 +24,7 @@ pub struct Options {
     /// `None` with `--local`.
     pub master: Option<Detector>,
     pub role: Role,
+    pub shows_progress: bool,
     pub template: Template,
 }
 
@@ -32,12 +32,10 @@ pub struct Options {
 pub fn command() -> Command {
     let option =
         |name, value, help| Arg::new(name).long(name).value_name(value).help(help).allow_negative_numbers(true);
-    let local = Arg::new("local").long("local").action(ArgAction::SetTrue).conflicts_with("master");
     let words = Arg::new("command").value_name("COMMAND").num_args(1..).trailing_var_arg(true);
     Command::new("run").about(ABOUT).after_help(EXAMPLES).override_usage("mesolith run [OPTIONS] -- COMMAND...").args([
-        local.help("Start a cluster on this machine, for this run alone"),
-        option("master", "HOST:PORT", "The master [default: $MESOS_MASTER, or 127.0.0.1:5050]")
-            .value_parser(str::parse::<Detector>),
+        switch("local", "Start a cluster on this machine, for this run alone").conflicts_with("master"),
+        operator::master_option(),
         option("cpus", "NUMBER", "Cpus for each task").default_value("0.1").value_parser(amount),
         option("mem", "MB", "Memory for each task").default_value("128").value_parser(amount),
         option("env", "NAME=VALUE", "A variable for the command; may be repeated")
@@ -51,6 +49,14 @@ pub fn command() -> Command {
             .short('n')
             .default_value("1")
             .value_parser(count),
+        option(
+            "retries",
+            "COUNT",
+            "How often to run a task again that fails or is lost; it gets MESOLITH_TASK_ATTEMPT",
+        )
+        .default_value("0")
+        .value_parser(retries),
+        switch("no-progress", "Draw no progress bar for several tasks at a terminal"),
         option("executor", "PATH_OR_URL", "Hand the tasks to this executor, with COMMAND as their data")
             .value_parser(ExecutorFile::parse),
         words.help("What to run"),
@@ -63,6 +69,7 @@ impl Options {
         let template = Template {
             name: given(matches, "name"),
             count: given(matches, "count"),
+            retries: given(matches, "retries"),
             needs: format!("cpus:{};mem:{}", given::<Scalar>(matches, "cpus"), given::<Scalar>(matches, "mem"))
                 .parse()
                 .map_err(|fault| format!("--cpus and --mem: {fault}"))?,
@@ -73,21 +80,15 @@ impl Options {
         if template.executor.is_none() && template.words.first().is_none_or(|word| word.trim().is_empty()) {
             return Err("no COMMAND given; it goes after --, as in: mesolith run --local -- echo hello".into());
         }
-        let master = match (matches.get_flag("local"), matches.get_one::<Detector>("master")) {
-            (true, _) => None,
-            (false, Some(master)) => Some(master.clone()),
-            (false, None) => {
-                let text = variable.filter(|text| !text.is_empty()).unwrap_or(USUAL_MASTER.into());
-                Some(text.to_string_lossy().parse().map_err(|fault| format!("MESOS_MASTER: {fault}"))?)
-            }
-        };
+        let master = (!matches.get_flag("local")).then(|| operator::master(matches, variable)).transpose()?;
         // Elsewhere the path is the agent's, and need not exist here.
         let here =
             template.executor.as_ref().map(|file| &file.uri).filter(|uri| master.is_none() && uri.starts_with('/'));
         if let Some(path) = here.filter(|path| !Path::new(path).is_file()) {
             return Err(format!("--executor: {} is not a file", quoted(path)));
         }
-        Ok(Self { master, role: given(matches, "role"), template })
+        let shows_progress = template.count > 1 && !matches.get_flag("no-progress");
+        Ok(Self { master, role: given(matches, "role"), shows_progress, template })
     }
 }
 
@@ -102,6 +103,10 @@ fn amount(text: &str) -> Result<Scalar, &'static str> {
 
 fn count(text: &str) -> Result<u64, &'static str> {
     text.parse().ok().filter(|count| *count > 0).ok_or("-n takes a whole number of at least 1")
+}
+
+fn retries(text: &str) -> Result<u32, &'static str> {
+    text.parse().ok().filter(|retries| *retries <= 1_000_000).ok_or("expected a whole number from 0 to 1000000")
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
@@ -127,7 +132,7 @@ pub mod tests {
         let master = |line, variable| read(line, variable).unwrap().master.map(|master| master.to_string());
         assert_eq!(master("--master a:1 true", Some("b:2")).unwrap(), "a:1");
         assert_eq!(master("true", Some("b:2")).unwrap(), "b:2");
-        assert_eq!(master("true", Some("")).unwrap(), USUAL_MASTER);
+        assert_eq!(master("true", Some("")).unwrap(), operator::options::USUAL_MASTER);
         assert_eq!(master("--local true", Some("no address")), None);
         assert!(read("true", Some("b:x")).err().unwrap().starts_with("MESOS_MASTER: \"b:x\""));
     }
@@ -149,7 +154,8 @@ pub mod tests {
             ("--env =1 -- true", "'=1' for '--env"),
             ("-n 0 -- true", "'0' for '--count <COUNT>': -n takes"),
             ("--role a/ -- true", "'a/' for '--role"),
-            ("--master zk://a/b -- true", "not supported"),
+            ("--retries -1 -- true", "'-1' for '--retries"),
+            ("--master a:b -- true", "--master: \"a:b\""),
             ("--local --master a:1 -- true", "cannot be used with"),
             ("--local --executor /no/such/file", "--executor: \"/no/such/file\" is not a file"),
             ("--executor http://host/", "'http://host/' for '--executor"),

@@ -13,6 +13,7 @@ const SIGNALLED: &str = "Command terminated by signal ";
 pub struct Tally {
     succeeded: u64,
     failed: u64,
+    retries: u64,
     first_failures: Vec<Failure>,
 }
 
@@ -35,6 +36,24 @@ impl Tally {
         }
     }
 
+    pub fn add_retry(&mut self) {
+        self.retries += 1;
+    }
+
+    /// How many tasks have ended for good, and what to say beside that number.
+    pub fn progress(&self, running: usize) -> (u64, String) {
+        let failed = if self.failed > 0 { format!(", {} failed", self.failed) } else { String::new() };
+        (self.succeeded + self.failed, format!("{running} running{failed}{}", self.retried()))
+    }
+
+    fn retried(&self) -> String {
+        match self.retries {
+            0 => String::new(),
+            1 => ", 1 retry".into(),
+            retries => format!(", {retries} retries"),
+        }
+    }
+
     /// The exit code of a run of `count` tasks.
     pub fn exit_code(&self, count: u64) -> u8 {
         self.first_failures.first().map_or(0, |first| if count == 1 { first.code } else { 1 })
@@ -42,7 +61,7 @@ impl Tally {
 
     /// What to say at the end. Of a single task, that is only what its exit code and its stderr do not tell.
     pub fn summary(&self, count: u64, elapsed: Duration) -> Option<String> {
-        let Self { succeeded, failed, first_failures } = self;
+        let Self { succeeded, failed, first_failures, .. } = self;
         if count == 1 {
             let only = first_failures.first().filter(|only| !only.cause.starts_with(&format!("{EXITED}{}", only.code)));
             return only.map(|only| only.cause.clone());
@@ -51,9 +70,10 @@ impl Tally {
             0 => String::new(),
             left => format!(", {left} not finished"),
         };
-        let seconds = elapsed.as_secs_f64();
-        let mut lines =
-            vec![format!("{count} tasks in {seconds:.2} s: {succeeded} succeeded, {failed} failed{unfinished}")];
+        let (seconds, retried) = (elapsed.as_secs_f64(), self.retried());
+        let mut lines = vec![format!(
+            "{count} tasks in {seconds:.2} s: {succeeded} succeeded, {failed} failed{unfinished}{retried}"
+        )];
         lines.extend(first_failures.iter().map(|Failure { index, cause, .. }| format!("  task {index}: {cause}")));
         let unlisted = failed - first_failures.len() as u64;
         lines.extend((unlisted > 0).then(|| format!("  and {unlisted} more")));
@@ -73,7 +93,8 @@ fn failure_code(status: &TaskStatus) -> u8 {
     code.filter(|code| *code != 0).unwrap_or(if cannot_start { 127 } else { 1 })
 }
 
-fn cause(status: &TaskStatus) -> String {
+/// What ended a task.
+pub fn cause(status: &TaskStatus) -> String {
     match (status.state(), status.message().trim_end()) {
         (state, "") => format!("the task ended as {}", state.as_str_name()),
         (TaskState::TaskFailed, message) => message.into(),

@@ -20,18 +20,32 @@ use super::{
 /// With the output of this many ended tasks waiting for our reader, no more are launched.
 const BACKLOG: usize = 128;
 
+/// An agent, and on it the id of a task or of an executor's container.
+type Writer = (String, String);
+
 pub struct Output {
     screen: Rc<Screen>,
     executor: Option<v1::ExecutorId>,
     agents: BTreeMap<String, Rc<Agent>>,
-    /// What may still write, by agent and by the id of a task or of an executor's container.
-    running: BTreeMap<(String, String), watch::Sender<()>>,
+    /// What may still write.
+    running: BTreeMap<Writer, watch::Sender<()>>,
     /// The executors' containers that have had a follower. Updates may come after their end.
     followed: BTreeSet<String>,
     /// The agents that were sent a task since their executor last ended.
     executing: BTreeSet<String>,
-    followers: JoinSet<Result<(), String>>,
-    is_incomplete: bool,
+    followers: JoinSet<Option<(Writer, Result<(), String>)>>,
+    backlog: usize,
+    /// Those whose followers have not ended.
+    unread: BTreeMap<Writer, Fate>,
+    /// Those of whose output some is missing.
+    incomplete: BTreeSet<Writer>,
+    has_complained: bool,
+}
+
+enum Fate {
+    Counts,
+    /// Its task is launched again, so it does not matter if output is missing. This is said after its output.
+    Retried(Option<String>),
 }
 
 impl Output {
@@ -44,7 +58,11 @@ impl Output {
             followed: BTreeSet::new(),
             executing: BTreeSet::new(),
             followers: JoinSet::new(),
-            is_incomplete: false,
+            // The attempts at a single task show one after the other.
+            backlog: if template.count > 1 { BACKLOG } else { 1 },
+            unread: BTreeMap::new(),
+            incomplete: BTreeSet::new(),
+            has_complained: false,
         }
     }
 
@@ -58,7 +76,7 @@ impl Output {
                     self.agents
                         .insert(id.clone(), Rc::new(Agent { files, outage: None.into(), is_lost: false.into() })),
                 ),
-                Err(error) => self.lose(&error.to_string()),
+                Err(error) => self.lose((id.clone(), String::new()), &error.to_string()),
             }
         }
     }
@@ -81,13 +99,26 @@ impl Output {
         self.running.entry(key.clone()).or_insert_with(|| {
             let (sender, running) = watch::channel(());
             let follower = Follower { screen: self.screen.clone(), agent: agent.clone(), sandbox, fallback, running };
-            self.followers.spawn_local(follower.run());
+            self.unread.insert(key.clone(), Fate::Counts);
+            let key = key.clone();
+            self.followers.spawn_local(async move { Some((key, follower.run().await)) });
             sender
         });
         if self.executor.is_none() && status.state().is_terminal() {
             self.running.remove(&key);
         }
         self.screen.running.set(self.running.len() as u32);
+    }
+
+    /// Like [`Output::follow`], for the end of a task that will be launched again.
+    pub fn retry(&mut self, status: &TaskStatus, remark: Option<String>) {
+        self.follow(status);
+        let key = (status.agent_id.clone().unwrap_or_default().value, status.task_id.value.clone());
+        self.incomplete.remove(&key);
+        match self.unread.get_mut(&key) {
+            Some(fate) => *fate = Fate::Retried(remark),
+            None => remark.into_iter().for_each(|remark| self.remark(remark)),
+        }
     }
 
     pub fn executor_ended(&mut self, agent_id: &v1::AgentId) {
@@ -112,25 +143,33 @@ impl Output {
         let screen = self.screen.clone();
         self.followers.spawn_local(async move {
             screen.console.remark(&text).await;
-            Ok(())
+            None
         });
     }
 
+    pub fn show_progress(&self, ended: u64, remark: String) {
+        self.screen.console.show_progress(ended, remark);
+    }
+
     pub fn has_room(&self) -> bool {
-        self.followers.len() < self.running.len() + BACKLOG
+        self.followers.len() < self.running.len() + self.backlog
     }
 
     pub fn is_incomplete(&self) -> bool {
-        self.is_incomplete
+        !self.incomplete.is_empty()
     }
 
     /// Waits for a follower to end. Returns false if there is none. Cancel safe.
     pub async fn reap(&mut self) -> bool {
-        let ended = self.followers.join_next().await;
-        if let Some(Ok(Err(cause))) = &ended {
-            self.lose(cause);
+        let Some(ended) = self.followers.join_next().await else { return false };
+        if let Ok(Some((key, outcome))) = ended {
+            match (self.unread.remove(&key), outcome) {
+                (Some(Fate::Retried(remark)), _) => remark.into_iter().for_each(|remark| self.remark(remark)),
+                (_, Err(cause)) => self.lose(key, &cause),
+                (_, Ok(())) => {}
+            }
         }
-        ended.is_some()
+        true
     }
 
     /// Waits until all that is known has been written. Cancel safe.
@@ -139,8 +178,9 @@ impl Output {
         self.screen.console.flush().await;
     }
 
-    fn lose(&mut self, cause: &str) {
-        if !std::mem::replace(&mut self.is_incomplete, true) {
+    fn lose(&mut self, key: Writer, cause: &str) {
+        self.incomplete.insert(key);
+        if !std::mem::replace(&mut self.has_complained, true) {
             self.remark(format!("some output cannot be shown: {cause}"));
         }
     }

@@ -21,7 +21,7 @@ use super::{
     output::Output,
     signals::Signals,
 };
-use crate::explain::Explanation;
+use crate::operator::{Master, explain};
 
 const TICK: Duration = Duration::from_millis(100);
 /// Declined resources come back sooner if more is free by then.
@@ -82,7 +82,8 @@ pub async fn run(
     signals: &mut Signals,
 ) -> Result<u8, String> {
     let (start, template) = (Instant::now(), &options.template);
-    let (console, stdout_failure) = Console::open().map_err(|error| format!("cannot start a thread: {error}"))?;
+    let (console, stdout_failure) = Console::open(options.shows_progress.then_some(template.count))
+        .map_err(|error| format!("cannot start a thread: {error}"))?;
     // Runs that hold parts of one agent must not all let go at once, or they would only swap them.
     let hold = Duration::from_millis(1000 + (uuid::Uuid::new_v4().as_u128() % 1000) as u64);
     let (job, output) = (Job::new(template.clone(), hold, start), Output::new(console, template));
@@ -128,10 +129,11 @@ fn relative_path_hint(command: &str) -> Option<String> {
 }
 
 /// Asks the master why the run waits, on a thread that nothing waits for. A master that cannot say is not mentioned.
-fn explain((master, framework): (String, String)) -> oneshot::Receiver<String> {
+fn ask_why((master, framework): (String, String)) -> oneshot::Receiver<String> {
     let (sender, receiver) = oneshot::channel();
     let _ = std::thread::Builder::new().name("explain".into()).spawn(move || {
-        let explanation = Explanation::fetch(&master.parse().ok()?, &framework, None).ok()?;
+        let explanation: explain::Explanation =
+            explain::fetch(&Master::new(master.parse().ok()?).ok()?, &framework, None).ok()?;
         sender.send(format!("`mesolith explain {framework}` says:\n{}", explanation.in_brief().trim_end())).ok()
     });
     receiver
@@ -209,6 +211,8 @@ impl Session<'_> {
             return Err(Abort::failure(format!("the master has been out of reach for {FAILOVER_TIMEOUT:?}")));
         }
         self.job.tick(has_room && !self.is_cut_off(), Instant::now());
+        let (ended, remark) = self.job.progress();
+        self.output.show_progress(ended, remark);
         Ok(())
     }
 
@@ -248,9 +252,10 @@ impl Session<'_> {
                 Action::Kill(task_id) => drop(self.driver.kill(&task_id, None)),
                 Action::Reconcile(task_ids) => drop(self.driver.reconcile(task_ids)),
                 Action::Follow(status) => self.output.follow(&status),
+                Action::Retry(status, remark) => self.output.retry(&status, remark),
                 Action::Explain(text) => {
                     self.output.remark(text);
-                    self.explanations.extend(self.subscription.clone().map(explain));
+                    self.explanations.extend(self.subscription.clone().map(ask_why));
                 }
             }
         }

@@ -6,6 +6,7 @@ use mesolith_driver::{Plan, Quantities, argv, shell, v1};
 pub struct Template {
     pub name: String,
     pub count: u64,
+    pub retries: u32,
     pub needs: Quantities,
     pub words: Vec<String>,
     pub environment: Vec<(String, String)>,
@@ -41,12 +42,13 @@ impl ExecutorFile {
 }
 
 impl Template {
-    /// Adds the task with that id and index to the plan, if it fits.
-    pub fn add_to(&self, plan: &mut Plan, id: &str, index: u64) -> bool {
+    /// Adds the task with that id and index to the plan, if it fits. It has failed `failures` times before.
+    pub fn add_to(&self, plan: &mut Plan, id: &str, index: u64, failures: u32) -> bool {
         let Some(task) = plan.add_task(id, &self.needs) else { return false };
         task.name = if self.count == 1 { self.name.clone() } else { format!("{}-{index}", self.name) };
         let place = [("MESOLITH_TASK_INDEX", index), ("MESOLITH_TASK_COUNT", self.count)];
-        let place = place.map(|(name, number)| (name.to_owned(), number.to_string()));
+        let attempt = (self.retries > 0).then_some(("MESOLITH_TASK_ATTEMPT", u64::from(failures) + 1));
+        let place = place.into_iter().chain(attempt).map(|(name, number)| (name.to_owned(), number.to_string()));
         let Some(file) = &self.executor else {
             let command = if let [script] = &self.words[..] { shell(script) } else { argv(&self.words) };
             task.command = Some(with_variables(command, self.environment.iter().cloned().chain(place)));
@@ -55,7 +57,7 @@ impl Template {
         task.executor = Some(self.executor_info(file).into());
         task.data = (!self.words.is_empty()).then(|| self.words.join(" ").into());
         task.labels =
-            Some(v1::Labels { labels: place.map(|(key, value)| v1::Label { key, value: Some(value) }).into() });
+            Some(v1::Labels { labels: place.map(|(key, value)| v1::Label { key, value: Some(value) }).collect() });
         true
     }
 

@@ -15,10 +15,16 @@ use mesolith_driver::{
 };
 
 use self::offers::Offers;
-use super::{outcome::Tally, template::Template};
+use super::{
+    outcome::{Tally, cause},
+    template::Template,
+};
 
 /// How long nothing may run before the user is told why.
 const QUIET_WAIT: Duration = Duration::from_secs(2);
+/// The pause before a task is retried. It doubles with each failure.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// What the session should do.
 #[derive(Debug)]
@@ -35,6 +41,8 @@ pub enum Action {
     Reconcile(Vec<TaskId>),
     /// Show the output of this task, and if the status is terminal, all the rest of it.
     Follow(Box<TaskStatus>),
+    /// Like `Follow` for a task that has ended, and will be launched again. Say this after its output.
+    Retry(Box<TaskStatus>, Option<String>),
     /// Say this of a wait, and add the master's explanation.
     Explain(String),
 }
@@ -47,9 +55,18 @@ struct Wait {
     explained: bool,
 }
 
+/// What has become of an index so far.
+#[derive(Clone, Copy, Default)]
+struct Past {
+    launches: u32,
+    /// The launches that used up a retry. One that never reached an agent does not.
+    failures: u32,
+}
+
 struct Live {
     index: u64,
-    attempt: u32,
+    /// With this launch.
+    past: Past,
     agent_id: v1::AgentId,
     /// It was sent to the present master, and has had no update.
     in_doubt: bool,
@@ -62,8 +79,10 @@ pub struct Job {
     offers: Offers,
     /// The first index that has never been launched.
     next: u64,
-    /// The indexes whose launch came to nothing, each with the number of its attempts.
-    returned: BTreeMap<u64, u32>,
+    /// The indexes to launch again.
+    returned: BTreeMap<u64, Past>,
+    /// Those that have failed, by when they join `returned`.
+    pausing: BTreeMap<(Instant, u64), Past>,
     /// The tasks that were launched and have not ended, by id.
     live: BTreeMap<String, Live>,
     master_id: String,
@@ -82,6 +101,7 @@ impl Job {
             offers: Offers::default(),
             next: 0,
             returned: BTreeMap::new(),
+            pausing: BTreeMap::new(),
             live: BTreeMap::new(),
             master_id: String::new(),
             suppressed: false,
@@ -121,6 +141,9 @@ impl Job {
     /// Does what depends on time alone.
     pub fn tick(&mut self, has_room: bool, now: Instant) {
         self.release(self.hold, now);
+        while let Some(due) = self.pausing.first_entry().filter(|first| first.key().0 <= now) {
+            self.returned.insert(due.key().1, due.remove());
+        }
         // Waiting for its own tasks to end, or for a reader, is a run's ordinary state.
         if !has_room || !self.live.is_empty() || self.waiting().is_none() {
             self.wait.since = now;
@@ -137,23 +160,29 @@ impl Job {
 
     /// Takes back a task that never reached an agent.
     pub fn put_back(&mut self, task_id: &TaskId) {
-        self.returned.extend(self.live.remove(&task_id.value).map(|task| (task.index, task.attempt + 1)));
+        self.returned.extend(self.live.remove(&task_id.value).map(|task| (task.index, task.past)));
     }
 
     /// Launches no more, and kills what runs.
     pub fn stop(&mut self) {
         self.stopped = true;
+        self.pausing.clear();
         self.actions.extend(self.live.keys().map(|id| Action::Kill(task_id(id))));
     }
 
     pub fn is_over(&self) -> bool {
-        self.live.is_empty() && self.waiting().is_none()
+        self.live.is_empty() && self.pausing.is_empty() && self.waiting().is_none()
     }
 
-    /// The index to launch next, and how often that was tried before.
-    fn waiting(&self) -> Option<(u64, u32)> {
-        let fresh = (self.next < self.template.count).then_some((self.next, 0));
-        let returned = self.returned.first_key_value().map(|(index, attempt)| (*index, *attempt));
+    /// How many tasks have ended for good, and what to say beside that number.
+    pub fn progress(&self) -> (u64, String) {
+        self.tally.progress(self.live.len())
+    }
+
+    /// The index to launch next.
+    fn waiting(&self) -> Option<(u64, Past)> {
+        let fresh = (self.next < self.template.count).then_some((self.next, Past::default()));
+        let returned = self.returned.first_key_value().map(|(index, past)| (*index, *past));
         returned.or(fresh).filter(|_| !self.stopped)
     }
 
@@ -173,15 +202,15 @@ impl Job {
 
     fn fill(&mut self, agent: &str, mut plan: Plan) {
         let most = self.template.most_per_call();
-        while let Some((index, attempt)) = self.waiting().filter(|_| plan.tasks().len() < most) {
+        while let Some((index, Past { launches, failures })) = self.waiting().filter(|_| plan.tasks().len() < most) {
             // Each attempt has an id of its own, so that late news of one is not taken for the next.
-            let id = if attempt == 0 { format!("task-{index}") } else { format!("task-{index}.{attempt}") };
-            if !self.template.add_to(&mut plan, &id, index) {
+            let id = if launches == 0 { format!("task-{index}") } else { format!("task-{index}.{launches}") };
+            if !self.template.add_to(&mut plan, &id, index, failures) {
                 break;
             }
             self.next += u64::from(self.returned.remove(&index).is_none());
-            self.live
-                .insert(id, Live { index, attempt, agent_id: v1::AgentId { value: agent.into() }, in_doubt: true });
+            let (past, agent_id) = (Past { launches: launches + 1, failures }, v1::AgentId { value: agent.into() });
+            self.live.insert(id, Live { index, past, agent_id, in_doubt: true });
         }
         if plan.tasks().is_empty() {
             return self.note_miss(&plan);
@@ -225,6 +254,9 @@ impl Job {
             // Its own update, which has the exit code, is still to come.
             TaskState::TaskFailed if because(Reason::Reconciliation) => return,
             TaskState::TaskKilled if self.stopped => drop(self.live.remove(&status.task_id.value)),
+            _ if !self.stopped && task.past.failures < self.template.retries && deserves_retry(&status) => {
+                return self.retry(status, now);
+            }
             state if state.is_terminal() => {
                 self.tally.add(task.index, &status);
                 self.live.remove(&status.task_id.value);
@@ -235,12 +267,31 @@ impl Job {
         self.actions.push(Action::Follow(status));
     }
 
+    fn retry(&mut self, status: Box<TaskStatus>, now: Instant) {
+        let Some(Live { index, past, .. }) = self.live.remove(&status.task_id.value) else { return };
+        let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(past.failures)).min(LONGEST_PAUSE);
+        let failures = past.failures + 1;
+        self.pausing.insert((now + pause, index), Past { failures, ..past });
+        self.tally.add_retry();
+        let remark = format!("{}; retry {failures} of {}", cause(&status), self.template.retries);
+        self.actions.push(Action::Retry(status, (self.template.count == 1).then_some(remark)));
+    }
+
     fn lose_agent(&mut self, agent_id: Option<v1::AgentId>, now: Instant) {
         let there = self.live.iter().filter(|(_, task)| Some(&task.agent_id) == agent_id.as_ref());
         for task_id in there.map(|(id, _)| task_id(id)).collect::<Vec<_>>() {
             let (state, message) = (TaskState::TaskLost.into(), Some("its agent was removed".into()));
             self.update(TaskStatus { task_id, state, message, ..Default::default() }.into(), now);
         }
+    }
+}
+
+/// An invalid task would be invalid again, and one that an operator has killed should stay so.
+fn deserves_retry(status: &TaskStatus) -> bool {
+    match status.state() {
+        TaskState::TaskFinished | TaskState::TaskError => false,
+        TaskState::TaskKilled => status.reason() == Reason::AgentDraining,
+        state => state.is_terminal(),
     }
 }
 

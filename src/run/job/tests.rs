@@ -36,6 +36,7 @@ impl Harness {
             Action::Reconcile(ids) => format!("reconcile {}", list(&mut ids.iter().map(|id| &id.value))),
             Action::Kill(id) => format!("kill {}", id.value),
             Action::Follow(status) => format!("follow {}", status.task_id.value),
+            Action::Retry(status, remark) => format!("retry {}: {}", status.task_id.value, remark.unwrap_or_default()),
             Action::Explain(text) => text,
             Action::Suppress => "suppress".into(),
             Action::Revive => "revive".into(),
@@ -162,6 +163,55 @@ fn a_reconnect_reconciles_and_waits_for_the_update_that_has_the_exit_code() {
 }
 
 #[test]
+fn a_failed_task_is_retried_after_a_pause_that_grows_and_a_lost_offer_costs_no_retry() {
+    let mut run = Harness::new("--retries 2 --mem 1 true");
+    run.offer("a1", "cpus:1;mem:9");
+    assert_eq!(
+        run.update(0, TaskState::TaskFailed, None),
+        ["retry task-0: the task ended as TASK_FAILED; retry 1 of 2"]
+    );
+    assert!(!run.job.is_over());
+    assert_eq!(run.pass(FIRST_PAUSE), ["revive"]);
+    run.offer("a2", "cpus:1;mem:9");
+    run.update(0.1, TaskState::TaskLost, Some(Reason::InvalidOffers));
+    run.offer("a3", "cpus:1;mem:9");
+    assert!(run.update(0.2, TaskState::TaskLost, None)[0].ends_with("retry 2 of 2"));
+    assert_eq!((run.pass(FIRST_PAUSE), run.pass(FIRST_PAUSE)), (vec![], vec!["revive".into()]));
+    run.offer("a4", "cpus:1;mem:9");
+    assert_eq!(run.update(0.3, TaskState::TaskFailed, None), ["follow task-0.3"]);
+    assert!(run.job.is_over() && run.job.tally.exit_code(1) == 1);
+    let attempt =
+        |task: &v1::TaskInfo| Program::parse(task.command.as_ref().unwrap()).unwrap().environment[2].1.clone();
+    assert_eq!(Vec::from_iter(run.launched.iter().map(attempt)), ["1", "2", "2", "3"]);
+}
+
+#[test]
+fn an_invalid_task_and_a_killed_one_are_not_retried_unless_a_drain_killed_it() {
+    for (state, reason, is_retried) in [
+        (TaskState::TaskError, None, false),
+        (TaskState::TaskKilled, None, false),
+        (TaskState::TaskKilled, Some(Reason::AgentDraining), true),
+        (TaskState::TaskGone, None, true),
+    ] {
+        let mut run = Harness::new("--retries 1 --mem 1 true");
+        run.offer("a1", "cpus:1;mem:9");
+        run.update(0, state, reason);
+        assert_eq!(run.job.is_over(), !is_retried, "{state:?}");
+        run.job.stop();
+        assert!(run.job.is_over());
+    }
+}
+
+#[test]
+fn progress_counts_a_task_once_however_often_it_is_retried() {
+    let mut run = Harness::new("-n 3 --retries 1 --mem 1 true");
+    run.offer("a1", "cpus:1;mem:9");
+    run.update(0, TaskState::TaskFailed, None);
+    run.update(1, TaskState::TaskError, None);
+    assert_eq!(run.job.progress(), (1, "1 running, 1 failed, 1 retry".into()));
+}
+
+#[test]
 fn a_stop_kills_what_runs_and_does_so_again_after_a_reconnect() {
     let mut run = Harness::new("-n 9 --cpus 1 --mem 1 true");
     run.offer("a1", "cpus:1;mem:9");
@@ -204,23 +254,25 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn every_task_is_counted_once_whatever_happens(steps in vec((0..6_u8, 0..8_u64), 0..80)) {
-        let mut run = Harness::new("-n 8 --cpus 1 --mem 1 true");
+    fn every_task_is_counted_once_whatever_happens(steps in vec((0..7_u8, 0..8_u64), 0..80)) {
+        let mut run = Harness::new("-n 8 --retries 99 --cpus 1 --mem 1 true");
         for (number, (step, pick)) in steps.into_iter().enumerate() {
             match step {
                 0 | 1 => run.offer(&format!("{}{number}", pick % 2), &format!("cpus:0.{}5;mem:1", pick + 1)),
                 2 => run.update(pick, TaskState::TaskFinished, None),
                 3 => run.update(pick, TaskState::TaskLost, Some(Reason::InvalidOffers)),
                 4 => run.reconnect(),
+                5 => run.update(pick, TaskState::TaskFailed, None),
                 _ => run.pass(HOLD / 2),
             };
             prop_assert!(run.job.live.values().all(|task| !run.job.returned.contains_key(&task.index)));
         }
+        run.pass(LONGEST_PAUSE);
         run.offer("last", "cpus:8;mem:8");
         for task in run.launched.clone() {
             run.update(&task.task_id.value["task-".len()..], TaskState::TaskFinished, None);
         }
         prop_assert!(run.job.is_over() && run.job.offers.release(Duration::ZERO, run.now).is_empty());
-        prop_assert_eq!(run.job.tally.summary(8, Duration::ZERO).unwrap(), "8 tasks in 0.00 s: 8 succeeded, 0 failed");
+        prop_assert!(run.job.tally.summary(8, Duration::ZERO).unwrap().starts_with("8 tasks in 0.00 s: 8 succeeded, 0 failed"));
     }
 }

@@ -2,27 +2,29 @@
 
 use std::{
     collections::BTreeMap,
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal},
     ops::ControlFlow,
-    process::ExitCode,
     thread::sleep,
     time::Duration,
 };
 
-use clap::{Arg, ArgAction, ArgMatches, Command};
-use mesolith_detector::Detector;
-use mesolith_runtime::Clock;
+use clap::{Arg, ArgMatches, Command};
 use mesolith_stats::{
     for_each_leaf,
     http::{LIST_PATH, UNASKED_HEADER},
 };
+use reqwest::Method;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{
-    client::{self, printable},
-    operator,
+use super::{
+    Master,
+    format::{self, age},
+    frameworks,
+    master::Query,
+    names, options,
 };
+use crate::terminal::{self, printable, table};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -53,72 +55,70 @@ struct Export<'a> {
     stats: &'a RawValue,
 }
 
-/// The options of `mesolith stats`.
 pub fn command() -> Command {
-    let filter = |(name, _)| Arg::new(name).long(name).value_name("ID").help(format!("Show only this {name}"));
-    Command::new("stats")
-        .about("Shows the statistics that executors and tasks have exported.")
-        .arg(operator::master_option())
-        .arg(Arg::new("watch").long("watch").action(ArgAction::SetTrue).help("Show them again every 2 seconds"))
-        .args(FILTERS.map(filter))
+    let filter = |name| Arg::new(name).long(name).value_name("ID").help(format!("Only those of this {name}"));
+    options::command("stats", "Show the statistics that executors and tasks have exported")
+        .arg(options::switch("watch", "Show them again every 2 seconds"))
+        .args([options::only("framework"), filter("executor"), filter("task")])
 }
 
-/// Runs a command line that [`command`] has parsed.
-pub fn main(matches: &ArgMatches) -> ExitCode {
-    let master = match operator::master(matches) {
-        Ok(master) => master,
-        Err(fault) => return remark(&fault, 2),
+pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
+    // An agent may hold statistics of a framework that the master has forgotten, so any other word is taken for an id.
+    let framework = options::word(matches, "framework")
+        .and_then(|word| Some(names::find(word, &frameworks::fetch(master).ok()?).ok()?.id.clone()));
+    let given = |(option, parameter)| {
+        let found = framework.as_deref().filter(|_| option == "framework");
+        Some((parameter, found.or(options::word(matches, option))?))
     };
-    let given = |(option, parameter)| Some((parameter, matches.get_one::<String>(option)?.as_str()));
-    let (filters, watches) = (Vec::from_iter(FILTERS.into_iter().filter_map(given)), matches.get_flag("watch"));
-    let (before, after) = match (watches, io::stdout().is_terminal()) {
-        (false, _) => ("", ""),
-        (true, true) => (CLEAR_SCREEN, ""),
-        (true, false) => ("", "\n"),
+    let (filters, is_json) = (Vec::from_iter(FILTERS.into_iter().filter_map(given)), matches.get_flag("json"));
+    if !matches.get_flag("watch") {
+        let (text, gap) = fetch(master, &filters, is_json)?;
+        return super::partly(text, gap.as_slice());
+    }
+    let (before, after) = match (is_json, io::stdout().is_terminal()) {
+        (true, _) => ("", ""),
+        (false, true) => (CLEAR_SCREEN, ""),
+        (false, false) => ("", "\n"),
     };
     loop {
-        let (table, fault) = fetch(&master, &filters).unwrap_or_else(|fault| (String::new(), Some(fault)));
-        let mut stdout = io::stdout();
-        let is_read = write!(stdout, "{before}{table}{after}").and_then(|()| stdout.flush()).is_ok();
-        let code = fault.map_or(ExitCode::SUCCESS, |fault| remark(&fault, 1));
-        if !watches || !is_read {
-            return code;
+        let (text, fault) = fetch(master, &filters, is_json).unwrap_or_else(|fault| (String::new(), Some(fault)));
+        if !terminal::print(format!("{before}{text}{after}"))? || terminal::reader_has_gone() {
+            return Ok(String::new());
         }
+        fault.inspect(|fault| terminal::remark("stats", fault));
         sleep(WATCH_INTERVAL);
     }
 }
 
-fn remark(fault: &str, code: u8) -> ExitCode {
-    let _ = writeln!(io::stderr(), "mesolith stats: {fault}");
-    ExitCode::from(code)
-}
-
-/// The table, and why it is incomplete if it is.
-fn fetch(master: &Detector, filters: &[(&str, &str)]) -> Result<(String, Option<String>), String> {
-    let peer = format!("the master at {master}");
-    let (headers, body) =
-        client::send(&peer, |client| client.get(format!("http://{master}{LIST_PATH}")).query(filters))?;
-    let entries = serde_json::from_slice(&body)
-        .map_err(|fault| format!("{peer} sends no list of statistics: {}", printable(&fault.to_string(), 200)))?;
-    let unasked = headers.get(UNASKED_HEADER).and_then(|count| count.to_str().ok()?.parse::<u64>().ok());
+/// What to print, and why it is incomplete if it is.
+fn fetch(master: &Master, filters: Query<'_>, is_json: bool) -> Result<(String, Option<String>), String> {
+    let response = master.send(Method::GET, LIST_PATH, |request| request.query(filters))?;
+    let unasked = response.headers().get(UNASKED_HEADER).and_then(|count| count.to_str().ok()?.parse::<u64>().ok());
     let gap = unasked.filter(|count| *count > 0).map(|count| format!("the master could not ask {count} of its agents"));
-    Ok((table(entries, Clock::new().now().as_secs_f64()), gap))
+    let body = master.body(response)?;
+    let text = match is_json {
+        // JSON has line ends and tabs only between its tokens, where an executor may have put them.
+        true => serde_json::from_slice::<&RawValue>(&body)
+            .map(|all| format::json(all).replace(['\r', '\n', '\t'], "") + "\n"),
+        false => serde_json::from_slice(&body).map(|entries| table(entries, format::now())),
+    };
+    Ok((text.map_err(|fault| master.unreadable("list of statistics", fault))?, gap))
 }
 
 fn table(mut entries: Vec<Entry<'_>>, now: f64) -> String {
     entries.sort_by(|a, b| (&a.framework_id, &a.executor_id).cmp(&(&b.framework_id, &b.executor_id)));
-    let mut rows = vec![HEADINGS.map(String::from)];
+    let mut rows = Vec::new();
     for entry in &entries {
         let own = Export { terminated: entry.terminated, timestamp: entry.timestamp, stats: entry.stats };
         add_rows(&mut rows, entry, "-", own, now);
         entry.tasks.iter().for_each(|(task, export)| add_rows(&mut rows, entry, task, *export, now));
     }
-    crate::table::render(&rows)
+    table::render(HEADINGS, rows)
 }
 
 fn add_rows(rows: &mut Vec<Row>, entry: &Entry<'_>, task: &str, export: Export<'_>, now: f64) {
     let state = if export.terminated { "ended" } else { "running" };
-    let (age, end) = (age((now - export.timestamp) as u64), rows.len() + MOST_VALUES);
+    let (age, end) = (age(now - export.timestamp), rows.len() + MOST_VALUES);
     for_each_leaf(export.stats.get(), |key, value| {
         let is_full = rows.len() == end;
         let (key, value) = if is_full { ("...", "...") } else { (key, value) };
@@ -126,15 +126,6 @@ fn add_rows(rows: &mut Vec<Row>, entry: &Entry<'_>, task: &str, export: Export<'
         rows.push(cells.map(|cell| printable(cell, MOST_CHARACTERS)));
         if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
-}
-
-/// A time span in its largest useful unit.
-pub fn age(seconds: u64) -> String {
-    match seconds {
-        ..120 => format!("{seconds}s"),
-        120..7200 => format!("{}m", seconds / 60),
-        _ => format!("{}h", seconds / 3600),
-    }
 }
 
 #[cfg(test)]

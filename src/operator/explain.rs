@@ -1,12 +1,15 @@
 //! `mesolith explain`: why a framework gets no offers.
 
-use std::process::ExitCode;
-
 use clap::{Arg, ArgMatches, Command};
-use mesolith_detector::Detector;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
 
-use crate::{client::printable, operator};
+use super::{
+    Master,
+    format::{self, span},
+    frameworks, names, options,
+};
+use crate::terminal::printable;
 
 const LONGEST_LINE: usize = 1500;
 
@@ -61,29 +64,30 @@ struct Refused {
     cause: String,
 }
 
-/// The options of `mesolith explain`.
 pub fn command() -> Command {
-    Command::new("explain")
-        .about("Says why a framework gets no offers, and which of its operations were refused.")
-        .arg(Arg::new("framework").value_name("FRAMEWORK").required(true).help("The framework's id or name"))
+    options::command("explain", "Say why a framework gets no offers")
+        .after_help("It also lists the framework's operations that were refused.")
+        .arg(options::subject("framework"))
         .arg(Arg::new("role").long("role").value_name("ROLE").help("Explain only this role"))
-        .arg(operator::master_option())
 }
 
-/// Runs a command line that [`command`] has parsed.
-pub fn main(matches: &ArgMatches) -> ExitCode {
-    let given = |name| matches.get_one::<String>(name).map(String::as_str);
-    let (framework, role) = (given("framework").unwrap_or_default(), given("role"));
-    operator::run("explain", matches, |master| Ok(Explanation::fetch(master, framework, role)?.in_full()))
+pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
+    let all = frameworks::fetch(master)?;
+    let framework = &names::find(options::word(matches, "framework").unwrap_or_default(), &all)?.id;
+    let role = options::word(matches, "role");
+    match matches.get_flag("json") {
+        true => fetch::<Box<RawValue>>(master, framework, role).map(|page| format::json(&page)),
+        false => fetch::<Explanation>(master, framework, role).map(|page| page.in_full()),
+    }
+}
+
+/// The master's page on the framework with that id.
+pub fn fetch<T: DeserializeOwned>(master: &Master, framework: &str, role: Option<&str>) -> Result<T, String> {
+    let query = [("framework_id", framework)].into_iter().chain(role.map(|role| ("role", role)));
+    Ok(master.get("/explain", &query.collect::<Vec<_>>())?)
 }
 
 impl Explanation {
-    /// Asks the master. It blocks.
-    pub fn fetch(master: &Detector, framework: &str, role: Option<&str>) -> Result<Self, String> {
-        let query = [("framework_id", framework)].into_iter().chain(role.map(|role| ("role", role)));
-        operator::get(master, "/explain", &query.collect::<Vec<_>>())
-    }
-
     /// The causes alone, each with one of its agents, on indented lines.
     pub fn in_brief(&self) -> String {
         text(self.roles.iter().flat_map(|role| self.causes(role, 1)))
@@ -136,13 +140,6 @@ impl Explanation {
 
 fn text(lines: impl Iterator<Item = String>) -> String {
     lines.map(|line| printable(&line, LONGEST_LINE) + "\n").collect()
-}
-
-fn span(seconds: f64) -> String {
-    match seconds.max(0.0) {
-        seconds @ ..10.0 => format!("{seconds:.1}s"),
-        seconds => crate::stats::age(seconds as u64),
-    }
 }
 
 #[cfg(test)]

@@ -1,0 +1,100 @@
+//! `mesolith drain`, `deactivate` and `reactivate`: take agents out of service, and back into it.
+
+use std::time::Duration;
+
+use clap::{Arg, ArgMatches, Command};
+use mesolith_model::units::parse_duration;
+use mesolith_wire::v1::master::{Call, call};
+
+use super::{
+    Master,
+    agents::{self, Agent, count_tasks},
+    format,
+    master::wait_for,
+    names::{self, Named},
+    options::{self, switch},
+};
+use crate::client::Fault;
+
+const NOTES: &str = "An agent is drained once its tasks have ended and their frameworks have acknowledged that.
+
+Examples:
+  mesolith drain node7 --wait && ssh node7 reboot
+  mesolith reactivate node7";
+
+pub fn command() -> Command {
+    let grace = Arg::new("grace").long("grace").value_name("DURATION").value_parser(parse_duration);
+    of_agents("drain", "Kill the tasks of agents, and offer their resources no more").after_help(NOTES).args([
+        grace.help("Give no task longer than this to stop, such as 30secs [default: each task's own grace period]"),
+        switch("gone", "Then remove the agents for good, with their reservations and volumes"),
+        switch("wait", "Return only when they are drained"),
+        options::yes(),
+    ])
+}
+
+pub fn deactivate_command() -> Command {
+    of_agents("deactivate", "Offer the resources of agents no more, but let their tasks run")
+}
+
+pub fn reactivate_command() -> Command {
+    of_agents("reactivate", "Offer the resources of drained or deactivated agents again")
+}
+
+fn of_agents(name: &'static str, about: &'static str) -> Command {
+    options::command(name, about).arg(options::subject("agent").num_args(1..))
+}
+
+pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
+    let (all, mark_gone) = (agents::fetch(master)?, matches.get_flag("gone"));
+    let chosen = count_tasks(master, names::find_each(options::words(matches, "agent"), &all)?)?;
+    let labels = Vec::from_iter(chosen.iter().map(|agent| agent.own.label())).join(", ");
+    let tasks = format::count(chosen.iter().map(|agent| agent.tasks).sum(), "task");
+    let fate = if mark_gone { "Drain and remove for good" } else { "Drain" };
+    options::confirm(matches, &format!("{fate} {labels}, and kill {tasks}?"))?;
+    let max_grace_period = matches
+        .get_one::<Duration>("grace")
+        .map(|grace| mesolith_wire::Duration { seconds: grace.as_secs() as i64, nanos: grace.subsec_nanos() as i32 });
+    let drain = |agent: &Agent| {
+        let drain = call::DrainAgent { agent_id: agent.wire_id(), max_grace_period, mark_gone: Some(mark_gone) };
+        master.call(call::Type::DrainAgent, Call { drain_agent: Some(drain), ..Call::default() })
+    };
+    change(master, matches, chosen.iter().map(|agent| agent.own).collect(), matches.get_flag("wait"), drain)
+}
+
+pub fn deactivate(master: &Master, matches: &ArgMatches) -> Result<String, String> {
+    let all = agents::fetch(master)?;
+    change(master, matches, names::find_each(options::words(matches, "agent"), &all)?, false, |agent| {
+        let deactivate_agent = Some(call::DeactivateAgent { agent_id: agent.wire_id() });
+        master.call(call::Type::DeactivateAgent, Call { deactivate_agent, ..Call::default() })
+    })
+}
+
+pub fn reactivate(master: &Master, matches: &ArgMatches) -> Result<String, String> {
+    let all = agents::fetch(master)?;
+    change(master, matches, names::find_each(options::words(matches, "agent"), &all)?, false, |agent| {
+        let reactivate_agent = Some(call::ReactivateAgent { agent_id: agent.wire_id() });
+        master.call(call::Type::ReactivateAgent, Call { reactivate_agent, ..Call::default() })
+    })
+}
+
+/// Makes a call for each agent, and reports the states that they are then in.
+fn change<T>(
+    master: &Master,
+    matches: &ArgMatches,
+    mut chosen: Vec<&Agent>,
+    waits: bool,
+    call: impl Fn(&Agent) -> Result<T, Fault>,
+) -> Result<String, String> {
+    let mut faults = Vec::new();
+    chosen
+        .retain(|agent| call(agent).map_err(|fault| faults.push(format!("{}: {}", agent.label(), fault.text))).is_ok());
+    let changed = wait_for(|| {
+        let all = agents::fetch(master)?;
+        let present = |old: &&Agent| all.iter().find(|own| own.id == old.id).cloned().unwrap_or_else(|| old.removed());
+        let changed = Vec::from_iter(chosen.iter().map(present));
+        let is_settled = |agent: &Agent| !matches!(agent.state, "draining" | "recovering");
+        Ok((!waits || changed.iter().all(is_settled)).then_some(changed))
+    })?;
+    let line = |agent: &Agent| format!("Agent {} is {}.\n", agent.label(), agent.state);
+    super::partly(options::show(matches, &changed, |changed| changed.iter().map(line).collect()), &faults)
+}

@@ -1,0 +1,61 @@
+//! The subcommands that talk to a master, a file for each.
+//!
+//! Each has a `command` with its options, and a `run` that returns what to print. [`master`] makes their requests,
+//! [`names`] finds what a word means, [`format`] writes values, and [`options`] holds the options that they share.
+
+pub mod agents;
+pub mod drain;
+pub mod events;
+pub mod explain;
+mod format;
+pub mod frameworks;
+pub mod kill;
+pub mod logs;
+mod master;
+mod names;
+pub mod operations;
+pub mod options;
+pub mod providers;
+pub mod quota;
+pub mod reservations;
+pub mod roles;
+mod sandbox;
+pub mod stats;
+pub mod status;
+pub mod task;
+pub mod tasks;
+pub mod teardown;
+pub mod weights;
+
+use std::process::ExitCode;
+
+use clap::ArgMatches;
+
+pub use self::{
+    master::Master,
+    options::{master, master_option},
+};
+use crate::terminal;
+
+/// The work of a subcommand. It returns its text, or its complaint.
+pub type Run = fn(&Master, &ArgMatches) -> Result<String, String>;
+
+/// Runs a subcommand against the master that its options or the environment name.
+pub fn main(name: &str, matches: &ArgMatches, run: Run) -> ExitCode {
+    let outcome = master(matches, std::env::var_os("MESOS_MASTER")).map_err(|fault| (fault, 2)).and_then(|at| {
+        let master = Master::new(at).map_err(|fault| (fault, 1))?;
+        run(&master, matches).and_then(terminal::print).map_err(|fault| (fault + master.advice(), 1))
+    });
+    outcome.map_or_else(
+        |(fault, code)| {
+            terminal::remark(name, &fault);
+            ExitCode::from(code)
+        },
+        |_| ExitCode::SUCCESS,
+    )
+}
+
+/// The outcome of a command that may have done only part of its work. What it did is printed in any case.
+fn partly(done: String, faults: &[String]) -> Result<String, String> {
+    if faults.is_empty() { Ok(done) } else { terminal::print(done).and(Err(faults.join("\n"))) }
+}

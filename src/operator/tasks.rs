@@ -1,0 +1,337 @@
+//! `mesolith tasks`: the tasks that the master knows, which it filters itself.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    io::{self, IsTerminal},
+};
+
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use mesolith_model::TaskStateExt;
+use mesolith_wire::v1::TaskState;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use super::{
+    Master, agents, format, frameworks,
+    master::Query,
+    names::{self, LONGEST_NAME, Named, Names},
+    options,
+};
+use crate::{
+    client::Fault,
+    terminal::{self, printable, table},
+};
+
+const NOTES: &str = "The newest come first. `mesolith task TASK` shows the history of one.
+
+Examples:
+  mesolith tasks --state active --agent node7
+  mesolith tasks --state failed,lost --framework web
+  mesolith tasks backup --json";
+
+/// How many rows a terminal gets without `--limit`.
+const SCREENFUL: u32 = 100;
+const ALL: u32 = u32::MAX;
+const LONGEST_MESSAGE: usize = 80;
+
+/// An entry of `/tasks`, and what is added to it here.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Task {
+    pub id: String,
+    pub name: String,
+    pub state: String,
+    pub framework_id: String,
+    #[serde(skip_deserializing)]
+    pub framework_name: Option<String>,
+    #[serde(rename(deserialize = "slave_id"))]
+    pub agent_id: String,
+    #[serde(skip_deserializing)]
+    pub hostname: Option<String>,
+    #[serde(default, deserialize_with = "unless_empty")]
+    pub executor_id: Option<String>,
+    pub role: Option<String>,
+    pub user: Option<String>,
+    pub resources: BTreeMap<String, Value>,
+    #[serde(default)]
+    pub labels: Vec<Label>,
+    #[serde(rename(deserialize = "statuses"))]
+    pub history: Vec<Status>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Label {
+    pub key: String,
+    pub value: Option<String>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Status {
+    pub state: String,
+    pub timestamp: f64,
+    pub source: Option<String>,
+    pub reason: Option<String>,
+    pub message: Option<String>,
+    pub healthy: Option<bool>,
+    #[serde(rename(deserialize = "container_status"), default, deserialize_with = "container_id")]
+    pub container_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Page {
+    pub tasks: Vec<Task>,
+    /// How many match.
+    #[serde(default)]
+    pub total: usize,
+}
+
+fn unless_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.filter(|text| !text.is_empty()))
+}
+
+fn container_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    #[derive(Deserialize)]
+    struct Container {
+        container_id: Option<Id>,
+    }
+    #[derive(Deserialize)]
+    struct Id {
+        value: String,
+    }
+    Ok(Container::deserialize(deserializer)?.container_id.map(|id| id.value))
+}
+
+pub fn command() -> Command {
+    let search = Arg::new("search").value_name("TEXT").help("Only those with this text in their id or name");
+    let state = Arg::new("state").long("state").value_name("STATE,...").value_delimiter(',').value_parser(states);
+    let limit = Arg::new("limit").long("limit").short('n').value_name("COUNT|all").value_parser(limit);
+    options::command("tasks", "Show the tasks that run or have ended").after_help(NOTES).args([
+        search,
+        state
+            .action(ArgAction::Append)
+            .help("Only those in these states, such as running or failed; or active, or ended"),
+        options::only("framework"),
+        options::only("agent"),
+        limit.help(format!("Show no more than this [default: {SCREENFUL} in a table at a terminal, and else all]")),
+    ])
+}
+
+pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
+    let (frameworks, agents) = (frameworks::fetch(master)?, agents::fetch(master)?);
+    let states = matches.get_many::<String>("state").map(|states| Vec::from_iter(states.cloned()).join(","));
+    let filters = [
+        ("framework_id", names::find_id(options::word(matches, "framework"), &frameworks)?),
+        ("agent_id", names::find_id(options::word(matches, "agent"), &agents)?),
+        ("state", states),
+        ("search", matches.get_one::<String>("search").cloned()),
+    ];
+    let query = Vec::from_iter(filters.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?))));
+    let is_watched = io::stdout().is_terminal() && !matches.get_flag("json");
+    let limit = matches.get_one::<u32>("limit").copied().unwrap_or(if is_watched { SCREENFUL } else { ALL });
+    let Page { mut tasks, total } = fetch(master, &query, limit)?;
+    add_names(&mut tasks, &Names::of(&frameworks), &Names::of(&agents));
+    let is_read = terminal::print(options::show(matches, &tasks[..], |tasks| render(tasks, format::now())))?;
+    if is_read && total > tasks.len() && !matches.contains_id("limit") {
+        terminal::remark(
+            "tasks",
+            &format!("these are the newest {} of {total}; --limit all shows the rest", tasks.len()),
+        );
+    }
+    Ok(String::new())
+}
+
+/// The names that the API has for a state or a group of states, with commas between them.
+fn states(word: &str) -> Result<String, String> {
+    let all = || (0..).map_while(|number| TaskState::try_from(number).ok());
+    let word = word.trim().to_lowercase();
+    let is_meant = |state: &TaskState| match word.as_str() {
+        "active" => !state.is_terminal(),
+        "ended" => state.is_terminal(),
+        _ => word.trim_start_matches("task_") == format::plain(state.as_str_name()),
+    };
+    match Vec::from_iter(all().filter(is_meant).map(|state| state.as_str_name())).join(",") {
+        none if none.is_empty() => {
+            let names = Vec::from_iter(all().map(|state| format::plain(state.as_str_name())));
+            Err(format!("expected active, ended, or one of {}", names.join(", ")))
+        }
+        names => Ok(names),
+    }
+}
+
+fn limit(word: &str) -> Result<u32, &'static str> {
+    if word == "all" { Ok(ALL) } else { word.parse().map_err(|_| "expected a whole number, or all") }
+}
+
+/// The newest tasks that match.
+pub fn fetch(master: &Master, filters: Query<'_>, limit: u32) -> Result<Page, Fault> {
+    master.get("/tasks", &[filters, &[("limit", &limit.to_string())]].concat())
+}
+
+pub fn add_names(tasks: &mut [Task], frameworks: &Names, agents: &Names) {
+    for task in tasks {
+        (task.framework_name, task.hostname) = (frameworks.get(&task.framework_id), agents.get(&task.agent_id));
+    }
+}
+
+/// The arguments that [`find_each`] reads.
+pub fn subject() -> [Arg; 2] {
+    [options::subject("task"), options::only("framework").help("The task's framework, if several have such a task")]
+}
+
+/// The task that each word of the command line means, each once.
+pub fn find_each(master: &Master, matches: &ArgMatches) -> Result<Vec<Task>, String> {
+    let (frameworks, agents) = (frameworks::fetch(master)?, Names::of(&agents::fetch(master)?));
+    let framework = names::find_id(options::word(matches, "framework"), &frameworks)?;
+    let (frameworks, mut found) = (Names::of(&frameworks), Vec::new());
+    for word in options::words(matches, "task") {
+        let matching = |filter| {
+            let query = [(filter, word)].into_iter().chain(framework.as_deref().map(|id| ("framework_id", id)));
+            fetch(master, &Vec::from_iter(query), ALL).map(|page| latest_launches(page.tasks))
+        };
+        let mut candidates = matching("task_id")?;
+        if candidates.is_empty() {
+            candidates = matching("search")?;
+        }
+        add_names(&mut candidates, &frameworks, &agents);
+        found.push(names::find(word, &candidates)?.clone());
+    }
+    Ok(latest_launches(found))
+}
+
+/// The task of a command that takes one.
+pub fn find(master: &Master, matches: &ArgMatches) -> Result<Task, String> {
+    find_each(master, matches)?.pop().ok_or("no task given".into())
+}
+
+/// A framework may use an id again once its task has ended.
+fn latest_launches(mut newest_first: Vec<Task>) -> Vec<Task> {
+    let mut seen = HashSet::new();
+    newest_first.sort_by_key(Task::has_ended);
+    newest_first.retain(|task| seen.insert((task.framework_id.clone(), task.id.clone())));
+    newest_first
+}
+
+impl Task {
+    /// What the master now knows of this launch. `None` if it has forgotten it.
+    pub fn refreshed(&self, master: &Master) -> Result<Option<Self>, Fault> {
+        let launches = fetch(master, &[("framework_id", &self.framework_id), ("task_id", &self.id)], ALL)?.tasks;
+        let is_same = |own: &Self| self.container_id().is_none_or(|id| own.container_id().is_some_and(|own| own == id));
+        let same = latest_launches(launches.into_iter().filter(is_same).collect()).pop();
+        Ok(same.map(|own| Self { framework_name: self.framework_name.clone(), hostname: self.hostname.clone(), ..own }))
+    }
+
+    pub fn container_id(&self) -> Option<&str> {
+        self.history.iter().rev().find_map(|status| status.container_id.as_deref())
+    }
+
+    pub fn started(&self) -> Option<f64> {
+        self.history.first().map(|status| status.timestamp)
+    }
+
+    /// The update that brought its present state. That may still wait on its agent.
+    pub fn latest(&self) -> Option<&Status> {
+        self.history.last().filter(|status| status.state == self.state)
+    }
+
+    /// Whether it has come to another end than success.
+    pub fn went_wrong(&self) -> bool {
+        self.has_ended() && self.state != TaskState::TaskFinished.as_str_name()
+    }
+
+    pub fn framework(&self) -> String {
+        names::label_or_id(self.framework_name.as_deref(), &self.framework_id)
+    }
+
+    pub fn agent(&self) -> String {
+        names::label_or_id(self.hostname.as_deref(), &self.agent_id)
+    }
+}
+
+impl Status {
+    /// Its message, or else its reason.
+    pub fn cause(&self) -> String {
+        let message = self.message.as_deref().map(str::trim).filter(|message| !message.is_empty());
+        message.map(String::from).or_else(|| Some(format::plain(self.reason.as_ref()?))).unwrap_or_default()
+    }
+}
+
+impl Named for Task {
+    const KIND: &'static str = "task";
+    const ADVICE: &'static str = "give its whole id, or --framework";
+
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn details(&self) -> String {
+        format!("{}, in framework {}", format::plain(&self.state), self.framework())
+    }
+
+    fn has_ended(&self) -> bool {
+        TaskState::from_str_name(&self.state).is_some_and(|state| state.is_terminal())
+    }
+
+    fn label(&self) -> String {
+        format!("{} of {}", printable(&self.id, usize::MAX), self.framework())
+    }
+}
+
+pub fn render(tasks: &[Task], now: f64) -> String {
+    let row = |task: &Task| {
+        let amount = |name| Some(format::quantity(name, task.resources.get(name)?.as_f64()?));
+        let [cpus, mem] = ["cpus", "mem"].map(|name| amount(name).unwrap_or_default());
+        let cause = task.latest().filter(|_| task.went_wrong()).map(Status::cause).unwrap_or_default();
+        let (name, cause) = (printable(&task.name, LONGEST_NAME), printable(&cause, LONGEST_MESSAGE));
+        let (state, age) = (format::plain(&task.state), format::since(task.started(), now));
+        [task.id.clone(), state, name, task.framework(), task.agent(), cpus, mem, age, cause]
+    };
+    table::render(["ID", "STATE", "NAME", "FRAMEWORK", "AGENT", "CPUS", "MEM", "AGE", "CAUSE"], tasks.iter().map(row))
+}
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// It started at 100 s, and came to `state` at 102.5 s.
+    pub fn task(id: &str, state: &str) -> Task {
+        let container = json!({"container_id": {"value": "c"}});
+        let statuses = json!([
+            {"state": "TASK_STARTING", "timestamp": 100, "source": "SOURCE_EXECUTOR", "container_status": container},
+            {"state": state, "timestamp": 102.5, "message": "oh\x1b no\n", "reason": "REASON_CONTAINER_LIMITATION"},
+        ]);
+        let task = json!({
+            "id": id, "name": "名前", "state": state, "framework_id": "m-0001", "slave_id": "m-S0", "executor_id": "",
+            "role": "dev", "resources": {"cpus": 0.5, "gpus": 0, "mem": 32.0, "ports": "[1-2]"}, "statuses": statuses,
+            "labels": [{"key": "a", "value": "b"}, {"key": "c"}],
+        });
+        Task { framework_name: Some("web".into()), ..serde_json::from_value(task).unwrap() }
+    }
+
+    #[test]
+    fn a_row_has_a_cause_only_if_the_task_went_wrong() {
+        let expected = r"ID  STATE     NAME  FRAMEWORK   AGENT  CPUS  MEM   AGE  CAUSE
+a   failed    名前  web (0001)  m-S0   0.5   32MB  10s  oh\u{1b} no
+b   finished  名前  web (0001)  m-S0   0.5   32MB  10s  -
+";
+        assert_eq!(render(&[task("a", "TASK_FAILED"), task("b", "TASK_FINISHED")], 110.0), expected);
+    }
+
+    #[test]
+    fn a_state_may_be_written_as_the_api_does_or_as_the_table_does() {
+        assert_eq!([states("TASK_GONE"), states("Gone")], [Ok("TASK_GONE".into()), Ok("TASK_GONE".into())]);
+        assert_eq!(["active", "ended"].map(|group| states(group).unwrap().split(',').count()), [6, 8]);
+        assert!(states("run").unwrap_err().contains("running, finished") && states("").is_err());
+    }
+
+    #[test]
+    fn of_the_launches_under_one_id_the_live_one_counts_and_else_the_newest() {
+        let launches = [("a", "TASK_LOST"), ("b", "TASK_KILLED"), ("a", "TASK_RUNNING"), ("b", "TASK_FAILED")];
+        let kept = latest_launches(launches.map(|(id, state)| task(id, state)).into());
+        assert_eq!(Vec::from_iter(kept.iter().map(|task| &task.state)), ["TASK_RUNNING", "TASK_KILLED"]);
+    }
+}
