@@ -27,6 +27,8 @@ pub enum Cause {
     Suppressed,
     /// The agent has lost its link.
     AgentDisconnected,
+    /// An operator has deactivated the agent, or drains it.
+    AgentDeactivated,
     /// The agent has gpus, and the framework lacks GPU_RESOURCES.
     HasGpus,
     /// The agent is in another region, and the framework is not REGION_AWARE.
@@ -51,6 +53,8 @@ pub enum Cause {
     OfferedToOther,
     /// The framework has an offer of it.
     Offered,
+    /// A new master waits for frameworks and agents to come back.
+    MasterRecovering,
     /// Nothing but a pause after repeated declines, or a round that is about to run.
     Pending,
 }

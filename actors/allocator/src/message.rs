@@ -82,6 +82,10 @@ pub enum Change {
     },
     /// An agent has disconnected. It is offered no more, and still counts toward shares.
     DeactivateAgent(AgentKey),
+    /// An operator has taken a connected agent out of the offers, or with false, has put it back.
+    Withhold(AgentKey, bool),
+    /// Nothing is offered until this comes again with false.
+    Pause(bool),
     /// An agent is gone, with all that was held on it.
     RemoveAgent(AgentKey),
     /// An offer has ended, or a proposal has not become one. Its resources stay held until they are recovered.

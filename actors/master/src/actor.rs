@@ -19,9 +19,12 @@ use mesolith_wire::{
     link::{ToAgent, ToMaster, to_agent},
     v1::scheduler::Event,
 };
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
-use crate::{Effect, Master, PolicyChange, PolicyError, Registration, StreamId, term::Term};
+use crate::{
+    Command, CommandError, Effect, Master, PolicyChange, PolicyError, Registration, StreamId, state::watch::Happening,
+    term::Term,
+};
 
 const LONGEST_BRAKE: Duration = Duration::from_secs(1);
 
@@ -56,12 +59,22 @@ pub(crate) enum Input {
     Order(AgentKey, Box<to_agent::Message>),
     /// Changes weights or quota. A change that is made is answered once it is stored.
     Policy(PolicyChange, PolicyVerdict),
+    /// An operator's command. One that is carried out is answered once that is stored.
+    Command(Command, oneshot::Sender<Result<(), CommandError>>),
+    /// Asks for a snapshot under this ticket, and for all changes after it.
+    Watch {
+        ticket: u64,
+        feed: Feed,
+    },
+    /// Nobody follows the changes any more.
+    Unwatch,
     /// Looks at the state. It runs on the master's thread, so it must be quick.
     Read(Reader),
 }
 
 type Verdict = oneshot::Sender<Result<Option<String>, CallError>>;
 type PolicyVerdict = oneshot::Sender<Result<(), PolicyError>>;
+type Feed = mpsc::UnboundedSender<Vec<Happening>>;
 type Reader = Box<dyn FnOnce(&Master, Time) + Send>;
 
 impl Message for Input {
@@ -76,8 +89,9 @@ pub(crate) struct MasterActor {
     hooks: Hooks,
     registry: Addr<RegistryActor>,
     term: Term,
-    /// The operators that wait for the registry, by ticket.
-    unrecorded: BTreeMap<u64, PolicyVerdict>,
+    /// The answers that wait for the registry, by ticket.
+    unrecorded: BTreeMap<u64, Vec<Box<dyn FnOnce() + Send>>>,
+    feed: Option<Feed>,
     streams: BTreeMap<StreamId, EventSender<Event>>,
     links: BTreeMap<AgentKey, link::Sender<ToAgent>>,
 }
@@ -100,6 +114,7 @@ impl MasterActor {
             registry,
             term,
             unrecorded: BTreeMap::new(),
+            feed: None,
             streams: BTreeMap::new(),
             links: BTreeMap::new(),
         }
@@ -109,7 +124,7 @@ impl MasterActor {
         if !self.term.holds() {
             return ctx.stop();
         }
-        let (mut changes, mut calls, mut full) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let (mut changes, mut calls, mut news, mut full) = (Vec::new(), Vec::new(), Vec::new(), BTreeSet::new());
         for effect in self.state.effects() {
             match effect {
                 Effect::Event(stream, event) => {
@@ -125,7 +140,12 @@ impl MasterActor {
                 Effect::Allocator(change) => changes.push(change),
                 Effect::Hook(call) => calls.push(*call),
                 Effect::Record(ticket, facts) => self.registry.do_send(Record { ticket, facts }),
+                Effect::Publish(own) => news.extend(own.open()),
+                Effect::Fail(cause) => return self.fail(&cause, ctx),
             }
+        }
+        if let Some(feed) = self.feed.as_ref().filter(|_| !news.is_empty()) {
+            _ = feed.send(news);
         }
         if !changes.is_empty() {
             self.allocator.do_send(Changes(changes));
@@ -138,6 +158,19 @@ impl MasterActor {
             self.carry_out(ctx);
         }
         self.alarm.set(ctx, &self.clock, self.state.next_deadline());
+    }
+
+    fn fail(&self, cause: &str, ctx: &mut Context<Self>) {
+        self.term.fail(cause);
+        ctx.stop();
+    }
+
+    /// Sends an answer once the registry has reached the ticket, or without one, now.
+    fn answer<T: Send + 'static>(&mut self, ticket: Option<u64>, to: oneshot::Sender<T>, answer: T) {
+        match ticket {
+            Some(ticket) => self.unrecorded.entry(ticket).or_default().push(Box::new(|| _ = to.send(answer))),
+            None => _ = to.send(answer),
+        }
     }
 
     fn order(&self, key: AgentKey, order: to_agent::Message) {
@@ -153,7 +186,8 @@ impl MasterActor {
     /// What the answer to a RECONCILE waits for if earlier answers are piling up, so that the caller cannot outrun
     /// itself. It waits only briefly, since some clients call on the thread that reads their events.
     fn brake(&self, stream: Option<StreamId>, call: &Call) -> Option<impl Future + use<>> {
-        let events = self.streams.get(&stream.filter(|_| matches!(call, Call::Reconcile(_)))?)?;
+        let events =
+            self.streams.get(&stream.filter(|_| matches!(call, Call::Reconcile(_) | Call::ReconcileOperations(_)))?)?;
         events.is_congested().then(|| tokio::time::timeout(LONGEST_BRAKE, events.relieved()))
     }
 }
@@ -166,6 +200,9 @@ impl Handler<Input> for MasterActor {
     type Result = ();
 
     fn handle(&mut self, input: Input, ctx: &mut Context<Self>) {
+        if !self.term.holds() {
+            return ctx.stop();
+        }
         let now = self.clock.now();
         match input {
             Input::Subscribe { stream, events, subscription } => {
@@ -173,8 +210,10 @@ impl Handler<Input> for MasterActor {
                 self.state.subscribe(stream, subscription, now);
             }
             Input::Call { framework, stream, call, verdict } => {
+                // Calls on one connection are served in turn, so only those that the registry holds wait for it.
+                let is_stored = matches!(call, Call::Teardown | Call::UpdateFramework(_));
                 match (self.brake(stream, &call), self.state.call(&framework, stream, call, now)) {
-                    (None, outcome) => _ = verdict.send(outcome),
+                    (None, outcome) => self.answer(self.state.awaited().filter(|_| is_stored), verdict, outcome),
                     (Some(brake), outcome) => _ = actix::spawn(brake.map(|_| verdict.send(outcome))),
                 }
             }
@@ -191,9 +230,18 @@ impl Handler<Input> for MasterActor {
             Input::LinkClosed(key, cause) => self.state.link_closed(key, &cause, now),
             Input::Order(key, order) => self.order(key, *order),
             Input::Policy(change, verdict) => match self.state.change_policy(change, now) {
-                Ok(ticket) => _ = self.unrecorded.insert(ticket, verdict),
+                Ok(ticket) => self.answer(Some(ticket), verdict, Ok(())),
                 Err(fault) => _ = verdict.send(Err(fault)),
             },
+            Input::Command(command, verdict) => {
+                let outcome = self.state.command(command, now);
+                self.answer(self.state.awaited(), verdict, outcome);
+            }
+            Input::Watch { ticket, feed } => {
+                self.feed = Some(feed);
+                self.state.watch(ticket);
+            }
+            Input::Unwatch => self.state.unwatch(),
             Input::Read(read) => read(&self.state, now),
         }
         self.carry_out(ctx);
@@ -227,15 +275,12 @@ impl Handler<Recorded> for MasterActor {
         // Whether the write happened is unknown, so only a new start can bring memory and disk into line.
         let ticket = match outcome {
             Ok(ticket) => ticket,
-            Err(error) => {
-                self.term.fail(&format!("the registry has failed: {error}"));
-                return ctx.stop();
-            }
+            Err(error) => return self.fail(&format!("the registry has failed: {error}"), ctx),
         };
         self.state.recorded(ticket, self.clock.now());
         self.carry_out(ctx);
         let later = self.unrecorded.split_off(&(ticket + 1));
-        std::mem::replace(&mut self.unrecorded, later).into_values().for_each(|verdict| _ = verdict.send(Ok(())));
+        std::mem::replace(&mut self.unrecorded, later).into_values().flatten().for_each(|answer| answer());
     }
 }
 

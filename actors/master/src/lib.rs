@@ -5,6 +5,7 @@
 //! orders and changes back. [`start`] runs it; [`Master`] is the state inside, which has no I/O and no clock.
 
 mod actor;
+mod command;
 mod config;
 mod http;
 mod policy_change;
@@ -15,10 +16,11 @@ mod sharing;
 mod state;
 mod term;
 
+pub use command::{Command, CommandError};
 pub use config::{Config, Recovery};
 pub use policy_change::{PolicyChange, PolicyError};
 pub use registration::Registration;
 pub use running::{Election, Running, stand, start};
 pub use serving::Serving;
 pub use sharing::Sharing;
-pub use state::{Effect, Master, StreamId};
+pub use state::{Effect, Master, News, StreamId};

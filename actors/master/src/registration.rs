@@ -6,16 +6,22 @@ use std::{
 };
 
 use mesolith_model::{
-    AgentId, Attributes, Domain, ExecutorSpec, Framework, FrameworkId, Invalid, Ledger, Node, Resources, Role, Run,
-    Task, TaskStateExt, link::PROTOCOL,
+    AgentId, Attributes, Domain, ExecutorSpec, Framework, FrameworkId, Invalid, Ledger, Node, ResourceProviderId,
+    Resources, Role, Run, Task, TaskStateExt, link::PROTOCOL,
 };
 use mesolith_wire::{link, v1};
+
+use crate::state::tracked::Tracked;
 
 /// An agent, with all that it holds. What its tasks and executors use fits its resources.
 #[derive(Clone, Debug)]
 pub struct Registration {
     pub(crate) id: Option<AgentId>,
     pub(crate) node: Node,
+    pub(crate) revision: u32,
+    /// What its flags say.
+    pub(crate) stated: Resources,
+    /// Without what its providers add.
     pub(crate) total: Resources,
     pub(crate) ledger: Ledger,
     pub(crate) attributes: Attributes,
@@ -25,6 +31,33 @@ pub struct Registration {
     pub(crate) executors: Vec<HeldExecutor>,
     /// The tasks and executors that it is ending already.
     pub(crate) abandoned: BTreeSet<Run>,
+    pub(crate) providers: Vec<ProviderAccount>,
+    pub(crate) operations: Vec<Tracked>,
+}
+
+/// What an agent states of one connected provider.
+#[derive(Clone, Debug)]
+pub(crate) struct ProviderAccount {
+    pub id: ResourceProviderId,
+    pub info: v1::ResourceProviderInfo,
+    pub epoch: u64,
+    pub total: Resources,
+    pub ledger: Ledger,
+    pub operations: Vec<Tracked>,
+}
+
+impl ProviderAccount {
+    pub fn parse(
+        link::ProviderState { info, epoch, estate, operations }: link::ProviderState,
+    ) -> Result<Self, Invalid> {
+        let id = ResourceProviderId::parse(info.id.as_ref().map_or("", |id| &id.value))?;
+        let total = Resources::from_wire(&estate.total)?;
+        if total.iter().any(|resource| resource.provider() != Some(id.as_str())) {
+            return Err(Invalid(format!("the resource provider {id} has resources that are not its own")));
+        }
+        let operations = operations.into_iter().map(Tracked::parse).collect::<Result<_, _>>()?;
+        Ok(Self { ledger: Ledger::from_wire(&estate.ledger, &total)?, id, info, epoch, total, operations })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -45,14 +78,18 @@ impl Registration {
         let tasks = wire.tasks.iter().filter(|held| held.abandoned()).map(|held| Run(held.run));
         let executors = wire.executors.iter().filter(|held| held.abandoned()).map(|held| Run(held.run));
         let task = |held: link::HeldTask| Task::from_wire(held.task, Run(held.run));
-        let estate = wire.estate.unwrap_or(link::Estate { total: wire.info.resources, ledger: Vec::new() });
-        let total = Resources::from_wire(&estate.total)?;
+        let (stated, revision) = (Resources::from_wire(&wire.info.resources)?, wire.revision());
+        let total = wire.estate.as_ref().map_or(Ok(stated.clone()), |estate| Resources::from_wire(&estate.total))?;
         let registration = Self {
             abandoned: tasks.chain(executors).collect(),
             id: wire.info.id.map(|id| AgentId::parse(&id.value)).transpose()?,
             node: node(wire.info.hostname, &wire.address)?,
-            ledger: Ledger::from_wire(&estate.ledger, &total)?,
+            ledger: Ledger::from_wire(&wire.estate.unwrap_or_default().ledger, &total)?,
             total,
+            stated,
+            revision,
+            providers: wire.providers.into_iter().map(ProviderAccount::parse).collect::<Result<_, _>>()?,
+            operations: wire.operations.into_iter().map(Tracked::parse).collect::<Result<_, _>>()?,
             attributes: Attributes::from_wire(wire.info.attributes)?,
             domain: wire.info.domain.and_then(Domain::from_wire),
             frameworks: wire.frameworks.into_iter().map(framework).collect::<Result<_, _>>()?,
@@ -74,7 +111,8 @@ impl Registration {
             if !is_here || !runs.insert(run) || !self.frameworks.contains_key(framework) {
                 return Err(Invalid(format!("the agent's account of what it runs for {framework} contradicts itself")));
             }
-            if !free.take(&resources.clone().exclusive()) {
+            // A provider may be away, and its resources with it.
+            if !free.take(&resources.filter(|own| own.provider().is_none()).exclusive()) {
                 return Err(Invalid(format!("the agent's tasks use more than its resources, {}", self.total)));
             }
         }
@@ -82,7 +120,7 @@ impl Registration {
     }
 }
 
-fn node(hostname: String, address: &v1::Address) -> Result<Node, Invalid> {
+pub(crate) fn node(hostname: String, address: &v1::Address) -> Result<Node, Invalid> {
     match (address.ip().parse(), u16::try_from(address.port)) {
         (Ok(ip), Ok(port)) => Ok(Node { hostname, address: SocketAddr::new(ip, port) }),
         _ => Err(Invalid("the agent's address is not an IP address and a port".into())),

@@ -32,7 +32,7 @@ pub struct Profile {
 
 /// The constraints of one role. An agent must pass all those of at least one group.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Constraints(Arc<[Vec<Constraint>]>);
+pub struct Constraints(Arc<[Vec<Constraint>]>, Arc<wire::offer_constraints::RoleConstraints>);
 
 #[derive(Debug, PartialEq)]
 struct Constraint {
@@ -78,7 +78,7 @@ impl Constraints {
     }
 
     fn parse(wire: wire::offer_constraints::RoleConstraints) -> Result<Self, Invalid> {
-        let groups: Vec<_> = wire.groups.into_iter().map(|group| group.attribute_constraints).collect();
+        let groups: Vec<_> = wire.groups.iter().map(|group| group.attribute_constraints.clone()).collect();
         if groups.is_empty() || groups.iter().any(Vec::is_empty) {
             refuse!("expected at least one group, and at least one constraint in each");
         }
@@ -86,7 +86,13 @@ impl Constraints {
             refuse!("a role may have at most {MOST_PER_ROLE} constraints");
         }
         let parse = |group: Vec<_>| group.into_iter().map(Constraint::parse).collect();
-        groups.into_iter().map(parse).collect::<Result<_, _>>().map(Self)
+        groups.into_iter().map(parse).collect::<Result<_, _>>().map(|groups| Self(groups, wire.into()))
+    }
+
+    /// The constraints of all roles as a message.
+    pub fn to_wire(all: &BTreeMap<Role, Self>) -> wire::OfferConstraints {
+        let roles = all.iter().map(|(role, own)| (role.to_string(), (*own.1).clone()));
+        wire::OfferConstraints { role_constraints: roles.collect() }
     }
 
     /// Whether the agent may be offered.

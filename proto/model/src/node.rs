@@ -41,6 +41,8 @@ impl Node {
 
     /// Describes a master on this node.
     pub fn master_info(&self, id: uuid::Uuid) -> v1::MasterInfo {
+        use v1::master_info::{Capability, capability::Type};
+        let capability = |kind: Type| Capability { r#type: Some(kind.into()) };
         v1::MasterInfo {
             id: id.to_string(),
             // Clients expect the first octet in the lowest byte.
@@ -53,6 +55,7 @@ impl Node {
             hostname: Some(self.hostname.clone()),
             version: Some(MESOS_VERSION.into()),
             address: Some(self.to_wire()),
+            capabilities: [Type::AgentUpdate, Type::AgentDraining, Type::QuotaV2].map(capability).into(),
             ..Default::default()
         }
     }

@@ -79,8 +79,13 @@ impl World {
     }
 
     fn collect(&mut self) {
-        for effect in self.master.effects() {
+        let mut effects = VecDeque::from_iter(self.master.effects());
+        while let Some(effect) = effects.pop_front() {
             match effect {
+                Effect::Record(ticket, _) => {
+                    self.master.recorded(ticket, self.now);
+                    effects.extend(self.master.effects());
+                }
                 Effect::Event(stream, event) => self.scheduler.hear(stream, *event),
                 Effect::Order(key, order) if key == self.link => {
                     self.orders.push_back(ToAgent { message: Some(order) })

@@ -30,6 +30,8 @@ pub(super) struct Agent {
     pub held: Vec<Held>,
     pub refusals: Refusals,
     pub active: bool,
+    /// It is inactive by an operator's wish.
+    pub withheld: bool,
     pub has_gpus: bool,
     /// How many offers were answered since the last launch.
     declines: u32,
@@ -49,6 +51,7 @@ impl Agent {
             held,
             refusals,
             active: true,
+            withheld: false,
             has_gpus: false,
             declines: 0,
         }

@@ -58,6 +58,7 @@ impl Allocator {
         let is_own =
             |offer: &&OpenOffer| offer.holding.framework == member.framework && offer.holding.role == member.role;
         let obstacle = match self.judge(key, agent, &agent.free) {
+            Ok(_) if self.paused => return Finding { cause: Cause::MasterRecovering, until: None, offer: None },
             Ok(_) => return Finding { cause: Cause::Pending, until: self.resting.get(&agent_key), offer: None },
             Err(obstacle) if obstacle.cause < Cause::InUse => {
                 return Finding { cause: obstacle.cause, until: None, offer: None };

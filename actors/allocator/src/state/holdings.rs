@@ -31,11 +31,12 @@ impl Allocator {
         self.dirty.insert(key);
     }
 
-    pub(super) fn deactivate_agent(&mut self, key: AgentKey) {
+    pub(super) fn set_active(&mut self, key: AgentKey, active: bool, withheld: bool) {
         let Some(agent) = self.agents.get_mut(&key) else { return };
         self.quotas.count_agent(agent, &self.members, false);
-        agent.active = false;
+        (agent.active, agent.withheld) = (active, withheld);
         self.quotas.count_agent(agent, &self.members, true);
+        self.dirty.extend(active.then_some(key));
     }
 
     pub(super) fn remove_agent(&mut self, key: AgentKey) {

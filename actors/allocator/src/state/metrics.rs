@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use mesolith_model::{Name, Scalar};
+use mesolith_model::{Name, Quota, Scalar};
 use mesolith_runtime::metrics::Metrics;
 
-use super::Allocator;
+use super::{Allocator, quotas::Quotas};
 
 impl Allocator {
     /// Rounds, totals, and each role's share, refusals and quota.
@@ -31,7 +31,12 @@ impl Allocator {
             metrics.gauge_with(name, "allocator_role_offer_filters", &labels, active as f64);
         }
         let held: BTreeMap<_, _> = tops().map(|(role, node)| (role, self.shares.held(node))).collect();
-        for (role, budget) in self.quotas.budgets() {
+        // Rounds count only for the roles that have a quota.
+        let all = tops().map(|(role, _)| (role.clone(), Quota::default())).chain(self.quotas.stated());
+        for (role, budget) in Quotas::new(all.collect(), self.agents.values(), &self.members).budgets() {
+            let name = format!("allocator/mesos/offer_filters/roles/{role}/active");
+            let active = refusals.get(role).copied().unwrap_or_default();
+            metrics.gauge_with(name, "allocator_role_offer_filters", &[("role", role.as_str())], active as f64);
             let mut add = |figure: &str, name: &Name, amount: Scalar| {
                 let key = format!("allocator/mesos/quota/roles/{role}/resources/{name}/{figure}");
                 let labels = [("role", role.as_str()), ("resource", name.as_str())];
@@ -39,7 +44,8 @@ impl Allocator {
             };
             budget.quota.guarantees.iter().for_each(|(name, amount)| add("guarantee", name, amount));
             budget.quota.limits.iter().for_each(|(name, amount)| add("limit", name, *amount));
-            for name in budget.quota.guarantees.iter().map(|(name, _)| name).chain(budget.quota.limits.keys()) {
+            let named = budget.quota.guarantees.iter().chain(budget.consumed.iter()).map(|(name, _)| name);
+            for name in named.chain(budget.quota.limits.keys()) {
                 add("consumed", name, budget.consumed.get(name));
                 add("offered_or_allocated", name, held.get(role).map(|held| held.get(name)).unwrap_or_default());
             }

@@ -57,6 +57,7 @@ pub struct Allocator {
     /// Who is first for an agent in the next round.
     heirs: BTreeMap<AgentKey, (FrameworkId, Role)>,
     evictions: Vec<Eviction>,
+    paused: bool,
     epochs: u64,
     rounds: u64,
 }
@@ -80,6 +81,7 @@ impl Allocator {
             newcomers: BTreeSet::new(),
             heirs: BTreeMap::new(),
             evictions: Vec::new(),
+            paused: false,
             epochs: 0,
             rounds: 0,
         }
@@ -101,7 +103,9 @@ impl Allocator {
                 self.reset(key, 0, total, used);
             }
             Change::Reset { agent, generation, total, held } => self.reset(agent, generation, total, held),
-            Change::DeactivateAgent(key) => self.deactivate_agent(key),
+            Change::DeactivateAgent(key) => self.set_active(key, false, false),
+            Change::Withhold(key, withheld) => self.set_active(key, !withheld, withheld),
+            Change::Pause(paused) => self.paused = paused,
             Change::RemoveAgent(key) => self.remove_agent(key),
             Change::CloseOffer(agent, holding) => self.close_offer(agent, holding),
             Change::Recover { agent, holding, refusal } => self.recover(agent, holding, refusal, now),
@@ -118,7 +122,7 @@ impl Allocator {
 
     /// When the next round is due if nothing changes.
     pub fn next_deadline(&self) -> Option<Time> {
-        self.expiries.next().into_iter().chain(self.resting.next()).min()
+        self.expiries.next().into_iter().chain(self.resting.next()).min().filter(|_| !self.paused)
     }
 
     fn set_quotas(&mut self, changed: Vec<(Role, Quota)>) {

@@ -22,6 +22,9 @@ pub(super) enum Candidates {
 impl Allocator {
     /// Ends the refusals that are due, and sets aside whatever can be offered now.
     pub fn round(&mut self, now: Time) -> Vec<Proposal> {
+        if self.paused {
+            return Vec::new();
+        }
         self.rounds += 1;
         self.expire_refusals(now);
         let mut newcomers = std::mem::take(&mut self.newcomers);

@@ -55,7 +55,7 @@ impl Allocator {
 
     fn suits(&self, terms: &Terms, agent: &Agent) -> Result<(), Cause> {
         if !agent.active {
-            Err(Cause::AgentDisconnected)
+            Err(if agent.withheld { Cause::AgentDeactivated } else { Cause::AgentDisconnected })
         } else if self.config.filter_gpu_resources && agent.has_gpus && !terms.gpus {
             Err(Cause::HasGpus)
         } else if agent.remote && !terms.remote {

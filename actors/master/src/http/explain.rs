@@ -93,6 +93,10 @@ fn words(cause: Cause) -> (&'static str, &'static str) {
         Cause::Disconnected => ("disconnected", "the framework is not subscribed"),
         Cause::Suppressed => ("suppressed", "the framework has suppressed this role; REVIVE ends that"),
         Cause::AgentDisconnected => ("agent_disconnected", "disconnected from the master"),
+        Cause::AgentDeactivated => ("agent_deactivated", "deactivated or drained by an operator"),
+        Cause::MasterRecovering => {
+            ("master_recovering", "held back until frameworks and agents have returned to this new master")
+        }
         Cause::HasGpus => ("gpus", "with gpus, and kept for frameworks that have the capability GPU_RESOURCES"),
         Cause::RemoteRegion => ("remote_region", "in another region, and kept for frameworks that are REGION_AWARE"),
         Cause::Constraint => ("constraint", "failing the framework's offer constraints"),

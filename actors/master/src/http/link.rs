@@ -11,6 +11,8 @@ use mesolith_allocator::AgentKey;
 use mesolith_runtime::{http::Refusal, link};
 use mesolith_wire::link::{ToAgent, ToMaster, to_master::Message};
 
+use tokio::sync::Semaphore;
+
 use super::Edge;
 use crate::{
     Registration,
@@ -19,6 +21,9 @@ use crate::{
 
 const TIME_TO_REGISTER: Duration = Duration::from_secs(60);
 
+/// Only this many registrations are in the actor's mailbox at once, so calls are served between them however many
+/// agents come back together.
+static TURNS: Semaphore = Semaphore::const_new(32);
 static LINKS: AtomicU64 = AtomicU64::new(0);
 
 pub(super) async fn open(
@@ -36,7 +41,9 @@ async fn relay(orders: link::Sender<ToAgent>, mut reports: link::Receiver<ToMast
     let mut first = first.into_iter();
     let Some(ToMaster { message: Some(Message::Register(register)) }) = first.next() else { return };
     let key = AgentKey(LINKS.fetch_add(1, Ordering::Relaxed));
-    master.do_send(Input::Register { key, orders, registration: Registration::parse(register).map(Box::new) });
+    let turn = TURNS.acquire().await;
+    _ = master.send(Input::Register { key, orders, registration: Registration::parse(register).map(Box::new) }).await;
+    drop(turn);
 
     let mut batch = first.collect();
     let cause = loop {

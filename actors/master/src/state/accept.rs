@@ -5,12 +5,12 @@ use std::time::Duration;
 use mesolith_allocator::{Holding, Refusal};
 use mesolith_hooks::Point;
 use mesolith_model::{
-    AgentId, FrameworkId, Invalid, Resources, quoted,
+    AgentId, FrameworkId, Invalid, Operation, Resources, quoted,
     scheduler::{Accept, Named, Rejected, Step},
 };
 use mesolith_wire::{
     link::{self, to_agent::Message},
-    v1::{TaskState, task_status::Reason},
+    v1::{self, OperationState, TaskState, offer::operation::Type, task_status::Reason},
 };
 use tracing::warn;
 
@@ -19,6 +19,7 @@ use super::{
     events::{self, Verdict},
     launch::named,
     offers::Offer,
+    tally::OfferEvent,
 };
 
 /// The offers of one ACCEPT, merged, as its steps so far have left them.
@@ -51,10 +52,12 @@ impl Master {
                 Step::Rejected(rejected) => Err(rejected),
                 Step::Operate(kind, operation) => {
                     launched |= self.send_tasks(&pool, &mut tasks);
-                    match operation.and_then(|operation| self.operate_on_offer(&mut pool, &operation)) {
-                        Ok(()) => operated = true,
-                        Err(fault) => self.refuse_operation(&framework, kind.as_str_name(), Some(&pool.agent), fault.0),
-                    }
+                    operated |= self.attempt(&mut pool, None, kind, operation);
+                    Ok(())
+                }
+                Step::Follow(id, kind, operation) => {
+                    launched |= self.send_tasks(&pool, &mut tasks);
+                    operated |= self.attempt(&mut pool, Some(id), kind, operation);
                     Ok(())
                 }
             };
@@ -78,6 +81,27 @@ impl Master {
         self.release(&pool.agent, pool.holding, Some(Refusal { duration, launched: launched || operated }));
     }
 
+    /// Returns whether the operation is carried out.
+    fn attempt(
+        &mut self,
+        pool: &mut Pool,
+        id: Option<String>,
+        kind: Type,
+        operation: Result<Operation, Invalid>,
+    ) -> bool {
+        let Err(fault) = operation.and_then(|operation| self.operate_on_offer(pool, &operation)) else {
+            self.count_operation(&pool.holding.framework, kind);
+            return true;
+        };
+        let state = OperationState::OperationError;
+        self.refuse_operation(&pool.holding.framework, (id, kind), Some(&pool.agent), state, fault.0);
+        false
+    }
+
+    fn count_operation(&mut self, framework: &FrameworkId, kind: Type) {
+        self.frameworks.get_mut(framework).into_iter().for_each(|entry| entry.tally.operations[kind as usize] += 1);
+    }
+
     /// Returns whether there were any.
     fn send_tasks(&mut self, pool: &Pool, tasks: &mut Vec<link::LaunchTask>) -> bool {
         if tasks.is_empty() {
@@ -85,6 +109,7 @@ impl Master {
         }
         let framework = self.frameworks[&pool.holding.framework].spec.info().clone();
         let launch = link::Launch { framework, role: pool.holding.role.to_string(), tasks: std::mem::take(tasks) };
+        self.count_operation(&pool.holding.framework, Type::Launch);
         self.order(&pool.agent, Message::Launch(launch))
     }
 
@@ -92,7 +117,7 @@ impl Master {
     fn pool(&mut self, framework: &FrameworkId, ids: &[String]) -> Result<Pool, Invalid> {
         let (mut offers, mut missing) = (Vec::new(), None);
         for id in ids {
-            match self.withdraw_own(framework, id) {
+            match self.withdraw_own(framework, id, OfferEvent::Accepted) {
                 Some(offer) => offers.push(offer),
                 None => missing = missing.or(Some(id)),
             }
@@ -116,11 +141,18 @@ impl Master {
     /// Tells a framework that none of these steps is carried out, through no fault of theirs.
     pub(super) fn drop_all(&mut self, framework: &FrameworkId, steps: Vec<Step>, reason: Reason, cause: &str) {
         let verdict = Verdict::new(self.frameworks[framework].spec.understood(TaskState::TaskDropped), reason, cause);
+        let state = match reason {
+            Reason::InvalidOffers => OperationState::OperationError,
+            _ => OperationState::OperationDropped,
+        };
         for step in steps {
             match step {
                 Step::Launch(spec) => self.turn_down(framework, named(&spec), verdict.clone()),
                 Step::Rejected(rejected) => self.turn_down(framework, rejected.task, verdict.clone()),
-                Step::Operate(kind, _) => self.refuse_operation(framework, kind.as_str_name(), None, cause.into()),
+                Step::Operate(kind, _) => self.refuse_operation(framework, (None, kind), None, state, cause.into()),
+                Step::Follow(id, kind, _) => {
+                    self.refuse_operation(framework, (Some(id), kind), None, state, cause.into())
+                }
             }
         }
     }
@@ -128,12 +160,24 @@ impl Master {
     fn refuse_operation(
         &mut self,
         framework: &FrameworkId,
-        kind: &'static str,
+        (id, kind): (Option<String>, Type),
         agent: Option<&AgentId>,
+        state: OperationState,
         cause: String,
     ) {
-        warn!(%framework, operation = kind, cause, "refused an operation");
-        self.note_refused_operation(framework, kind, agent, cause);
+        warn!(%framework, operation = kind.as_str_name(), cause, "refused an operation");
+        self.counters.count_end(kind, state);
+        if let Some(value) = id {
+            let status = v1::OperationStatus {
+                operation_id: Some(v1::OperationId { value }),
+                agent_id: agent.map(AgentId::to_wire),
+                state: state.into(),
+                message: Some(cause.clone()),
+                ..Default::default()
+            };
+            self.notify(framework, events::operation_update(status));
+        }
+        self.note_refused_operation(framework, kind.as_str_name(), agent, cause);
     }
 
     pub(super) fn turn_down(&mut self, framework: &FrameworkId, task: Named, verdict: Verdict) {
@@ -141,7 +185,7 @@ impl Master {
         let agent = task.agent.as_deref().and_then(|agent| AgentId::parse(agent).ok());
         let cause = format!("task {}: {}", quoted(&task.task), verdict.message);
         self.note_refused_operation(framework, "LAUNCH", agent.as_ref(), cause);
-        self.counters.tasks.enter(verdict.state);
+        self.count_task(framework, None, verdict.state);
         self.notify(framework, events::update(verdict.status(task, self.now)));
     }
 }

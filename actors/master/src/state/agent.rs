@@ -7,19 +7,24 @@ use std::{
 
 use mesolith_allocator::{AgentKey, Change, Holding, Refusal};
 use mesolith_model::{
-    AgentId, Attributes, Domain, ExecutorId, FrameworkId, Ledger, Node, OfferId, Resources, Run, TaskId, TaskStateExt,
+    AgentId, Attributes, Domain, ExecutorId, Format, FrameworkId, Ledger, Node, OfferId, ResourceProviderId, Resources,
+    Run, TaskId, TaskStateExt,
 };
 use mesolith_runtime::Time;
-use mesolith_wire::v1;
+use mesolith_wire::{registry, v1};
 
-use super::{Effect, Master, framework::holding_of, waiting::Waiting};
+use super::{Effect, Master, framework::holding_of, providers::Provider, referrals::Referral, waiting::Waiting};
 
-/// What changes only with a registration or an operation.
+/// What changes seldom, and is shared with snapshots.
 #[derive(Clone, Debug)]
 pub(crate) struct AgentFacts {
     pub id: AgentId,
     pub node: Node,
+    /// What its flags say.
+    pub stated: Resources,
+    /// As operations have left it, with what its providers add.
     pub total: Resources,
+    pub providers: BTreeMap<ResourceProviderId, Provider>,
     pub ledger: Ledger,
     pub attributes: Attributes,
     /// The same as a message for hooks, made when it is first needed.
@@ -27,6 +32,47 @@ pub(crate) struct AgentFacts {
     pub domain: Option<Domain>,
     pub registered: Time,
     pub reregistered: Option<Time>,
+    /// What the registry has of it.
+    pub record: registry::Agent,
+    /// When its machine is due for maintenance.
+    pub unavailability: Option<v1::Unavailability>,
+}
+
+impl AgentFacts {
+    /// An agent of which nothing is known but its record.
+    pub(super) fn of_record(id: AgentId, node: Node, record: registry::Agent) -> Self {
+        Self {
+            id,
+            node,
+            stated: Default::default(),
+            total: Default::default(),
+            providers: Default::default(),
+            ledger: Default::default(),
+            attributes: Default::default(),
+            described: Default::default(),
+            domain: None,
+            registered: Time::from_nanos(record.since),
+            reregistered: None,
+            record,
+            unavailability: None,
+        }
+    }
+
+    pub fn to_info(&self) -> v1::AgentInfo {
+        v1::AgentInfo {
+            id: Some(self.id.to_wire()),
+            hostname: self.node.hostname.clone(),
+            port: Some(self.node.address.port().into()),
+            resources: self.stated.to_wire(Format::Both, None),
+            attributes: self.attributes.as_wire().to_vec(),
+            domain: self.domain.as_ref().map(Domain::to_wire),
+        }
+    }
+
+    pub(super) fn url(&self) -> v1::Url {
+        let path = Some("/slave(1)".into());
+        v1::Url { scheme: "http".into(), address: self.node.to_wire(), path, ..Default::default() }
+    }
 }
 
 #[derive(Debug)]
@@ -34,15 +80,20 @@ pub(super) struct AgentEntry {
     pub facts: Arc<AgentFacts>,
     pub key: AgentKey,
     pub connected: bool,
+    /// That of its link.
+    pub revision: u32,
     pub missed_pings: u32,
     /// Counts the times that operations have reset the agent in the allocator.
     pub generation: u64,
     /// Neither offered nor in use. A shared volume is never free, and never held.
     pub free: Resources,
+    /// Tasks use resources that their provider has withdrawn.
+    pub has_withdrawn: bool,
     pub offers: BTreeSet<OfferId>,
     pub runs: BTreeMap<Run, Occupant>,
     /// ACCEPTs that hooks hold up, oldest first.
     pub waiting: BTreeMap<u64, Waiting>,
+    pub referrals: BTreeMap<u64, Referral>,
 }
 
 /// What a run on an agent is.
@@ -61,17 +112,36 @@ impl Master {
         (self.agents.values().filter(|agent| agent.connected).map(|agent| agent.key).collect(), self.agents.len())
     }
 
+    /// The link of an agent that the master knows, if it is connected.
+    pub(crate) fn agent_link(&self, id: &str) -> Option<Option<AgentKey>> {
+        self.facts_of(id).map(|_| self.agents.get(id).filter(|agent| agent.connected).map(|agent| agent.key))
+    }
+
+    pub(super) fn amend_facts(&mut self, id: &AgentId, amend: impl FnOnce(&mut AgentFacts)) {
+        if let Some(facts) = self.agents.get_mut(id).map(|agent| Arc::make_mut(&mut agent.facts)) {
+            amend(facts);
+            facts.described.take();
+        }
+    }
+
     /// Makes resources free again, here and in the allocator.
     pub(super) fn release(&mut self, agent: &AgentId, holding: Holding, refusal: Option<Refusal>) {
         self.retry_claims(agent);
         let Some(agent) = self.agents.get_mut(agent) else { return };
         let holding = exclusive(holding);
         agent.free += &holding.resources;
+        self.due.restocks.extend(agent.has_withdrawn.then(|| agent.facts.id.clone()));
         self.effects.push(Effect::Allocator(Change::Recover { agent: agent.key, holding, refusal }));
     }
 
     /// All that is not free on an agent.
     pub(super) fn holdings_on(&self, agent: &AgentEntry) -> Vec<Holding> {
+        let offered = agent.offers.iter().map(|id| self.offers[id].holding.clone());
+        self.in_use_on(agent).into_iter().chain(offered).collect()
+    }
+
+    /// All that is neither free nor on offer.
+    pub(super) fn in_use_on(&self, agent: &AgentEntry) -> Vec<Holding> {
         let held = |occupant: &Occupant| match occupant {
             Occupant::Task(framework, id) => {
                 let task = &self.frameworks[framework].tasks[id].record;
@@ -82,9 +152,9 @@ impl Master {
             }
             Occupant::Abandoned(holding) => Some(holding.clone()),
         };
-        let offered = agent.offers.iter().map(|id| &self.offers[id].holding);
+        let sources = self.operations.on(&agent.facts.id).filter_map(|operation| operation.holding());
         let accepted = agent.waiting.values().map(|waiting| &waiting.pool.holding);
-        agent.runs.values().filter_map(held).map(exclusive).chain(offered.chain(accepted).cloned()).collect()
+        agent.runs.values().filter_map(held).map(exclusive).chain(sources.chain(accepted).cloned()).collect()
     }
 
     pub(super) fn occupant(&self, agent: &AgentId, run: Run) -> Option<&Occupant> {
@@ -98,6 +168,7 @@ impl Master {
     }
 
     pub(super) fn vacate(&mut self, agent: &AgentId, run: Run) -> Option<Occupant> {
+        self.watch_drain(agent);
         self.agents.get_mut(agent)?.runs.remove(&run)
     }
 

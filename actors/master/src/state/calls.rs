@@ -16,6 +16,7 @@ impl Master {
         self.now = now;
         let id = self.caller(framework, stream)?;
         self.counters.count(Counter::of_call(&call));
+        self.frameworks.get_mut(&id).into_iter().for_each(|entry| entry.tally.calls[call.kind() as usize] += 1);
         match call {
             Call::Teardown => self.remove_framework(&id, "it sent TEARDOWN"),
             Call::UpdateFramework(subscription) => self.update_framework(&id, *subscription)?,
@@ -27,6 +28,13 @@ impl Master {
             Call::Shutdown(shutdown) => return Ok(self.shut_down_executor(&id, &shutdown).err()),
             Call::Acknowledge { task, uuid } => return Ok(self.acknowledge(&id, &task, uuid).err()),
             Call::Reconcile(tasks) => self.reconcile(&id, tasks)?,
+            Call::AcknowledgeOperation { operation, uuid } => {
+                return Ok(self.acknowledge_operation(&id, &operation, uuid).err());
+            }
+            Call::ReconcileOperations(operations) => self.reconcile_operations(&id, operations)?,
+            Call::AnswerInverseOffers { offers, accepted, refusal } => {
+                self.answer_inverse_offers(&id, &offers, accepted, refusal);
+            }
             Call::Message(message) => return Ok(self.relay_to_executor(&id, message).err()),
             Call::Request => return Ok(Some("the allocator takes no hints: REQUEST has no effect".into())),
         }

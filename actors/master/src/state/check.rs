@@ -25,11 +25,24 @@ impl Master {
         assert_eq!(tasks.sum::<usize>(), occupants.filter(|own| !matches!(own, Occupant::Abandoned(_))).count());
         assert_eq!(self.links.len(), self.agents.values().filter(|agent| agent.connected).count());
         assert_eq!(self.streams.len(), self.frameworks.values().filter_map(FrameworkEntry::stream).count());
-        assert!(self.addresses.iter().all(|(node, id)| self.agents[id].facts.node == *node));
+        assert!(
+            self.addresses.iter().all(|(node, id)| self.facts_of(id.as_str()).is_some_and(|own| own.node == *node))
+        );
         assert_eq!(self.offers.len(), self.agents.values().map(|agent| agent.offers.len()).sum::<usize>());
         assert_eq!(self.offers.len(), self.frameworks.values().map(|framework| framework.offers.len()).sum::<usize>());
         let offer_timers = self.config.offer_timeout.map_or(0, |_| self.offers.len());
-        assert_eq!(self.deadlines.len(), self.agents.len() + self.frameworks.len() + offer_timers);
+        let singles = [Timer::Removal, Timer::Forget, Timer::Return, Timer::AwaitFrameworks, Timer::AwaitAgents];
+        let others =
+            singles.into_iter().chain(self.notices.timers()).filter_map(|own| self.deadlines.get(&own)).count();
+        assert_eq!(self.deadlines.len(), self.agents.len() + self.frameworks.len() + offer_timers + others);
+        self.operations.assert_consistent();
+        assert!(self.operations.all().all(|(agent, _)| self.facts_of(agent.as_str()).is_some()));
+        assert!(
+            self.roll
+                .absent
+                .keys()
+                .all(|id| self.roll.unreachable.get(id).is_none() && self.roll.gone.get(id).is_none())
+        );
         for state in [TaskState::TaskStaging, TaskState::TaskStarting, TaskState::TaskRunning, TaskState::TaskKilling] {
             let tasks = self.frameworks.values().flat_map(|framework| framework.tasks.values());
             assert_eq!(self.counters.tasks.get(state), tasks.filter(|task| task.record.state == state).count() as u64);
@@ -55,7 +68,14 @@ impl Master {
         assert_eq!(rest, agent.free, "the free resources of {id} are wrong");
         assert!(agent.connected || agent.offers.is_empty(), "{id} is disconnected, and on offer");
         assert_eq!(agent.connected, self.links.get(&agent.key) == Some(id));
-        assert!(self.unreachable.get(id).is_none());
+        assert!(
+            self.roll.unreachable.get(id).is_none()
+                && self.roll.gone.get(id).is_none()
+                && !self.roll.absent.contains_key(id)
+        );
+        assert!(!agent.facts.record.deactivated() || agent.offers.is_empty(), "{id} is deactivated, and on offer");
+        assert!(agent.connected || agent.referrals.is_empty(), "{id} is disconnected, and has questions to answer");
+        assert!(agent.facts.providers.values().all(|provider| agent.facts.total.contains(&provider.total)));
     }
 
     fn assert_framework(&self, framework: &FrameworkEntry) {

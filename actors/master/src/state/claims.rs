@@ -5,10 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use mesolith_model::{AgentId, Capability, Claim, Conversion, Framework, FrameworkId, Resources, Role};
+use mesolith_model::{AgentId, Capability, Claim, Framework, FrameworkId, Operation, Resources, Role};
 use tracing::info;
 
-use super::{Master, agent::AgentFacts, framework::Presence};
+use super::{Master, agent::AgentFacts, framework::Presence, operations::Caller};
 
 #[derive(Debug, Default)]
 pub(super) struct Claims {
@@ -67,18 +67,23 @@ impl Master {
         self.claims.due.extend(self.claims.lingering.take(agent));
     }
 
-    pub(super) fn release_due_claims(&mut self) {
-        while let Some(id) = self.claims.due.pop_first() {
-            self.claims.lingering.remove(&id);
-            let releases = self.due_releases(&id);
-            for (owner, resources) in &releases {
-                info!(agent = %id, framework = %owner, "releasing the reservations that were bound to a framework");
-                self.convert_free(&id, &Conversion::unreserving(resources.iter().sum()), Some(owner));
-            }
-            if !releases.is_empty() {
-                self.reset_allocator(&id, None);
+    /// Looks at the next agent that is due, and returns whether there was one.
+    pub(super) fn release_due_claims(&mut self) -> bool {
+        let Some(id) = self.claims.due.pop_first() else { return false };
+        self.claims.lingering.remove(&id);
+        let releases = self.due_releases(&id);
+        for (owner, resources) in &releases {
+            info!(agent = %id, framework = %owner, "releasing the reservations that were bound to a framework");
+            let all: Resources = resources.iter().sum();
+            for provider in all.iter().map(|own| own.provider()).collect::<BTreeSet<_>>() {
+                let operation = Operation::unreserving(all.filter(|own| own.provider() == provider));
+                self.convert_free(&id, &operation, Caller { framework: Some(owner), role: None });
             }
         }
+        if !releases.is_empty() {
+            self.reset_allocator(&id, None);
+        }
+        true
     }
 
     /// What can be released now, by owner. It also notes what must be looked at again, and when.

@@ -39,6 +39,20 @@ pub(super) fn rescind(id: &OfferId) -> Event {
     Event { rescind: Some(event::Rescind { offer_id: id.to_wire() }), ..of_type(Type::Rescind) }
 }
 
+pub(super) fn inverse_offer(offer: v1::InverseOffer) -> Event {
+    Event { inverse_offers: Some(event::InverseOffers { inverse_offers: vec![offer] }), ..of_type(Type::InverseOffers) }
+}
+
+pub(super) fn rescind_inverse_offer(id: &OfferId) -> Event {
+    let rescind = event::RescindInverseOffer { inverse_offer_id: id.to_wire() };
+    Event { rescind_inverse_offer: Some(rescind), ..of_type(Type::RescindInverseOffer) }
+}
+
+pub(super) fn operation_update(status: v1::OperationStatus) -> Event {
+    let update = event::UpdateOperationStatus { status };
+    Event { update_operation_status: Some(update), ..of_type(Type::UpdateOperationStatus) }
+}
+
 pub(super) fn update(status: v1::TaskStatus) -> Event {
     Event { update: Some(event::Update { status }), ..of_type(Type::Update) }
 }

@@ -9,17 +9,21 @@ use std::{
 use mesolith_allocator::Holding;
 use mesolith_model::{AgentId, ExecutorId, ExecutorSpec, Framework, FrameworkId, OfferId, Role, Run, Task, TaskId};
 use mesolith_runtime::Time;
+use mesolith_wire::v1::scheduler::OfferConstraints;
 
-use super::{StreamId, recent::Recent, reconcile::Questions, refused::Refused};
+use super::{StreamId, recent::Recent, reconcile::Questions, refused::Refused, tally::Tally};
 use crate::Config;
 
 #[derive(Debug)]
 pub(super) struct FrameworkEntry {
     pub id: FrameworkId,
     pub spec: Arc<Framework>,
+    pub constraints: Arc<OfferConstraints>,
     pub presence: Presence,
     pub registered: Time,
     pub reregistered: Option<Time>,
+    /// When its failover timeout began, as the registry has it.
+    pub away_since: Option<Time>,
     pub offers: BTreeSet<OfferId>,
     /// Tasks that run, or whose last update awaits its acknowledgement.
     pub tasks: BTreeMap<TaskId, TaskEntry>,
@@ -30,13 +34,16 @@ pub(super) struct FrameworkEntry {
     pub completed: VecDeque<Arc<Task>>,
     /// Its latest refused operations, oldest first.
     pub refused: VecDeque<Refused>,
+    /// How many of its questions on operations await an agent's answer.
+    pub referred: usize,
+    pub tally: Tally,
 }
 
 #[derive(Debug)]
 pub(super) enum Presence {
     Subscribed(Stream),
     Disconnected,
-    /// Known only from an agent that runs something of it.
+    /// Known only from the registry, or from an agent that runs something of it.
     Recovered,
 }
 
@@ -88,9 +95,11 @@ impl FrameworkEntry {
         Self {
             id,
             spec,
+            constraints: Arc::default(),
             presence: Presence::Recovered,
             registered: now,
             reregistered: None,
+            away_since: None,
             offers: BTreeSet::new(),
             tasks: BTreeMap::new(),
             waiting: BTreeMap::new(),
@@ -98,6 +107,8 @@ impl FrameworkEntry {
             unreachable: Recent::new(config.max_unreachable_tasks_per_framework),
             completed: VecDeque::new(),
             refused: VecDeque::new(),
+            referred: 0,
+            tally: Tally::default(),
         }
     }
 

@@ -1,10 +1,12 @@
 //! The master's figures, under Mesos's names.
 
+use std::collections::BTreeMap;
+
 use mesolith_model::{Quantities, TaskCounts, scheduler::Call};
 use mesolith_runtime::{Time, metrics::Metrics};
-use mesolith_wire::v1::TaskState;
+use mesolith_wire::v1::{OperationState, TaskState, offer::operation::Type};
 
-use super::Master;
+use super::{Master, loss::Fate};
 
 macro_rules! counters {
     ($($variant:ident = $name:literal,)*) => {
@@ -47,7 +49,37 @@ counters! {
     AgentRemoval = "slave_removals",
     AgentReplaced = "slave_removals/reason_registered",
     AgentUnreachable = "slave_removals/reason_unhealthy",
+    AgentLeft = "slave_removals/reason_unregistered",
+    RecoveryRemoval = "recovery_slave_removals",
+    UnreachableScheduled = "slave_unreachable_scheduled",
+    UnreachableCompleted = "slave_unreachable_completed",
+    UnreachableCanceled = "slave_unreachable_canceled",
+    UpdateAgent = "messages_update_slave",
+    InverseOfferAnswer = "messages_answer_inverse_offers",
+    ReconcileOperations = "messages_reconcile_operations",
+    OperationUpdate = "messages_operation_status_update",
+    ValidOperationUpdate = "valid_operation_status_updates",
+    InvalidOperationUpdate = "invalid_operation_status_updates",
+    OperationAcknowledgement = "messages_operation_status_update_acknowledgement",
+    ValidOperationAcknowledgement = "valid_operation_status_update_acknowledgements",
+    InvalidOperationAcknowledgement = "invalid_operation_status_update_acknowledgements",
 }
+
+/// Mesos's further names for the same counts.
+const ALIASES: [(&str, Counter); 3] = [
+    ("messages_register_slave", Counter::AgentRegistration),
+    ("messages_reregister_slave", Counter::AgentReregistration),
+    ("messages_unregister_slave", Counter::AgentLeft),
+];
+
+/// Counts of what cannot happen here: messages of the v0 protocol, and shutting an agent down for its silence.
+const NEVER: [&str; 5] = [
+    "messages_authenticate",
+    "messages_deactivate_framework",
+    "slave_shutdowns_scheduled",
+    "slave_shutdowns_completed",
+    "slave_shutdowns_canceled",
+];
 
 impl Counter {
     pub fn of_call(call: &Call) -> Self {
@@ -62,21 +94,45 @@ impl Counter {
             Call::Shutdown(_) => Self::ShutdownExecutor,
             Call::Acknowledge { .. } => Self::Acknowledgement,
             Call::Reconcile(_) => Self::ReconcileTasks,
+            Call::AcknowledgeOperation { .. } => Self::OperationAcknowledgement,
+            Call::ReconcileOperations(_) => Self::ReconcileOperations,
+            Call::AnswerInverseOffers { .. } => Self::InverseOfferAnswer,
             Call::Message(_) => Self::ToExecutor,
             Call::Request => Self::ResourceRequest,
         }
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Counters {
     counts: [u64; NAMES.len()],
     pub tasks: TaskCounts,
+    pub ended_operations: BTreeMap<(Type, OperationState), u64>,
+}
+
+impl Default for Counters {
+    fn default() -> Self {
+        Self { counts: [0; NAMES.len()], tasks: TaskCounts::default(), ended_operations: BTreeMap::new() }
+    }
 }
 
 impl Counters {
     pub fn count(&mut self, counter: Counter) {
         self.counts[counter as usize] += 1;
+    }
+
+    pub fn count_end(&mut self, kind: Type, state: OperationState) {
+        *self.ended_operations.entry((kind, state)).or_default() += 1;
+    }
+
+    pub fn count_removal(&mut self, fate: Fate) {
+        self.count(Counter::AgentRemoval);
+        match fate {
+            Fate::Unreachable => self.count(Counter::AgentUnreachable),
+            Fate::Left | Fate::Maintenance => self.count(Counter::AgentLeft),
+            Fate::Replaced => self.count(Counter::AgentReplaced),
+            Fate::Gone => {}
+        }
     }
 }
 
@@ -85,7 +141,10 @@ impl Master {
     pub fn metrics(&self, now: Time) -> Metrics {
         use TaskState::*;
         let mut metrics = Metrics::default();
-        for (name, count) in NAMES.iter().zip(self.counters.counts) {
+        let aliases = ALIASES.map(|(name, counter)| (name, self.counters.counts[counter as usize]));
+        for (name, count) in
+            NAMES.iter().copied().zip(self.counters.counts).chain(aliases).chain(NEVER.map(|name| (name, 0)))
+        {
             metrics.counter(format!("master/{name}"), count as f64);
         }
         let ends =
@@ -93,6 +152,7 @@ impl Master {
         metrics.add_tasks("master", &self.counters.tasks, &ends);
 
         let (frameworks, agents) = (self.streams.len(), self.links.len());
+        let active = self.agents.values().filter(|own| own.connected && !own.facts.record.deactivated()).count();
         let (reserved, takers) = self.reservations();
         let claims = || reserved.iter().flat_map(|agent| agent.ledger.claims());
         let gauges = [
@@ -104,26 +164,33 @@ impl Master {
             ("frameworks_connected", frameworks),
             ("frameworks_disconnected", self.frameworks.len() - frameworks),
             ("frameworks_inactive", self.frameworks.len() - frameworks),
-            ("slaves_active", agents),
+            ("slaves_active", active),
             ("slaves_connected", agents),
             ("slaves_disconnected", self.agents.len() - agents),
-            ("slaves_inactive", self.agents.len() - agents),
-            ("slaves_unreachable", self.unreachable.values().len()),
-            ("tasks_unreachable", self.frameworks.values().map(|framework| framework.unreachable.values().len()).sum()),
+            ("slaves_inactive", self.agents.len() - active),
+            ("slaves_unreachable", self.roll.unreachable.len()),
+            ("slaves_recovering", self.roll.absent.len()),
+            ("tasks_unreachable", self.frameworks.values().map(|framework| framework.unreachable.len()).sum()),
         ];
         for (name, value) in gauges {
             metrics.gauge(format!("master/{name}"), value as f64);
         }
         metrics.gauge("master/uptime_secs", now.since(self.started).as_secs_f64());
+        let [total, used, _] = self.totals();
+        metrics.add_resources("master", &total, &used);
+        metrics
+    }
 
-        let (mut total, mut used) = (Quantities::default(), Quantities::default());
+    /// What the agents have, what is in use, and what is offered.
+    pub(crate) fn totals(&self) -> [Quantities; 3] {
+        let [mut total, mut used, mut offered] = <[Quantities; 3]>::default();
         for agent in self.agents.values() {
             total += &agent.facts.total;
             used += &agent.facts.total.clone().exclusive();
             used -= &agent.free;
         }
-        self.offers.values().for_each(|offer| used -= &offer.holding.resources);
-        metrics.add_resources("master", &total, &used);
-        metrics
+        self.offers.values().for_each(|offer| offered += &offer.holding.resources);
+        used -= &offered;
+        [total, used, offered]
     }
 }

@@ -6,34 +6,48 @@ mod backlog;
 mod calls;
 mod check;
 mod claims;
+mod commands;
 mod contention;
+mod doubts;
+mod drain;
 mod events;
 mod executors;
+mod feedback;
 mod framework;
 mod hooks;
 pub(crate) mod inquiry;
+mod inverse_offers;
 mod launch;
 mod loss;
+mod maintenance;
 mod metrics;
 mod offers;
 mod operations;
+mod outbox;
 pub(crate) mod policy;
+mod providers;
 mod rebalance;
+mod recall;
 mod recent;
 mod reconcile;
+mod referrals;
 mod refused;
 mod register;
+mod roll;
 pub(crate) mod snapshot;
 mod subscribe;
+pub(crate) mod tally;
 mod tasks;
 #[cfg(test)]
 mod tests;
+pub(crate) mod tracked;
 mod update;
 pub(crate) mod usage;
 mod waiting;
+pub(crate) mod watch;
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
 };
 
@@ -52,7 +66,9 @@ use self::{
 };
 use crate::Config;
 
-/// How many ids of removed frameworks, and how many unreachable agents, are remembered.
+pub use self::watch::News;
+
+/// How many ids of removed frameworks are remembered.
 const REMEMBERED: usize = 102_400;
 
 /// Names one subscription. It is the `Mesos-Stream-Id`.
@@ -81,6 +97,10 @@ pub enum Effect {
     Hook(Box<mesolith_hooks::Call>),
     /// Stores facts in the registry, and asks for a call of [`Master::recorded`] with the ticket.
     Record(u64, Vec<mesolith_registry::Fact>),
+    /// Tells the operators that follow the event stream.
+    Publish(News),
+    /// Stops the master, for this reason.
+    Fail(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,6 +109,27 @@ enum Timer {
     Failover(FrameworkId),
     Offer(OfferId),
     Ping(AgentId),
+    /// A framework may be asked again about an agent's maintenance.
+    Notice(AgentId, FrameworkId),
+    /// The next overdue agent's turn.
+    Removal,
+    /// The look for agents that have been away for too long to remember.
+    Forget,
+    /// Those of an earlier master have had their time to come back.
+    Return,
+    /// Offers wait no longer for frameworks.
+    AwaitFrameworks,
+    /// Offers wait no longer for agents.
+    AwaitAgents,
+}
+
+/// The agents to look at before the next effects go out.
+#[derive(Debug, Default)]
+struct Due {
+    restocks: BTreeSet<AgentId>,
+    drains: BTreeSet<AgentId>,
+    notices: BTreeSet<AgentId>,
+    changed: BTreeSet<AgentId>,
 }
 
 /// The last number that was given to each kind of thing.
@@ -98,6 +139,7 @@ struct Serials {
     agent: u64,
     offer: u64,
     run: u64,
+    operation: u64,
 }
 
 /// All that a master knows.
@@ -108,19 +150,25 @@ pub struct Master {
     info: v1::MasterInfo,
     election: Option<u64>,
     started: Time,
+    elected: Time,
     now: Time,
 
     frameworks: BTreeMap<FrameworkId, FrameworkEntry>,
     streams: BTreeMap<StreamId, FrameworkId>,
     /// Frameworks that may not subscribe again.
     removed: Recent<FrameworkId, ()>,
-    completed: VecDeque<Arc<FrameworkView>>,
+    completed: VecDeque<(Arc<FrameworkView>, tally::FrameworkTally)>,
 
     agents: BTreeMap<AgentId, AgentEntry>,
     links: BTreeMap<AgentKey, AgentId>,
     /// The latest agent to register at each address.
     addresses: BTreeMap<Node, AgentId>,
-    unreachable: Recent<AgentId, Time>,
+    roll: roll::Roll,
+    warmup: recall::Warmup,
+    doubts: doubts::Doubts,
+    maintenance: maintenance::Maintenance,
+    notices: inverse_offers::Notices,
+    operations: tracked::Operations,
 
     offers: BTreeMap<OfferId, Arc<Offer>>,
     claims: claims::Claims,
@@ -131,7 +179,10 @@ pub struct Master {
     serials: Serials,
     counters: Counters,
     deadlines: Deadlines<Timer>,
+    due: Due,
+    is_watched: bool,
     effects: Vec<Effect>,
+    outbox: outbox::Outbox,
 }
 
 impl Master {
@@ -142,10 +193,12 @@ impl Master {
                 domain: config.sharing.domain.as_ref().map(|own| own.to_wire()),
                 ..config.node.master_info(id)
             },
+            roll: roll::Roll::new(&config.recovery),
             config,
             id,
             election: None,
             started: now,
+            elected: now,
             now,
             frameworks: BTreeMap::new(),
             streams: BTreeMap::new(),
@@ -154,7 +207,11 @@ impl Master {
             agents: BTreeMap::new(),
             links: BTreeMap::new(),
             addresses: BTreeMap::new(),
-            unreachable: Recent::new(REMEMBERED),
+            warmup: Default::default(),
+            doubts: Default::default(),
+            maintenance: Default::default(),
+            notices: Default::default(),
+            operations: Default::default(),
             offers: BTreeMap::new(),
             claims: Default::default(),
             hooks: Default::default(),
@@ -165,7 +222,10 @@ impl Master {
             serials: Serials { run: now.as_nanos(), ..Serials::default() },
             counters: Counters::default(),
             deadlines: Deadlines::default(),
+            due: Due::default(),
+            is_watched: false,
             effects: Vec::new(),
+            outbox: Default::default(),
         }
     }
 
@@ -177,8 +237,19 @@ impl Master {
 
     /// Finishes the work that the last inputs have made due, and takes the effects that have queued up.
     pub fn effects(&mut self) -> impl Iterator<Item = Effect> + use<> {
-        self.release_due_claims();
-        std::mem::take(&mut self.effects).into_iter()
+        loop {
+            while let Some(id) = self.due.restocks.pop_first() {
+                self.restock(&id);
+            }
+            if !self.release_due_claims() {
+                break;
+            }
+        }
+        std::mem::take(&mut self.due.drains).iter().for_each(|id| self.finish_drain_if_empty(id));
+        std::mem::take(&mut self.due.notices).iter().for_each(|id| self.make_inverse_offers(id));
+        std::mem::take(&mut self.due.changed).iter().for_each(|id| self.publish_agent(id));
+        self.pause_while_warming_up();
+        self.outbox.sort(std::mem::take(&mut self.effects)).into_iter()
     }
 
     /// When [`wake`](Self::wake) is due.
@@ -196,6 +267,12 @@ impl Master {
                 Timer::Failover(id) => self.remove_framework(&id, "its failover timeout has passed"),
                 Timer::Offer(id) => self.rescind(&id),
                 Timer::Ping(id) => self.ping(&id),
+                Timer::Notice(agent, _) => self.watch_notices(&agent),
+                Timer::Removal => self.remove_overdue_agents(),
+                Timer::Forget => self.forget_old_agents(),
+                Timer::Return => self.stop_awaiting_returns(),
+                Timer::AwaitFrameworks => self.stop_awaiting_framework(None),
+                Timer::AwaitAgents => self.stop_awaiting_agents(),
             }
         }
     }
@@ -207,10 +284,17 @@ impl Master {
         match message.message {
             Some(to_master::Message::Pong(_)) => self.pong(&id),
             Some(to_master::Message::Update(update)) => self.task_updated(&id, update),
-            Some(to_master::Message::TaskEnded(ended)) => self.task_advanced(&id, Run(ended.run), ended.state()),
+            Some(to_master::Message::TaskEnded(ended)) => self.task_ended(&id, Run(ended.run), ended.state()),
             Some(to_master::Message::ExecutorExited(exit)) => self.executor_exited(&id, Run(exit.run), exit.status),
             Some(to_master::Message::Data(data)) => self.relay_to_scheduler(&id, data),
-            Some(_) | None => {}
+            Some(to_master::Message::Leave(_)) => {
+                self.remove_agent(&id, loss::Fate::Left, format!("The agent {id} has left the cluster"));
+            }
+            Some(to_master::Message::OperationUpdate(update)) => self.operation_updated(&id, update),
+            Some(to_master::Message::OperationAnswers(answers)) => self.referral_answered(&id, answers),
+            Some(to_master::Message::ProviderState(state)) => self.provider_stated(&id, state),
+            Some(to_master::Message::ProviderLeft(left)) => self.provider_left(&id, &left.provider_id),
+            Some(to_master::Message::Register(_)) | None => {}
         }
     }
 
@@ -221,8 +305,11 @@ impl Master {
 
     /// Sends an event if the framework is connected.
     fn notify(&mut self, framework: &FrameworkId, event: Event) {
-        if let Some(stream) = self.frameworks.get(framework).and_then(FrameworkEntry::stream) {
-            self.effects.push(Effect::Event(stream.id, event.into()));
+        if let Some(entry) = self.frameworks.get_mut(framework)
+            && let Some(stream) = entry.stream().map(|stream| stream.id)
+        {
+            entry.tally.events[event.r#type() as usize] += 1;
+            self.effects.push(Effect::Event(stream, event.into()));
         }
     }
 

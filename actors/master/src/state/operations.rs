@@ -1,16 +1,28 @@
-//! Operations on reservations and volumes, by a framework on its offers or by an operator.
-
-use std::sync::Arc;
+//! Operations on reservations, volumes and disks, by a framework on its offers or by an operator.
 
 use mesolith_allocator::{Change, Holding};
 use mesolith_model::{
-    AgentId, CallError, Conversion, FrameworkId, Invalid, Operation, Resources, TaskStateExt, quoted,
+    AgentId, CallError, Conversion, FrameworkId, Invalid, Operation, Resources, Role, TaskStateExt, quoted,
 };
 use mesolith_runtime::Time;
-use mesolith_wire::link::to_agent::Message;
+use mesolith_wire::{
+    link::{self, to_agent::Message},
+    v1::{self, OperationState},
+};
 use tracing::info;
+use uuid::Uuid;
 
-use super::{Effect, Master, accept::Pool, agent::Occupant, launch::shortfall};
+use super::{Effect, Master, accept::Pool, agent::Occupant, launch::shortfall, tracked::Tracked};
+
+/// How many operations on one agent may be pending or await an acknowledgement. Its Register must hold them all.
+const MOST_TRACKED: usize = 10_000;
+
+/// Who asks for an operation. An operator is neither a framework nor in a role.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Caller<'a> {
+    pub framework: Option<&'a FrameworkId>,
+    pub role: Option<&'a Role>,
+}
 
 impl Master {
     /// Carries out an operator's operation, rescinding the offers that are in its way, or changes nothing.
@@ -19,6 +31,11 @@ impl Master {
         let entry =
             self.agents.get(agent).ok_or_else(|| CallError::invalid(format!("there is no agent {}", quoted(agent))))?;
         let (id, conversion) = (entry.facts.id.clone(), &operation.conversion);
+        if !operation.is_speculative() || operation.info.id.is_some() {
+            return Err(CallError::invalid(
+                "only a framework can create or destroy a disk, or give an operation an id",
+            ));
+        }
         operation.check_on(&entry.facts.total)?;
         self.check_unused(&id, conversion)?;
         if !entry.connected {
@@ -33,7 +50,8 @@ impl Master {
             };
             return Err(CallError::Conflict(format!("on the agent {id}, {} {state}", quoted(&lacking.to_string()))));
         }
-        self.convert_free(&id, conversion, None);
+        self.check_trackable(&id, operation, None).map_err(|fault| CallError::Conflict(fault.0))?;
+        self.convert_free(&id, operation, Caller::default());
         self.reset_allocator(&id, None);
         Ok(())
     }
@@ -42,6 +60,7 @@ impl Master {
         let (Holding { framework, role, .. }, conversion) = (&pool.holding, &operation.conversion);
         operation.check_for(&self.frameworks[framework].spec, role)?;
         operation.check_on(&self.agents[&pool.agent].facts.total)?;
+        self.check_trackable(&pool.agent, operation, Some(framework))?;
         self.check_shared(pool, &conversion.consumed.shared())?;
         self.check_unused(&pool.agent, conversion)?;
         let (own, left) = (exclusive(conversion), &mut pool.holding.resources);
@@ -49,8 +68,34 @@ impl Master {
             return Err(shortfall("it needs", &own.consumed, left));
         }
         pool.shared += &conversion.produced.shared();
-        self.convert(&pool.agent, conversion, Some(&pool.holding.framework));
+        let caller = Caller { framework: Some(&pool.holding.framework), role: Some(&pool.holding.role) };
+        self.carry_out(&pool.agent, operation, caller);
         Ok(())
+    }
+
+    fn check_trackable(
+        &self,
+        agent: &AgentId,
+        operation: &Operation,
+        framework: Option<&FrameworkId>,
+    ) -> Result<(), Invalid> {
+        let (entry, id) = (&self.agents[agent], operation.info.id.as_ref().map(|id| id.value.as_str()));
+        entry.facts.check_provided(&operation.conversion)?;
+        let is_taken = framework.zip(id).is_some_and(|(own, id)| self.operations.named(own, id).next().is_some());
+        let fault = match id {
+            None if operation.conversion.provider().is_none() => return Ok(()),
+            Some(id) if is_taken => format!(
+                "id: {} is taken by an earlier operation, which this error does not concern. It is free once that \
+                 operation's end is acknowledged",
+                quoted(id)
+            ),
+            _ if entry.revision == 0 => "id: feedback is not supported by the agent's version of Mesolith".into(),
+            _ if self.operations.count_on(agent) >= MOST_TRACKED => {
+                format!("{MOST_TRACKED} operations on this agent are pending or await their acknowledgement")
+            }
+            _ => return Ok(()),
+        };
+        Err(Invalid(fault))
     }
 
     /// What is free or on offer.
@@ -60,8 +105,8 @@ impl Master {
     }
 
     /// Converts resources that are free or on offer. The caller must then reset the allocator.
-    pub(super) fn convert_free(&mut self, id: &AgentId, conversion: &Conversion, caller: Option<&FrameworkId>) {
-        let own = exclusive(conversion);
+    pub(super) fn convert_free(&mut self, id: &AgentId, operation: &Operation, caller: Caller) {
+        let own = exclusive(&operation.conversion);
         for offer in self.agents[id].offers.clone() {
             let lacking = own.consumed.without(&self.agents[id].free);
             if lacking.without(&self.offers[&offer].holding.resources) != lacking {
@@ -69,11 +114,49 @@ impl Master {
             }
         }
         assert!(self.agents.get_mut(id).is_some_and(|agent| own.apply(&mut agent.free)), "{} is in use", own.consumed);
-        self.convert(id, conversion, caller);
+        self.carry_out(id, operation, caller);
     }
 
-    /// Changes the agent's total and its ledger, here and on the agent.
-    fn convert(&mut self, id: &AgentId, conversion: &Conversion, caller: Option<&FrameworkId>) {
+    /// Sends an operation whose resources the caller has accounted for to its agent.
+    fn carry_out(&mut self, id: &AgentId, operation: &Operation, caller: Caller) {
+        let conversion = &operation.conversion;
+        let convert = operation.is_speculative().then(|| self.convert(id, conversion, caller.framework));
+        let provider = conversion.provider().map(|provider| self.agents[id].facts.providers[provider].epoch);
+        let tracked = (provider.is_some() || operation.info.id.is_some()).then(|| self.track(id, operation, caller));
+        let order = match (provider, tracked) {
+            (Some(epoch), Some(operation)) => Message::Apply(link::Apply { operation, epoch, convert }),
+            (_, operation) => Message::Convert(link::Convert { operation, ..convert.unwrap_or_default() }),
+        };
+        if matches!(order, Message::Convert(link::Convert { operation: None, .. })) {
+            self.counters.count_end(operation.kind, OperationState::OperationFinished);
+        }
+        self.order(id, order);
+    }
+
+    fn track(&mut self, agent: &AgentId, operation: &Operation, caller: Caller) -> v1::Operation {
+        self.serials.operation += 1;
+        let uuid = Uuid::from_u128(self.id.as_u128() ^ u128::from(self.serials.operation) << 80);
+        let provider = operation.conversion.provider().map(|id| v1::ResourceProviderId { value: id.into() });
+        let wire = v1::Operation {
+            framework_id: caller.framework.map(FrameworkId::to_wire),
+            agent_id: Some(agent.to_wire()),
+            info: operation.to_wire(caller.role),
+            latest_status: v1::OperationStatus {
+                operation_id: operation.info.id.clone(),
+                state: OperationState::OperationPending.into(),
+                agent_id: Some(agent.to_wire()),
+                resource_provider_id: provider,
+                ..Default::default()
+            },
+            statuses: Vec::new(),
+            uuid: v1::Uuid { value: uuid.into() },
+        };
+        self.operations.insert(agent, Tracked::parse(wire.clone()).expect("its ids are the master's own"));
+        wire
+    }
+
+    /// Changes the agent's total and its ledger, and returns what changes them on the agent.
+    fn convert(&mut self, id: &AgentId, conversion: &Conversion, caller: Option<&FrameworkId>) -> link::Convert {
         let Conversion { consumed, produced } = conversion;
         info!(agent = %id, framework = caller.map(FrameworkId::as_str), from = %quoted(&consumed.to_string()), to = %quoted(&produced.to_string()), "converting resources");
         let shared = consumed.shared();
@@ -81,14 +164,17 @@ impl Master {
         for offer in self.agents[id].offers.iter().filter(shares_it).cloned().collect::<Vec<_>>() {
             self.rescind(&offer);
         }
-        let Some(agent) = self.agents.get_mut(id) else { return };
-        let facts = Arc::make_mut(&mut agent.facts);
-        assert!(conversion.apply(&mut facts.total), "the agent {id} does not have {consumed}");
-        facts.ledger.record(conversion, caller, self.now.as_nanos());
-        facts.described.take();
+        let now = self.now.as_nanos();
+        self.amend_facts(id, |facts| {
+            let provided = conversion.provider().and_then(|provider| facts.providers.get_mut(provider));
+            for total in provided.map(|provider| &mut provider.total).into_iter().chain([&mut facts.total]) {
+                assert!(conversion.apply(total), "the agent {id} does not have {consumed}");
+            }
+            facts.ledger.record(conversion, caller, now);
+        });
         self.watch_claims(id);
-
-        self.order(id, Message::Convert(conversion.to_wire(caller, self.now.as_nanos())));
+        self.note_agent_changed(id);
+        conversion.to_wire(caller, now)
     }
 
     /// Tells the allocator all about an agent anew, which voids its proposals in flight. `pool` is held besides.

@@ -25,7 +25,6 @@ pub(crate) struct Policy {
 #[derive(Debug, Default)]
 pub(super) struct Unrecorded {
     queue: VecDeque<(u64, Vec<Fact>)>,
-    last_ticket: u64,
 }
 
 impl Policy {
@@ -41,7 +40,7 @@ impl Policy {
 
 impl Master {
     /// Puts `--weights` into force, and then what the registry held at the start.
-    pub fn recall(&mut self, stored: Vec<Fact>) {
+    pub(super) fn recall_policy(&mut self, stored: Vec<Fact>) {
         let flagged = self.config.sharing.weights.iter().map(|(role, weight)| Fact::Weight(role.clone(), *weight));
         self.enforce(flagged.chain(stored).collect());
     }
@@ -73,19 +72,19 @@ impl Master {
             self.check_capacity(&before, &guaranteed(&intended))?;
             self.check_limits(&facts)?;
         }
-        self.unrecorded.last_ticket += 1;
-        self.unrecorded.queue.push_back((self.unrecorded.last_ticket, facts.clone()));
-        self.effects.push(Effect::Record(self.unrecorded.last_ticket, facts));
-        Ok(self.unrecorded.last_ticket)
+        let ticket = self.outbox.note_all(facts.iter().cloned());
+        self.unrecorded.queue.push_back((ticket, facts));
+        Ok(ticket)
     }
 
-    /// Takes the registry's word that all changes up to this ticket are stored.
-    pub fn recorded(&mut self, ticket: u64, now: Time) {
-        self.now = now;
+    /// Puts the changes up to this ticket into force.
+    pub(super) fn enforce_recorded(&mut self, ticket: u64) {
         let done = self.unrecorded.queue.partition_point(|(own, _)| *own <= ticket);
         let facts: Vec<_> = self.unrecorded.queue.drain(..done).flat_map(|(_, facts)| facts).collect();
-        info!(roles = facts.len(), "changing weights or quota");
-        self.enforce(facts);
+        if !facts.is_empty() {
+            info!(roles = facts.len(), "changing weights or quota");
+            self.enforce(facts);
+        }
     }
 
     pub(crate) fn policy(&self) -> &Policy {

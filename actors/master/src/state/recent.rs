@@ -14,16 +14,27 @@ impl<K: Ord + Clone, V> Recent<K, V> {
         Self { entries: BTreeMap::new(), by_age: BTreeMap::new(), capacity }
     }
 
-    pub fn insert(&mut self, key: K, value: V) {
+    /// Returns the entry that has made room.
+    pub fn insert(&mut self, key: K, value: V) -> Option<(K, V)> {
         self.remove(&key);
         let age = self.by_age.last_key_value().map_or(0, |(newest, _)| newest + 1);
         self.by_age.insert(age, key.clone());
         self.entries.insert(key, (age, value));
-        if self.entries.len() > self.capacity
-            && let Some((_, oldest)) = self.by_age.pop_first()
-        {
-            self.entries.remove(&oldest);
-        }
+        let is_over = self.entries.len() > self.capacity;
+        self.pop_oldest_if(|_| is_over)
+    }
+
+    pub fn pop_oldest_if(&mut self, is_due: impl FnOnce(&V) -> bool) -> Option<(K, V)> {
+        let oldest = self.by_age.first_entry().filter(|oldest| is_due(&self.entries[oldest.get()].1))?.remove();
+        self.entries.remove(&oldest).map(|(_, value)| (oldest, value))
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        self.entries.get_mut(key).map(|(_, value)| value)
     }
 
     pub fn remove(&mut self, key: &K) -> Option<V> {

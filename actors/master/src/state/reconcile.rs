@@ -2,11 +2,15 @@
 
 use std::{collections::VecDeque, ops::Bound};
 
-use mesolith_model::{CallError, FrameworkId, Task, TaskId, scheduler::Named};
+use mesolith_model::{
+    CallError, FrameworkId, Task, TaskId,
+    scheduler::{Named, NamedOperation},
+};
 use mesolith_wire::v1::{self, TaskState, task_status::Reason};
 
 use super::{
     Effect, Master,
+    doubts::Wish,
     events::{self, Verdict},
     framework::FrameworkEntry,
 };
@@ -16,8 +20,12 @@ const ANSWERS_AT_ONCE: usize = 1024;
 /// Calls are slowed while a stream is congested, so it takes many to reach this multiple of `--max_stream_buffer`.
 const MOST_BUFFERS_OWED: usize = 8;
 
+/// While this many of a framework's questions are with agents, its later ones wait.
+const MOST_REFERRED: usize = 50_000;
+
 #[derive(Debug)]
 enum Question {
+    Operation(NamedOperation),
     One(Named),
     /// Every task whose id lies beyond this bound.
     All(Bound<TaskId>),
@@ -25,8 +33,13 @@ enum Question {
 
 impl Question {
     fn bytes(&self) -> usize {
-        let Self::One(named) = self else { return size_of::<Self>() };
-        size_of::<Self>() + named.task.len() + named.agent.as_ref().map_or(0, String::len)
+        let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
+        size_of::<Self>()
+            + match self {
+                Self::Operation(named) => named.id.len() + length(&named.agent) + length(&named.provider),
+                Self::One(named) => named.task.len() + length(&named.agent),
+                Self::All(_) => 0,
+            }
     }
 }
 
@@ -34,6 +47,8 @@ impl Question {
 #[derive(Debug, Default)]
 pub(super) struct Questions {
     queue: VecDeque<Question>,
+    /// It is agents that the master awaits, and not the reader.
+    awaits_agents: bool,
     bytes: usize,
 }
 
@@ -57,6 +72,27 @@ impl Master {
     pub(super) fn reconcile(&mut self, framework: &FrameworkId, tasks: Vec<Named>) -> Result<(), CallError> {
         let waiting = self.frameworks[framework].waiting.keys().take_while(|_| tasks.is_empty());
         let waiting: Vec<_> = waiting.map(|id| Named { task: id.to_string(), agent: None }).collect();
+        let all = tasks.is_empty().then_some(Question::All(Bound::Unbounded));
+        self.ask(framework, all.into_iter().chain(tasks.into_iter().chain(waiting).map(Question::One)))
+    }
+
+    pub(super) fn reconcile_operations(
+        &mut self,
+        framework: &FrameworkId,
+        named: Vec<NamedOperation>,
+    ) -> Result<(), CallError> {
+        let named = if named.is_empty() { self.all_operations_of(framework) } else { named };
+        self.ask(framework, named.into_iter().map(Question::Operation))
+    }
+
+    /// Goes on with the questions that have waited for agents' answers to earlier ones.
+    pub(super) fn resume_answers(&mut self, id: &FrameworkId) {
+        if self.frameworks.get(id).and_then(FrameworkEntry::stream).is_some_and(|own| own.questions.awaits_agents) {
+            self.answer(id);
+        }
+    }
+
+    fn ask(&mut self, framework: &FrameworkId, asked: impl Iterator<Item = Question>) -> Result<(), CallError> {
         let Some(stream) = self.frameworks.get_mut(framework).and_then(FrameworkEntry::stream_mut) else {
             return Ok(());
         };
@@ -67,10 +103,7 @@ impl Master {
             return Err(CallError::Unavailable(advice.into()));
         }
         let was_idle = questions.queue.is_empty();
-        if tasks.is_empty() {
-            questions.push(Question::All(Bound::Unbounded));
-        }
-        tasks.into_iter().chain(waiting).for_each(|task| questions.push(Question::One(task)));
+        asked.for_each(|question| questions.push(question));
         match was_idle {
             true => self.answer(framework),
             false => self.effects.push(Effect::Owe(stream.id, questions.bytes)),
@@ -81,10 +114,14 @@ impl Master {
     pub(super) fn answer(&mut self, id: &FrameworkId) {
         let Some(stream) = self.frameworks.get_mut(id).and_then(FrameworkEntry::stream_mut) else { return };
         let (stream, mut questions) = (stream.id, std::mem::take(&mut stream.questions));
-        let (framework, mut answers) = (&self.frameworks[id], Vec::new());
-        while answers.len() < ANSWERS_AT_ONCE {
+        let (framework, mut answers, mut doubts, mut operations) =
+            (&self.frameworks[id], Vec::new(), Vec::new(), Vec::new());
+        questions.awaits_agents = framework.referred >= MOST_REFERRED;
+        while !questions.awaits_agents && answers.len() + doubts.len() + operations.len() < ANSWERS_AT_ONCE {
             match questions.pop() {
                 None => break,
+                Some(Question::Operation(named)) => operations.push(named),
+                Some(Question::One(named)) if self.is_in_doubt(id, &named) => doubts.push(named),
                 Some(Question::One(named)) => answers.push(self.answer_one(framework, named)),
                 Some(Question::All(from)) => {
                     let next = framework.tasks.range((from, Bound::Unbounded)).take(ANSWERS_AT_ONCE);
@@ -96,18 +133,22 @@ impl Master {
                 }
             }
         }
-        self.effects.extend(answers.into_iter().map(|status| Effect::Event(stream, events::update(status).into())));
+        answers.into_iter().for_each(|status| self.notify(id, events::update(status)));
+        doubts.into_iter().for_each(|named| self.defer(id, named, Wish::Answer));
+        self.refer(id, operations);
         self.effects.push(Effect::Owe(stream, questions.bytes));
         if !questions.queue.is_empty()
             && let Some(own) = self.frameworks.get_mut(id).and_then(FrameworkEntry::stream_mut)
         {
             own.questions = questions;
-            self.await_reader(id);
+            if !own.questions.awaits_agents {
+                self.await_reader(id);
+            }
         }
     }
 
     /// The state of the last update that was passed on, so that an answer never overtakes the task's updates.
-    fn latest(&self, task: &Task) -> v1::TaskStatus {
+    pub(super) fn latest(&self, task: &Task) -> v1::TaskStatus {
         let last = task.statuses().next_back().unwrap_or_default();
         let verdict =
             Verdict::new(task.reported_state(), Reason::Reconciliation, "Reconciliation: the task's latest state");
@@ -130,11 +171,14 @@ impl Master {
         }
         let remembered = framework.unreachable.get(named.task.as_str()).map(|task| task.agent_id.as_str());
         let agent = named.agent.as_deref().or(remembered).unwrap_or_default();
-        let unreachable_time = self.unreachable.get(agent).copied().map(events::time_info);
+        let unreachable_time = self.roll.unreachable_since(agent).map(events::time_info);
         let (state, message) = match unreachable_time {
             Some(_) => (TaskState::TaskUnreachable, "Reconciliation: the task's agent is unreachable"),
             None if self.agents.contains_key(agent) => {
                 (TaskState::TaskGone, "Reconciliation: that agent has no such task")
+            }
+            None if self.roll.gone.get(agent).is_some() => {
+                (TaskState::TaskGoneByOperator, "Reconciliation: the task's agent has been marked as gone")
             }
             None => (TaskState::TaskUnknown, "Reconciliation: the master knows no such task"),
         };

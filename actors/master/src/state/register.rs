@@ -3,19 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mesolith_allocator::{AgentKey, Change, Holding};
-use mesolith_model::{AgentId, Invalid, Profile, Run, Task, TaskStateExt};
+use mesolith_model::{AgentId, FrameworkId, Invalid, Profile, Run, Task, TaskStateExt};
+use mesolith_registry::Fact;
 use mesolith_runtime::Time;
 use mesolith_wire::{
     link::{self, to_agent::Message},
+    registry::{self, agent::Standing},
     v1::{TaskState, task_status::Reason},
 };
 use tracing::{info, warn};
 
 use super::{
     Effect, Master, Timer,
-    agent::{AgentEntry, AgentFacts, Occupant, exclusive},
+    agent::{AgentEntry, AgentFacts, Occupant},
     events::{self, Verdict},
     framework::{Executor, Pending, holding_of},
+    loss::{Fate, dismissal},
     metrics::Counter,
     tasks::{abandon_order, kill_order},
 };
@@ -29,7 +32,6 @@ struct Audit {
     /// What the agent is ending already.
     abandoned: BTreeSet<Run>,
     was_unreachable: bool,
-    used: Vec<Holding>,
     /// What it must be told to end.
     unwanted: Vec<Run>,
     /// Kills to repeat, since they may have been lost with the last link.
@@ -40,111 +42,171 @@ impl Master {
     /// Takes the first message of a link. `link` must be a key that no other link has had.
     pub fn register(&mut self, link: AgentKey, registration: Result<Registration, Invalid>, now: Time) {
         self.now = now;
-        match registration.and_then(|registration| Ok((self.identify(&registration)?, registration))) {
-            Ok((id, registration)) => self.admit_agent(link, id, registration),
-            Err(fault) => {
-                warn!(%fault, "refused an agent");
-                self.effects.push(Effect::Order(link, Message::Refused(link::Refused { reason: fault.0 })));
-                self.effects.push(Effect::EndLink(link));
-            }
+        let refusal = match registration {
+            Ok(registration) => match self.objection(&registration) {
+                Some(refusal) => refusal,
+                None => return self.admit_agent(link, registration),
+            },
+            Err(fault) => refuse(fault),
+        };
+        if let Message::Refused(link::Refused { reason }) | Message::Shutdown(link::Shutdown { reason, .. }) = &refusal
+        {
+            warn!(reason, "refused an agent");
         }
+        self.effects.extend([Effect::Order(link, refusal), Effect::EndLink(link)]);
     }
 
-    fn identify(&mut self, registration: &Registration) -> Result<AgentId, Invalid> {
-        self.config.sharing.admit_agent(registration.domain.as_ref())?;
+    fn objection(&self, Registration { id, node, domain, revision, .. }: &Registration) -> Option<Message> {
+        if let Some(id) = id.as_ref().filter(|id| self.roll.gone.get(*id).is_some()) {
+            return Some(dismissal(*revision, format!("an operator has marked the agent {id} as gone"), true));
+        }
+        if self.maintenance.is_down(node) {
+            return Some(dismissal(*revision, "the agent's machine is down for maintenance".into(), false));
+        }
+        if let Some(twin) = id.as_ref().and_then(|id| self.agents.get(id))
+            && twin.connected
+            && twin.facts.node != *node
+        {
+            let (address, id) = (twin.facts.node.address, &twin.facts.id);
+            return Some(refuse(Invalid(format!(
+                "the agent at {address} has the same id, {id}; was its work_dir copied?"
+            ))));
+        }
+        self.config.sharing.admit_agent(domain.as_ref()).err().map(refuse)
+    }
+
+    fn identify(&mut self, registration: &Registration) -> AgentId {
         if let Some(id) = &registration.id {
-            if let Some(twin) =
-                self.agents.get(id).filter(|twin| twin.connected && twin.facts.node != registration.node)
-            {
-                let address = twin.facts.node.address;
-                return Err(Invalid(format!("the agent at {address} has the same id, {id}; was its work_dir copied?")));
-            }
             self.counters.count(Counter::AgentReregistration);
-            return Ok(id.clone());
+            return id.clone();
         }
         self.counters.count(Counter::AgentRegistration);
         if let Some(old) = self.addresses.get(&registration.node).cloned() {
-            self.replace_agent(&old);
+            let message = format!("The agent {old} was removed: a new agent has registered at its address");
+            self.remove_agent(&old, Fate::Replaced, message);
         }
         loop {
             let id = AgentId::issue(self.id, self.serials.agent);
             self.serials.agent += 1;
-            if !self.agents.contains_key(&id) {
-                return Ok(id);
+            if self.facts_of(id.as_str()).is_none() {
+                return id;
             }
         }
     }
 
-    fn admit_agent(&mut self, key: AgentKey, id: AgentId, registration: Registration) {
-        let Registration { node, total, ledger, attributes, domain, frameworks, tasks, executors, abandoned, .. } =
-            registration;
-        info!(agent = %id, address = %node.address, resources = %total, "an agent has registered");
-        let old = self.detach_agent(&id);
-        let registered = old.as_ref().map_or(self.now, |old| old.facts.registered);
-        let reregistered = registration.id.is_some().then_some(self.now);
-        self.addresses.insert(node.clone(), id.clone());
-        self.links.insert(key, id.clone());
-        self.deadlines.set(Timer::Ping(id.clone()), self.now + self.config.agent_ping_timeout);
-        let remote = self.config.sharing.is_remote(domain.as_ref());
-        let profile =
-            Profile { hostname: node.hostname.clone(), attributes: attributes.clone(), domain: domain.clone() };
-        let entry = AgentEntry {
-            facts: AgentFacts {
-                id: id.clone(),
-                node,
-                total: total.clone(),
-                ledger,
-                attributes,
-                described: Default::default(),
-                domain,
-                registered,
-                reregistered,
-            }
-            .into(),
-            key,
-            connected: true,
-            missed_pings: 0,
-            generation: 0,
-            free: total.clone().exclusive(),
-            offers: BTreeSet::new(),
-            runs: BTreeMap::new(),
-            waiting: BTreeMap::new(),
+    /// The record of an agent that registers, which is stored if it differs from the earlier one.
+    fn record_admission(&mut self, id: &AgentId, registration: &Registration) -> registry::Agent {
+        let earlier = self.facts_of(id.as_str()).map(|facts| facts.record.clone());
+        let admitted = earlier.as_ref().filter(|own| own.standing() == Standing::Admitted);
+        let record = registry::Agent {
+            standing: Standing::Admitted.into(),
+            since: admitted.map_or(self.now.as_nanos(), |own| own.since),
+            address: registration.node.to_wire(),
+            ..earlier.clone().unwrap_or_default()
         };
-        self.agents.insert(id.clone(), entry);
+        if earlier.as_ref() != Some(&record) {
+            self.outbox.commit(Fact::Agent(id.clone(), Some(record.clone().into())));
+        }
+        record
+    }
+
+    fn admit_agent(&mut self, key: AgentKey, registration: Registration) {
+        let id = self.identify(&registration);
+        let record = self.record_admission(&id, &registration);
+        let Registration { node, stated, total, ledger, attributes, domain, revision, providers, .. } = registration;
+        info!(agent = %id, address = %node.address, resources = %total, "an agent has registered");
+        self.pong(&id);
+        self.take_absent(&id);
+        let (old, unreachable) = (self.detach_agent(&id), self.roll.unreachable.remove(&id));
+        let mut facts = AgentFacts {
+            stated,
+            total,
+            ledger,
+            attributes,
+            domain,
+            registered: old.as_ref().map_or(self.now, |old| old.facts.registered),
+            reregistered: registration.id.is_some().then_some(self.now),
+            unavailability: self.maintenance.unavailability(&node),
+            ..AgentFacts::of_record(id.clone(), node, record)
+        };
+        providers.into_iter().for_each(|provider| facts.add_provider(provider));
+        self.attach_agent(key, facts, revision);
 
         let mut audit = Audit {
             agent: id.clone(),
             expected: old.map(|old| old.runs).unwrap_or_default(),
-            abandoned,
-            was_unreachable: self.unreachable.remove(&id).is_some(),
-            used: Vec::new(),
+            abandoned: registration.abandoned,
+            was_unreachable: unreachable.is_some(),
             unwanted: Vec::new(),
             kills: Vec::new(),
         };
-        let named: Vec<_> = frameworks.keys().cloned().collect();
-        frameworks.into_iter().for_each(|(id, framework)| self.recover_framework(id, framework));
-        executors.into_iter().for_each(|executor| self.audit_executor(&mut audit, executor));
-        tasks.into_iter().for_each(|task| self.audit_task(&mut audit, task));
-        self.write_off(&id, audit.expected);
-        self.watch_claims(&id);
+        let (named, before_audit) = (registration.frameworks.keys().cloned().collect(), self.effects.len());
+        registration.frameworks.into_iter().for_each(|(id, framework)| self.recover_framework(id, framework));
+        registration.executors.into_iter().for_each(|executor| self.audit_executor(&mut audit, executor));
+        registration.tasks.into_iter().for_each(|task| self.audit_task(&mut audit, task));
+        self.write_off(&id, std::mem::take(&mut audit.expected));
+        let verdict =
+            Verdict::new(TaskState::TaskGone, Reason::AgentReregistered, "The task's agent is back without it");
+        self.settle_unreachable_tasks(&id, unreachable.map(|own| own.tasks).unwrap_or_default(), &verdict);
+        self.audit_operations(&id, registration.operations);
+        self.take_stock(&id);
 
-        if let Some(agent) = self.agents.get_mut(&id) {
-            audit.used.iter().for_each(|holding| agent.free -= &holding.resources);
-        }
-        self.effects.push(Effect::Allocator(Change::AddAgent {
+        // Operators must hear of an agent before they hear of its tasks.
+        let audited = self.effects.split_off(before_audit);
+        self.publish_agent(&id);
+        self.effects.extend(audited);
+        self.start_offering(&id);
+        self.greet(key, named, audit);
+        self.resolve_doubts(&id);
+    }
+
+    fn attach_agent(&mut self, key: AgentKey, facts: AgentFacts, revision: u32) {
+        let id = facts.id.clone();
+        self.addresses.insert(facts.node.clone(), id.clone());
+        self.links.insert(key, id.clone());
+        self.deadlines.set(Timer::Ping(id.clone()), self.now + self.config.agent_ping_timeout);
+        let entry = AgentEntry {
+            facts: facts.into(),
             key,
+            connected: true,
+            revision,
+            missed_pings: 0,
+            generation: 0,
+            free: Default::default(),
+            has_withdrawn: false,
+            offers: BTreeSet::new(),
+            runs: BTreeMap::new(),
+            waiting: BTreeMap::new(),
+            referrals: BTreeMap::new(),
+        };
+        self.agents.insert(id, entry);
+    }
+
+    fn start_offering(&mut self, id: &AgentId) {
+        let agent @ AgentEntry { key, facts, .. } = &self.agents[id];
+        let (hostname, attributes) = (facts.node.hostname.clone(), facts.attributes.clone());
+        let addition = Change::AddAgent {
+            key: *key,
             id: id.clone(),
-            profile: profile.into(),
-            remote,
-            total,
-            used: audit.used,
-        }));
+            profile: Profile { hostname, attributes, domain: facts.domain.clone() }.into(),
+            remote: self.config.sharing.is_remote(facts.domain.as_ref()),
+            total: facts.total.clone(),
+            used: self.in_use_on(agent),
+        };
+        let withholding = facts.record.deactivated().then_some(Change::Withhold(*key, true));
+        self.effects.extend([addition].into_iter().chain(withholding).map(Effect::Allocator));
+        self.watch_claims(id);
+        self.watch_drain(id);
+        self.watch_notices(id);
+    }
+
+    fn greet(&mut self, key: AgentKey, named: Vec<FrameworkId>, audit: Audit) {
         // These come first, so that the agent sends no update twice: it holds its updates until it is admitted.
         let current = named.iter().filter_map(|id| self.frameworks.get(id).filter(|own| own.stream().is_some()));
         let infos = current.map(|own| link::FrameworkSubscribed { framework: own.spec.info().clone() });
         let mut orders: Vec<_> = infos.map(Message::FrameworkSubscribed).collect();
         orders.extend((!audit.unwanted.is_empty()).then(|| abandon_order(&audit.unwanted)));
-        orders.push(self.welcome(&id));
+        orders.push(self.welcome(&audit.agent));
         self.effects.extend(orders.into_iter().chain(audit.kills).map(|order| Effect::Order(key, order)));
     }
 
@@ -156,7 +218,7 @@ impl Master {
             master: self.info.clone(),
             patience_nanoseconds: patience.as_nanos().try_into().unwrap_or(u64::MAX),
             election: self.election,
-            drain: None,
+            drain: self.agents[id].facts.draining(),
         })
     }
 
@@ -165,7 +227,6 @@ impl Master {
         let executor = Executor { run, agent: audit.agent.clone(), role, spec };
         let entry = self.frameworks.get(&framework);
         let known = entry.and_then(|entry| entry.executor(audit.agent.as_str(), executor.spec.id.as_str()));
-        audit.used.push(executor.holding(&framework));
         if entry.is_none() || known.is_some_and(|known| known.run != run) || audit.is_given_up(run) {
             self.disown(audit, run, Some(executor.holding(&framework)));
         } else {
@@ -178,7 +239,6 @@ impl Master {
         let (run, framework) = (task.run, task.framework_id.clone());
         self.expect_only(audit, run, &Occupant::Task(framework.clone(), task.id.clone()));
         let holding = (!task.state.is_terminal()).then(|| holding_of(&task));
-        audit.used.extend(holding.clone().map(exclusive));
         let given_up = audit.is_given_up(run);
         let Some(entry) = self.frameworks.get_mut(&framework).filter(|_| !given_up) else {
             return self.disown(audit, run, holding);
@@ -191,11 +251,15 @@ impl Master {
                     Pending::LastAcknowledgement(_) if holding.is_some() => known.pending = Pending::Nothing,
                     _ => {}
                 }
-                let (before, occupant) = (known.record.state, Occupant::Task(framework, task.id.clone()));
-                self.counters.tasks.shift(before, task.state);
+                let (before, occupant) = (known.record.state, Occupant::Task(framework.clone(), task.id.clone()));
                 // Each daemon's hooks label its own record.
                 task.set_labels(known.record.details().and_then(|details| details.labels.clone()));
                 known.record = task.into();
+                let record = known.record.clone();
+                self.count_task(&framework, Some(before), record.state);
+                if record.state != before {
+                    self.publish_status(&record, |master| master.latest(&record));
+                }
                 self.occupy(&audit.agent, run, occupant);
             }
             // The framework has used the id again.
@@ -207,6 +271,7 @@ impl Master {
                         Verdict::new(task.reported_state(), Reason::AgentReregistered, "The task's agent is back");
                     self.notify(&framework, events::update(verdict.status_of(&task, self.now)));
                 }
+                self.locate_doubt(&task);
                 self.add_task(task);
             }
         }
@@ -254,6 +319,10 @@ impl Master {
             }
         }
     }
+}
+
+fn refuse(fault: Invalid) -> Message {
+    Message::Refused(link::Refused { reason: fault.0 })
 }
 
 impl Audit {

@@ -5,10 +5,12 @@ use std::{collections::BTreeMap, sync::Arc};
 use mesolith_allocator::Holding;
 use mesolith_model::{Framework, Resources, Task};
 use mesolith_runtime::Time;
+use mesolith_wire::v1;
 use uuid::Uuid;
 
 use super::{
     Master,
+    agent::AgentEntry,
     framework::{FrameworkEntry, Presence},
 };
 pub(crate) use super::{agent::AgentFacts, framework::Executor, offers::Offer};
@@ -18,8 +20,12 @@ use crate::Config;
 pub(crate) struct Snapshot {
     pub config: Arc<Config>,
     pub id: Uuid,
+    pub info: v1::MasterInfo,
     pub started: Time,
+    pub elected: Time,
     pub agents: Vec<AgentView>,
+    /// Admitted by an earlier master, and not back yet.
+    pub recovered_agents: Vec<Arc<AgentFacts>>,
     pub unreachable_agents: usize,
     pub frameworks: Vec<FrameworkView>,
     pub completed: Vec<Arc<FrameworkView>>,
@@ -38,47 +44,64 @@ pub(crate) struct AgentView {
 #[derive(Debug)]
 pub(crate) struct FrameworkView {
     pub spec: Arc<Framework>,
+    pub constraints: Arc<v1::scheduler::OfferConstraints>,
     pub connected: bool,
     pub recovered: bool,
     pub registered: Time,
     pub reregistered: Option<Time>,
     pub unregistered: Option<Time>,
     pub offers: Vec<Arc<Offer>>,
+    pub inverse_offers: Vec<v1::InverseOffer>,
     pub executors: Vec<Arc<Executor>>,
     pub tasks: Vec<Arc<Task>>,
     pub unreachable_tasks: Vec<Arc<Task>>,
     pub completed_tasks: Vec<Arc<Task>>,
 }
 
+impl AgentView {
+    /// Whether it is offered.
+    pub fn is_active(&self) -> bool {
+        self.connected && !self.facts.record.deactivated()
+    }
+}
+
 impl Master {
-    pub(crate) fn snapshot(&self) -> Snapshot {
-        let agents = self.agents.values().map(|agent| AgentView {
+    pub(super) fn agent_view(&self, agent: &AgentEntry) -> AgentView {
+        AgentView {
             facts: agent.facts.clone(),
             connected: agent.connected,
             free: agent.free.clone(),
             waiting: agent.waiting.values().map(|own| own.pool.holding.clone()).collect(),
             offers: agent.offers.iter().map(|id| self.offers[id].clone()).collect(),
-        });
+        }
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot {
         Snapshot {
             config: self.config.clone(),
             id: self.id,
             started: self.started,
-            agents: agents.collect(),
-            unreachable_agents: self.unreachable.values().len(),
+            elected: self.elected,
+            info: self.info.clone(),
+            agents: self.agents.values().map(|agent| self.agent_view(agent)).collect(),
+            recovered_agents: self.roll.absent.values().cloned().collect(),
+            unreachable_agents: self.roll.unreachable.len(),
             frameworks: self.frameworks.values().map(|framework| self.view_of(framework)).collect(),
-            completed: self.completed.iter().cloned().collect(),
+            completed: self.completed.iter().map(|(view, _)| view.clone()).collect(),
         }
     }
 
     pub(super) fn view_of(&self, framework: &FrameworkEntry) -> FrameworkView {
         FrameworkView {
             spec: framework.spec.clone(),
+            constraints: framework.constraints.clone(),
             connected: framework.stream().is_some(),
             recovered: matches!(framework.presence, Presence::Recovered),
             registered: framework.registered,
             reregistered: framework.reregistered,
             unregistered: None,
             offers: framework.offers.iter().map(|id| self.offers[id].clone()).collect(),
+            inverse_offers: self.notices.open_to(&framework.id),
             executors: framework.executors.values().flat_map(BTreeMap::values).cloned().collect(),
             tasks: framework.tasks.values().map(|task| task.record.clone()).collect(),
             unreachable_tasks: framework.unreachable.values().cloned().collect(),

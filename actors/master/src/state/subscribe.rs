@@ -4,10 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use mesolith_allocator::Change;
 use mesolith_model::{Framework, FrameworkId, Invalid, scheduler::Subscription};
+use mesolith_registry::Fact;
 use mesolith_runtime::Time;
 use mesolith_wire::{
     link::to_agent::Message,
-    v1::{TaskState, task_status::Reason},
+    registry,
+    v1::{TaskState, scheduler::call::Type, task_status::Reason},
 };
 use tracing::{info, warn};
 
@@ -18,13 +20,14 @@ use super::{
     metrics::Counter,
     reconcile::Questions,
     snapshot::FrameworkView,
+    watch::Happening,
 };
 
 pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(15);
 
-/// A framework that lost its stream through no fault of its own, because the master restarted, has at least this long
-/// to come back.
-const RECOVERY_GRACE: Duration = Duration::from_secs(600);
+/// How long a framework has to come back to a new master if it has stated no failover timeout. It has lost its
+/// stream through no fault of its own.
+pub(super) const RECOVERY_GRACE: Duration = Duration::from_secs(600);
 
 impl Master {
     /// Takes a SUBSCRIBE. A refused one gets an ERROR on its stream, and leaves any earlier subscription as it is.
@@ -47,7 +50,19 @@ impl Master {
         self.disconnect(&id);
         let timeout = self.frameworks[&id].spec.failover_timeout();
         info!(framework = %id, failover_timeout = ?timeout, "a framework has disconnected");
+        if !timeout.is_zero() {
+            self.note_away(&id, now);
+        }
+        self.publish_framework(&id, Happening::FrameworkUpdated);
         self.deadlines.set(Timer::Failover(id), now + timeout);
+    }
+
+    /// Stores when a framework's failover timeout began.
+    pub(super) fn note_away(&mut self, id: &FrameworkId, since: Time) {
+        if let Some(entry) = self.frameworks.get_mut(id) {
+            entry.away_since = Some(since);
+            self.outbox.note(entry.to_fact());
+        }
     }
 
     fn admit(&mut self, mut subscription: Subscription) -> Result<(FrameworkId, Subscription), Invalid> {
@@ -87,6 +102,7 @@ impl Master {
         info!(framework = %id, name = ?subscription.framework.info().name, "a framework has subscribed");
 
         let (spec, now) = (|| Arc::new(subscription.framework.clone()), self.now);
+        let is_new = !self.frameworks.contains_key(&id);
         let entry = self.frameworks.entry(id.clone()).and_modify(|entry| entry.reregistered = Some(now));
         let entry = entry.or_insert_with(|| FrameworkEntry::new(id.clone(), spec(), &self.config, now));
         entry.presence = Presence::Subscribed(Stream {
@@ -95,12 +111,19 @@ impl Master {
             questions: Questions::default(),
             backlog: Default::default(),
         });
+        entry.tally.calls[Type::Subscribe as usize] += 1;
+        if entry.away_since.take().is_some() || is_new {
+            self.outbox.commit(entry.to_fact());
+        }
         self.streams.insert(stream, id.clone());
 
         self.notify(&id, events::subscribed(&id, &self.info));
         self.beat(&id);
         self.adopt(&id, subscription);
         self.tell_agents(&id, Message::FrameworkSubscribed);
+        self.publish_framework(&id, if is_new { Happening::FrameworkAdded } else { Happening::FrameworkUpdated });
+        self.stop_awaiting_framework(Some(&id));
+        self.watch_all_notices();
     }
 
     pub(super) fn beat(&mut self, id: &FrameworkId) {
@@ -119,6 +142,7 @@ impl Master {
         self.effects.push(Effect::EndStream(stream));
         self.effects.push(Effect::Allocator(Change::Deactivate(id.clone())));
         offers.iter().for_each(|offer| self.rescind(offer));
+        self.withdraw_inverse_offers(id);
     }
 
     /// Takes note of a framework that an agent runs something of, unless it is known or removed.
@@ -126,7 +150,10 @@ impl Master {
         if !self.frameworks.contains_key(&id) && self.removed.get(&id).is_none() {
             let timeout = framework.failover_timeout().max(RECOVERY_GRACE);
             self.deadlines.set(Timer::Failover(id.clone()), self.now + timeout);
-            self.frameworks.insert(id.clone(), FrameworkEntry::new(id, framework.into(), &self.config, self.now));
+            let entry = FrameworkEntry::new(id.clone(), framework.into(), &self.config, self.now);
+            self.outbox.note(entry.to_fact());
+            self.frameworks.insert(id.clone(), entry);
+            self.publish_framework(&id, Happening::FrameworkAdded);
         }
     }
 
@@ -145,12 +172,38 @@ impl Master {
         for (agent, runs) in runs {
             self.abandon(&agent, runs, &verdict);
         }
+        self.acknowledge_operations_of(id);
+        self.forget_notices_to(id);
+        self.stop_awaiting_framework(Some(id));
         self.deadlines.cancel(&Timer::Failover(id.clone()));
-        self.removed.insert(id.clone(), ());
         let Some(entry) = self.frameworks.remove(id) else { return };
-        self.completed.push_back(FrameworkView { unregistered: Some(self.now), ..self.view_of(&entry) }.into());
+        let (registered, removed) = (entry.registered.as_nanos(), Some(self.now.as_nanos()));
+        let record = registry::Framework { registered, removed, ..Default::default() };
+        self.outbox.commit(Fact::Framework(id.clone(), Some(record.into())));
+        self.list_as_removed(id.clone());
+        self.publish(|_| Happening::FrameworkRemoved(entry.spec.clone()));
+        let view = FrameworkView { unregistered: Some(self.now), ..self.view_of(&entry) };
+        self.completed.push_back((view.into(), entry.to_tally()));
         if self.completed.len() > self.config.max_completed_frameworks {
             self.completed.pop_front();
         }
+    }
+
+    pub(super) fn list_as_removed(&mut self, id: FrameworkId) {
+        if let Some((oldest, ())) = self.removed.insert(id, ()) {
+            self.outbox.note(Fact::Framework(oldest, None));
+        }
+    }
+}
+
+impl FrameworkEntry {
+    pub(super) fn to_fact(&self) -> Fact {
+        let record = registry::Framework {
+            info: Some(self.spec.info().clone()),
+            registered: self.registered.as_nanos(),
+            disconnected: self.away_since.map(Time::as_nanos),
+            removed: None,
+        };
+        Fact::Framework(self.id.clone(), Some(record.into()))
     }
 }

@@ -14,18 +14,32 @@ use super::{
     Master,
     agent::Occupant,
     calls::Outcome,
+    doubts::Wish,
     events::{self, Verdict},
     framework::{Pending, TaskEntry, holding_of},
     metrics::Counter,
+    watch::Happening,
 };
 
 impl Master {
     /// Records a task whose resources the caller has accounted for.
     pub(super) fn add_task(&mut self, task: Task) {
         self.occupy(&task.agent_id, task.run, Occupant::Task(task.framework_id.clone(), task.id.clone()));
-        self.counters.tasks.enter(task.state);
-        if let Some(framework) = self.frameworks.get_mut(&task.framework_id) {
-            framework.tasks.insert(task.id.clone(), TaskEntry { record: task.into(), pending: Pending::Nothing });
+        self.count_task(&task.framework_id, None, task.state);
+        let record = Arc::new(task);
+        self.publish(|_| Happening::TaskAdded(record.clone()));
+        if let Some(framework) = self.frameworks.get_mut(&record.framework_id) {
+            framework.tasks.insert(record.id.clone(), TaskEntry { record, pending: Pending::Nothing });
+        }
+    }
+
+    pub(super) fn count_task(&mut self, framework: &FrameworkId, from: Option<TaskState>, to: TaskState) {
+        let own = self.frameworks.get_mut(framework).map(|entry| &mut entry.tally.tasks);
+        for counts in own.into_iter().chain([&mut self.counters.tasks]) {
+            match from {
+                Some(from) => counts.shift(from, to),
+                None => counts.enter(to),
+            }
         }
     }
 
@@ -38,24 +52,38 @@ impl Master {
         let run = Run(update.run);
         self.counters.count(Counter::StatusUpdate);
         self.task_advanced(agent, run, update.latest_state());
-        let (status, uuid) = (&update.status, update.status.uuid());
+        let (status, uuid, is_watched) = (&update.status, update.status.uuid(), self.is_watched);
         let Some(task) = self.task_at(agent, run) else {
             // A repetition that crossed its acknowledgement, or news of an abandoned task. Nobody else will answer it.
             self.counters.count(Counter::InvalidStatusUpdate);
             self.order(agent, Message::Acknowledge(link::Acknowledge { run: run.0, uuid: uuid.into() }));
             return;
         };
+        let is_news = is_watched && task.record.statuses().next_back().is_none_or(|last| last.uuid != status.uuid);
         Arc::make_mut(&mut task.record).remember(status);
         if let (true, Ok(uuid)) = (status.state().is_terminal() && task.record.state.is_terminal(), uuid.try_into()) {
             task.pending = Pending::LastAcknowledgement(uuid);
         }
-        let framework = task.record.framework_id.clone();
+        let record = task.record.clone();
         self.counters.count(Counter::ValidStatusUpdate);
-        self.pass_on(&framework, agent, run, update.status);
+        if is_news || record.state != status.state() {
+            self.publish_status(&record, |_| status.clone());
+        }
+        self.pass_on(&record.framework_id, agent, run, update.status);
+    }
+
+    /// Takes the end of a task whose last update cannot go yet.
+    pub(super) fn task_ended(&mut self, agent: &AgentId, run: Run, state: TaskState) {
+        self.task_advanced(agent, run, state);
+        let Some(record) = self.task_at(agent, run).map(|task| task.record.clone()) else { return };
+        // Otherwise the update itself is about to come.
+        if self.frameworks[&record.framework_id].stream().is_none() {
+            self.publish_status(&record, |master| master.latest(&record));
+        }
     }
 
     /// Takes a task's newest state. Its end frees its resources, though its framework may not know of it yet.
-    pub(super) fn task_advanced(&mut self, agent: &AgentId, run: Run, state: TaskState) {
+    fn task_advanced(&mut self, agent: &AgentId, run: Run, state: TaskState) {
         let Some(task) = self.task_at(agent, run) else {
             if state.is_terminal() {
                 self.release_abandoned(agent, run);
@@ -65,7 +93,8 @@ impl Master {
         let before = task.record.state;
         if before != state && !before.is_terminal() {
             let ended = Arc::make_mut(&mut task.record).advance(state).then(|| holding_of(&task.record));
-            self.counters.tasks.shift(before, state);
+            let framework = task.record.framework_id.clone();
+            self.count_task(&framework, Some(before), state);
             ended.into_iter().for_each(|holding| self.release(agent, holding, None));
         }
     }
@@ -89,6 +118,10 @@ impl Master {
         if let Some(place) = self.frameworks[framework].waiting.get(named.task.as_str()).cloned() {
             let message = "The task was killed while hooks held its launch";
             self.stop_waiting(&place, Verdict::new(TaskState::TaskKilled, Reason::TaskKilledDuringLaunch, message));
+            return Ok(None);
+        }
+        if self.is_in_doubt(framework, &named) {
+            self.defer(framework, named, Wish::Kill(grace_period));
             return Ok(None);
         }
         let Some(task) = self.frameworks.get_mut(framework).and_then(|own| own.tasks.get_mut(named.task.as_str()))
@@ -117,13 +150,23 @@ impl Master {
         id: &TaskId,
         verdict: Option<&Verdict>,
     ) -> Option<Holding> {
-        let entry = self.frameworks.get_mut(framework)?;
-        let mut record = entry.tasks.remove(id)?.record;
+        let record = self.frameworks.get_mut(framework)?.tasks.remove(id)?.record;
+        self.vacate(&record.agent_id, record.run);
+        self.conclude(record, verdict)
+    }
+
+    /// The same, for a task that is on no list.
+    pub(super) fn conclude(&mut self, mut record: Arc<Task>, verdict: Option<&Verdict>) -> Option<Holding> {
+        let entry = self.frameworks.get_mut(&record.framework_id)?;
         let (before, mut last_word) = (record.state, None);
         if let Some(verdict) = verdict {
             // The true end of a task says more than the loss of the update that tells it.
             let state = if before.is_terminal() { before } else { entry.spec.understood(verdict.state) };
-            let mut status = Verdict { state, ..verdict.clone() }.status_of(&record, self.now);
+            let reason = match (state, verdict.reason) {
+                (TaskState::TaskLost, Reason::AgentRemovedByOperator) => Reason::AgentRemoved,
+                (_, reason) => reason,
+            };
+            let mut status = Verdict { state, reason, ..verdict.clone() }.status_of(&record, self.now);
             if verdict.state == TaskState::TaskUnreachable && !before.is_terminal() {
                 status.unreachable_time = Some(events::time_info(self.now));
             }
@@ -136,7 +179,7 @@ impl Master {
         }
         let holding = (!before.is_terminal()).then(|| holding_of(&record));
         if holding.is_some() && verdict.is_some_and(|verdict| verdict.state == TaskState::TaskUnreachable) {
-            entry.unreachable.insert(id.clone(), record.clone());
+            entry.unreachable.insert(record.id.clone(), record.clone());
         } else {
             entry.completed.push_back(record.clone());
             if entry.completed.len() > self.config.max_completed_tasks_per_framework {
@@ -144,10 +187,12 @@ impl Master {
             }
         }
         if holding.is_some() {
-            self.counters.tasks.shift(before, record.state);
+            self.count_task(&record.framework_id, Some(before), record.state);
         }
-        self.vacate(&record.agent_id, record.run);
-        last_word.into_iter().for_each(|status| self.notify(framework, events::update(status)));
+        if let Some(status) = last_word {
+            self.publish_status(&record, |_| status.clone());
+            self.notify(&record.framework_id, events::update(status));
+        }
         holding
     }
 

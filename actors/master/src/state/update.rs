@@ -1,12 +1,12 @@
 //! A framework changes what it has subscribed with: by UPDATE_FRAMEWORK, or by subscribing again.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use mesolith_allocator::Change;
-use mesolith_model::{FrameworkId, Invalid, scheduler::Subscription};
+use mesolith_model::{Constraints, FrameworkId, Invalid, scheduler::Subscription};
 use mesolith_wire::link::{self, to_agent::Message};
 
-use super::{Effect, Master};
+use super::{Effect, Master, watch::Happening};
 
 impl Master {
     /// UPDATE_FRAMEWORK, which applies whole or not at all.
@@ -18,6 +18,7 @@ impl Master {
         self.adopt(id, new);
         if differs {
             self.tell_agents(id, Message::FrameworkUpdated);
+            self.publish_framework(id, Happening::FrameworkUpdated);
         }
         Ok(())
     }
@@ -42,6 +43,10 @@ impl Master {
         let Some(entry) = self.frameworks.get_mut(id) else { return };
         let spec = Arc::new(framework);
         let earlier = std::mem::replace(&mut entry.spec, spec.clone());
+        entry.constraints = Constraints::to_wire(&constraints).into();
+        if earlier != spec {
+            self.outbox.commit(entry.to_fact());
+        }
         entry.stream_mut().into_iter().for_each(|stream| stream.suppressed.clone_from(&suppressed));
         let mut void = Vec::new();
         if !earlier.roles().is_subset(spec.roles()) {
@@ -54,11 +59,12 @@ impl Master {
         self.review_claims(id);
     }
 
-    /// Sends a framework's description to the agents that run something of it.
+    /// Sends a framework's description to the agents that have something of it.
     pub(super) fn tell_agents(&mut self, id: &FrameworkId, order: fn(link::FrameworkSubscribed) -> Message) {
         let Some(entry) = self.frameworks.get(id) else { return };
         let spec = entry.spec.clone();
-        for agent in entry.runs().into_keys() {
+        let operating = self.operations.of(id).map(|(agent, _)| agent.clone());
+        for agent in entry.runs().into_keys().chain(operating).collect::<BTreeSet<_>>() {
             self.order(&agent, order(link::FrameworkSubscribed { framework: spec.info().clone() }));
         }
     }

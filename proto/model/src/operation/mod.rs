@@ -89,6 +89,8 @@ pub struct Operation {
     pub kind: Type,
     /// What it does. Unless it [is speculative](Self::is_speculative), only `consumed` is known.
     pub conversion: Conversion,
+    /// As it was asked for.
+    pub info: Box<v1::offer::Operation>,
 }
 
 impl Operation {
@@ -121,7 +123,41 @@ impl Operation {
         if provider.is_some() && matches!(kind, Type::GrowVolume | Type::ShrinkVolume) {
             refuse!("a volume on the disk of a resource provider cannot change its size");
         }
-        Ok(Self { kind, conversion })
+        Ok(Self { kind, conversion, info: wire.clone().into() })
+    }
+
+    /// The UNRESERVE of resources that have a dynamic reservation, no volume, and one provider or none.
+    pub fn unreserving(resources: Resources) -> Self {
+        let unreserve = v1::offer::operation::Unreserve { resources: resources.to_wire(Format::Refined, None) };
+        let info = v1::offer::Operation {
+            r#type: Some(Type::Unreserve.into()),
+            unreserve: Some(unreserve),
+            ..Default::default()
+        };
+        Self { kind: Type::Unreserve, conversion: Conversion::unreserving(resources), info: info.into() }
+    }
+
+    /// The operation as providers expect it: its resources in the refined format, and allocated to the role if a
+    /// framework asks.
+    pub fn to_wire(&self, role: Option<&Role>) -> v1::offer::Operation {
+        let mut wire = (*self.info).clone();
+        let lists = [
+            wire.reserve.as_mut().map(|own| own.source.iter_mut().chain(&mut own.resources).collect()),
+            wire.unreserve.as_mut().map(|own| own.resources.iter_mut().collect()),
+            wire.create.as_mut().map(|own| own.volumes.iter_mut().collect()),
+            wire.destroy.as_mut().map(|own| own.volumes.iter_mut().collect()),
+            wire.grow_volume.as_mut().map(|own| vec![&mut own.volume, &mut own.addition]),
+            wire.shrink_volume.as_mut().map(|own| vec![&mut own.volume]),
+            wire.create_disk.as_mut().map(|own| vec![&mut own.source]),
+            wire.destroy_disk.as_mut().map(|own| vec![&mut own.source]),
+        ];
+        for resource in lists.into_iter().flatten().flatten() {
+            let read = Resources::from_wire(std::slice::from_ref(resource)).unwrap_or_default();
+            if let Some(refined) = read.to_wire(Format::Refined, role).pop() {
+                *resource = refined;
+            }
+        }
+        wire
     }
 
     /// Whether its outcome is known beforehand. Only the provider can say what CREATE_DISK and DESTROY_DISK produce.

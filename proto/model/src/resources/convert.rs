@@ -20,10 +20,16 @@ impl Resource {
     pub fn volume_folder(&self, work_dir: &Path) -> Option<PathBuf> {
         // No role holds a space, and with it a child role's volumes cannot lie within its parent's.
         let own = format!("volumes/roles/{}/{}", self.role()?.as_str().replace('/', " "), self.volume_id()?);
-        Some(match self.disk()?.source.as_ref() {
+        let source = self.disk()?.source.as_ref();
+        let mut root = match source {
             Some(source) if self.is_mount() => work_dir.join(source.mount.as_ref()?.root.as_ref()?),
-            source => work_dir.join(source.and_then(|own| own.path.as_ref()).map_or("", |path| path.root())).join(own),
-        })
+            source => work_dir.join(source.and_then(|own| own.path.as_ref()).map_or("", |path| path.root())),
+        };
+        // The disks of one provider share a root.
+        if let Some(disk) = source.and_then(|own| own.id.as_deref()).filter(|_| self.provider().is_some()) {
+            root.extend([folder_name(disk).as_str(), "target"]);
+        }
+        Some(if self.is_mount() { root } else { root.join(own) })
     }
 
     /// Whether it is a whole file system, which a volume on it shares with nothing.
@@ -99,4 +105,12 @@ impl Resources {
     pub fn shared(&self) -> Self {
         self.filter(Resource::is_shared)
     }
+}
+
+/// A disk's id as the name of one folder.
+fn folder_name(id: &str) -> String {
+    let has_only_dots = id.bytes().all(|byte| byte == b'.');
+    let is_plain =
+        |byte: u8| byte.is_ascii_alphanumeric() || b"_~-".contains(&byte) || (byte == b'.' && !has_only_dots);
+    id.bytes().map(|byte| if is_plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
 }

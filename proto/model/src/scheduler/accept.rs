@@ -5,7 +5,7 @@ use std::time::Duration;
 use mesolith_wire::v1::{self, offer::operation::Type, scheduler::call, task_status::Reason};
 
 use super::{Named, offer_ids, refusal};
-use crate::{CallError, Invalid, Operation, TaskSpec};
+use crate::{Invalid, Operation, OperationId, TaskSpec};
 
 /// A call to use offers.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,8 +25,10 @@ pub enum Step {
     Launch(Box<TaskSpec>),
     /// A task that cannot be launched.
     Rejected(Rejected),
-    /// An operation on reservations or volumes, or what is wrong with it.
+    /// An operation on reservations, volumes or disks, or what is wrong with it.
     Operate(Type, Result<Operation, Invalid>),
+    /// The same with an id, which asks for status updates.
+    Follow(String, Type, Result<Operation, Invalid>),
 }
 
 /// A task that gets TASK_ERROR whatever the offers hold.
@@ -41,10 +43,9 @@ pub struct Rejected {
 }
 
 impl Accept {
-    pub(super) fn parse(wire: call::Accept, framework: &str) -> Result<Self, CallError> {
+    pub(super) fn parse(wire: call::Accept, framework: &str) -> Self {
         let mut steps = Vec::new();
-        for (index, mut operation) in wire.operations.into_iter().enumerate() {
-            let unsupported = |what: &str| CallError::Unsupported(format!("accept.operations[{index}]: {what}"));
+        for mut operation in wire.operations {
             let group = operation.launch_group.take().map(|group| group.task_group.tasks);
             match (operation.r#type(), operation.launch.take().map(|launch| launch.task_infos), group) {
                 (Type::Launch, Some(tasks), _) if operation.id.is_some() => {
@@ -66,14 +67,13 @@ impl Accept {
                 (Type::Unknown, Some(tasks), _) | (Type::Unknown, _, Some(tasks)) => {
                     steps.extend(reject_all(&tasks, Reason::TaskInvalid, "its operation lacks the 'type' LAUNCH"));
                 }
-                (kind @ (Type::CreateDisk | Type::DestroyDisk), ..) => return Err(unsupported(kind.as_str_name())),
-                _ if operation.id.is_some() => {
-                    return Err(unsupported("feedback on an operation, which an 'id' asks for,"));
-                }
-                (kind, ..) => steps.push(Step::Operate(kind, parse_operation(&operation))),
+                (kind, ..) => steps.push(match &operation.id {
+                    Some(id) => Step::Follow(id.value.clone(), kind, parse_operation(&operation)),
+                    None => Step::Operate(kind, parse_operation(&operation)),
+                }),
             }
         }
-        Ok(Self { offers: offer_ids(wire.offer_ids), steps, refusal: refusal(wire.filters) })
+        Self { offers: offer_ids(wire.offer_ids), steps, refusal: refusal(wire.filters) }
     }
 }
 
@@ -89,6 +89,7 @@ impl Step {
 }
 
 fn parse_operation(wire: &v1::offer::Operation) -> Result<Operation, Invalid> {
+    wire.id.iter().try_for_each(|id| OperationId::parse(&id.value).map(drop).map_err(|fault| fault.within("id")))?;
     match &wire.reserve {
         Some(reserve) if !reserve.source.is_empty() => {
             Err(Invalid("only an operator can reserve from a 'source'".into()))

@@ -58,6 +58,17 @@ pub struct Named {
     pub agent: Option<String>,
 }
 
+/// An operation as a call names it. It need not exist, so its ids are plain text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NamedOperation {
+    /// The operation's id.
+    pub id: String,
+    /// Where the framework believes it to be.
+    pub agent: Option<String>,
+    /// Whose resources the framework believes it to be on.
+    pub provider: Option<String>,
+}
+
 /// A call of a framework that has subscribed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Call {
@@ -96,6 +107,24 @@ pub enum Call {
     },
     /// Asks for the state of these tasks, or of all if there are none.
     Reconcile(Vec<Named>),
+    /// Confirms a status of an operation.
+    AcknowledgeOperation {
+        /// The operation, with its agent.
+        operation: NamedOperation,
+        /// The uuid of the status.
+        uuid: Uuid,
+    },
+    /// Asks for the state of these operations, or of all if there are none.
+    ReconcileOperations(Vec<NamedOperation>),
+    /// Says whether the framework can leave machines that are due for maintenance.
+    AnswerInverseOffers {
+        /// The ids of the inverse offers.
+        offers: Vec<String>,
+        /// Whether it can.
+        accepted: bool,
+        /// How long it should not be asked again.
+        refusal: Duration,
+    },
     /// Sends bytes to an executor.
     Message(wire::call::Message),
     /// Hints at the resources that the framework would like. The API lets an allocator ignore that.
@@ -147,7 +176,7 @@ impl Call {
                 let whole = wire::call::Subscribe { framework_info, suppressed_roles, offer_constraints };
                 Self::UpdateFramework(Subscription::parse(whole)?.into())
             }
-            Type::Accept => Self::Accept(Accept::parse(payload(wire.accept, name)?, framework)?),
+            Type::Accept => Self::Accept(Accept::parse(payload(wire.accept, name)?, framework)),
             Type::Decline => {
                 let decline = payload(wire.decline, name)?;
                 Self::Decline { offers: offer_ids(decline.offer_ids), refusal: refusal(decline.filters) }
@@ -170,10 +199,67 @@ impl Call {
                 let tasks = payload(wire.reconcile, name)?.tasks.into_iter();
                 Self::Reconcile(tasks.map(|task| Named::new(task.task_id, task.agent_id)).collect())
             }
+            Type::AcknowledgeOperationStatus => {
+                let own = payload(wire.acknowledge_operation_status, name)?;
+                let uuid = uuid(&own.uuid).map_err(|fault| fault.within("acknowledge_operation_status"))?;
+                if own.agent_id.is_none() {
+                    return Err(CallError::invalid(
+                        "acknowledge_operation_status: 'agent_id' is missing; the status has it",
+                    ));
+                }
+                let operation = NamedOperation::new(own.operation_id, own.agent_id, own.resource_provider_id);
+                Self::AcknowledgeOperation { operation, uuid }
+            }
+            Type::ReconcileOperations => {
+                let entries = payload(wire.reconcile_operations, name)?.operations.into_iter();
+                let named =
+                    entries.map(|own| NamedOperation::new(own.operation_id, own.agent_id, own.resource_provider_id));
+                Self::ReconcileOperations(named.collect())
+            }
+            Type::AcceptInverseOffers => {
+                let own = payload(wire.accept_inverse_offers, name)?;
+                Self::answer_inverse_offers(own.inverse_offer_ids, true, own.filters)
+            }
+            Type::DeclineInverseOffers => {
+                let own = payload(wire.decline_inverse_offers, name)?;
+                Self::answer_inverse_offers(own.inverse_offer_ids, false, own.filters)
+            }
             Type::Message => Self::Message(payload(wire.message, name)?),
             Type::Request => payload(wire.request, name).map(|_| Self::Request)?,
             _ => return Err(CallError::Unsupported(format!("the scheduler call {name}"))),
         })
+    }
+
+    fn answer_inverse_offers(ids: Vec<v1::OfferId>, accepted: bool, filters: Option<v1::Filters>) -> Self {
+        Self::AnswerInverseOffers { offers: offer_ids(ids), accepted, refusal: refusal(filters) }
+    }
+
+    /// The type that it came with.
+    pub fn kind(&self) -> Type {
+        match self {
+            Self::Teardown => Type::Teardown,
+            Self::UpdateFramework(_) => Type::UpdateFramework,
+            Self::Accept(_) => Type::Accept,
+            Self::Decline { .. } => Type::Decline,
+            Self::Revive(_) => Type::Revive,
+            Self::Suppress(_) => Type::Suppress,
+            Self::Kill { .. } => Type::Kill,
+            Self::Shutdown(_) => Type::Shutdown,
+            Self::Acknowledge { .. } => Type::Acknowledge,
+            Self::Reconcile(_) => Type::Reconcile,
+            Self::AcknowledgeOperation { .. } => Type::AcknowledgeOperationStatus,
+            Self::ReconcileOperations(_) => Type::ReconcileOperations,
+            Self::AnswerInverseOffers { accepted: true, .. } => Type::AcceptInverseOffers,
+            Self::AnswerInverseOffers { accepted: false, .. } => Type::DeclineInverseOffers,
+            Self::Message(_) => Type::Message,
+            Self::Request => Type::Request,
+        }
+    }
+}
+
+impl NamedOperation {
+    fn new(id: v1::OperationId, agent: Option<v1::AgentId>, provider: Option<v1::ResourceProviderId>) -> Self {
+        Self { id: id.value, agent: agent.map(|id| id.value), provider: provider.map(|id| id.value) }
     }
 }
 

@@ -3,7 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use mesolith_allocator::{AgentKey, Allocator, Holding, Proposal};
-use mesolith_model::{CallError, Format, Node, Resources, link::PROTOCOL, scheduler::Request};
+use mesolith_model::{
+    CallError, Format, Node, Resources,
+    link::{PROTOCOL, REVISION},
+    scheduler::Request,
+};
+use mesolith_registry::Fact;
 use mesolith_runtime::Time;
 use mesolith_wire::{
     json,
@@ -72,6 +77,10 @@ pub struct Cluster {
     /// While set, proposals wait in `proposals`, as they do in a busy mailbox.
     pub delays_proposals: bool,
     proposals: Vec<Proposal>,
+    /// While set, records go to `others`, and the test says when they are stored.
+    pub delays_records: bool,
+    /// All facts that were stored, in order.
+    pub registry: Vec<Fact>,
     events: BTreeMap<StreamId, Vec<Value>>,
     orders: BTreeMap<AgentKey, Vec<to_agent::Message>>,
     /// The effects that are neither events, orders nor changes.
@@ -88,6 +97,8 @@ impl Cluster {
             serial: 0,
             delays_proposals: false,
             proposals: Vec::new(),
+            delays_records: false,
+            registry: Vec::new(),
             events: BTreeMap::new(),
             orders: BTreeMap::new(),
             others: Vec::new(),
@@ -106,6 +117,7 @@ impl Cluster {
     pub fn settle(&mut self) {
         loop {
             self.master.assert_consistent();
+            let mut recorded = None;
             for effect in self.master.effects() {
                 match effect {
                     Effect::Event(stream, event) => {
@@ -114,8 +126,16 @@ impl Cluster {
                     }
                     Effect::Order(key, order) => self.orders.entry(key).or_default().push(order),
                     Effect::Allocator(change) => self.allocator.apply(change, self.now),
+                    Effect::Record(ticket, facts) if !self.delays_records => {
+                        self.registry.extend(facts);
+                        recorded = Some(ticket);
+                    }
                     other => self.others.push(other),
                 }
+            }
+            if let Some(ticket) = recorded {
+                self.master.recorded(ticket, self.now);
+                continue;
             }
             self.proposals.extend(self.allocator.round(self.now));
             self.allocator.assert_consistent();
@@ -247,8 +267,13 @@ impl Cluster {
     pub fn register(&mut self, port: u16, adjust: impl FnOnce(&mut link::Register)) -> Link {
         let resources = RESOURCES.parse::<Resources>().unwrap().to_wire(Format::Refined, None);
         let info = v1::AgentInfo { hostname: "localhost".into(), resources, ..Default::default() };
-        let mut register =
-            link::Register { protocol: PROTOCOL, info, address: node(port).to_wire(), ..Default::default() };
+        let mut register = link::Register {
+            protocol: PROTOCOL,
+            revision: Some(REVISION),
+            info,
+            address: node(port).to_wire(),
+            ..Default::default()
+        };
         adjust(&mut register);
         self.serial += 1;
         let key = AgentKey(self.serial);

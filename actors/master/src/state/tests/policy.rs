@@ -14,8 +14,10 @@ pub(super) fn quota(role: &str, guarantees: &str, cpu_limit: Option<u64>) -> (Ro
 
 impl Cluster {
     fn ask(&mut self, quotas: Vec<(Role, Quota)>, force: bool) -> Result<u64, PolicyError> {
+        self.delays_records = true;
         let ticket = self.master.change_policy(PolicyChange::Quotas { quotas, force }, self.now);
         self.settle();
+        self.delays_records = false;
         ticket
     }
 

@@ -1,0 +1,52 @@
+//! Hands each command of an operator to its concern.
+
+use mesolith_model::{TaskStateExt, quoted, scheduler::Named};
+use mesolith_runtime::Time;
+use tracing::info;
+
+use super::Master;
+use crate::{Command, CommandError};
+
+impl Master {
+    /// Carries out a command, or refuses it and changes nothing. Its answer must wait for [`awaited`](Self::awaited).
+    pub fn command(&mut self, command: Command, now: Time) -> Result<(), CommandError> {
+        self.now = now;
+        match command {
+            Command::Teardown(id) => {
+                let unknown = || CommandError::Invalid(format!("there is no framework {}", quoted(&id)));
+                let id = self.frameworks.get(id.as_str()).ok_or_else(unknown)?.id.clone();
+                self.remove_framework(&id, "an operator tore it down");
+                Ok(())
+            }
+            Command::Kill { framework, task } => self.kill_for_operator(&framework, task),
+            Command::MarkGone(id) => self.mark_gone(&id),
+            Command::Drain(id, config) => self.drain(&id, config),
+            Command::Deactivate(id) => self.deactivate(&id),
+            Command::Reactivate(id) => self.reactivate(&id),
+            Command::Schedule(schedule) => self.schedule(schedule).map_err(CommandError::Invalid),
+            Command::StartMaintenance(machines) => self.start_maintenance(machines).map_err(CommandError::Invalid),
+            Command::StopMaintenance(machines) => self.stop_maintenance(machines).map_err(CommandError::Invalid),
+        }
+    }
+
+    fn kill_for_operator(&mut self, framework: &str, task: String) -> Result<(), CommandError> {
+        let unknown = || CommandError::NotFound(format!("there is no framework {}", quoted(framework)));
+        let entry = self.frameworks.get(framework).ok_or_else(unknown)?;
+        let (id, name) = (entry.id.clone(), quoted(&task));
+        match entry.tasks.get(task.as_str()).map(|own| own.record.state) {
+            Some(state) if state.is_terminal() => {
+                return Err(CommandError::Invalid(format!("the task {name} has ended: {}", state.as_str_name())));
+            }
+            None if entry.unreachable.get(task.as_str()).is_some() => {
+                return Err(CommandError::Invalid(format!("the agent of the task {name} is unreachable")));
+            }
+            None if !entry.waiting.contains_key(task.as_str()) => {
+                return Err(CommandError::NotFound(format!("the framework {id} has no running task {name}")));
+            }
+            _ => info!(framework = %id, task = %name, "an operator kills a task"),
+        }
+        self.kill(&id, Named { task, agent: None }, None)
+            .map(drop)
+            .map_err(|own| CommandError::Invalid(own.to_string()))
+    }
+}
