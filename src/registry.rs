@@ -12,7 +12,7 @@ use mesolith_detector::zookeeper::Url;
 use mesolith_registry::{Fact, backup, file, zookeeper};
 use mesolith_runtime::store::lock_dir;
 
-use crate::client::printable;
+use crate::terminal::printable;
 
 const EXAMPLES: &str = "\
 Examples:
