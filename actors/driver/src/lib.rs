@@ -2,6 +2,7 @@
 //!
 //! A **scheduler** is offered resources and launches tasks on them: see [`SchedulerDriver`]. An **executor** is a
 //! program that an agent starts to run a framework's tasks: see [`Executor`]. Tasks that are plain commands need none.
+//! A **resource provider** adds resources such as disks to an agent: see [`ResourceProviderDriver`].
 //!
 //! This scheduler runs one command:
 //!
@@ -40,14 +41,18 @@
 mod error;
 mod executor;
 mod http;
+mod line;
+mod provider;
 mod sandbox;
 mod scheduler;
 
 pub use error::Error;
 pub use executor::{Executor, ExecutorDriver, ExportRefusal};
+pub use line::Verdict;
+pub use provider::{ProviderEvent, ResourceProviderDriver, end_operation};
 pub use mesolith_detector::Detector;
-pub use mesolith_model::{Quantities, Resources, TaskStateExt};
+pub use mesolith_model::{OperationStateExt, Quantities, Resources, TaskStateExt};
 pub use mesolith_wire::v1::{self, TaskId, TaskInfo, TaskState, TaskStatus};
 pub use sandbox::{AgentFiles, Sandbox};
-pub use scheduler::{Event, Events, Framework, Plan, SchedulerDriver, Verdict, argv, shell};
+pub use scheduler::{Event, Events, Framework, Plan, SchedulerDriver, argv, shell};
 pub use serde_json::{self, json};

@@ -20,7 +20,23 @@ use super::{
 
 struct Exchange {
     request: Vec<u8>,
-    done: Box<dyn FnOnce(io::Result<Reply>) + Send>,
+    done: Option<Box<Done>>,
+}
+
+type Done = dyn FnOnce(io::Result<Reply>) + Send;
+
+impl Exchange {
+    fn end(&mut self, outcome: impl FnOnce() -> io::Result<Reply>) {
+        if let Some(done) = self.done.take() {
+            done(outcome());
+        }
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.end(|| Err(io::Error::other("the driver has given the connection up")));
+    }
 }
 
 /// Connects when it has something to send. A broken connection fails the requests that wait on it.
@@ -34,9 +50,9 @@ impl Pipeline {
         (Self(sender), tokio::spawn(serve(address.into(), queue)))
     }
 
-    /// Queues a request. `done` runs on the pipeline's task, or never if the runtime has ended.
+    /// Queues a request. `done` runs on the pipeline's task, or with an error once that has been ended.
     pub fn send(&self, request: Vec<u8>, done: impl FnOnce(io::Result<Reply>) + Send + 'static) {
-        let _ = self.0.send(Exchange { request, done: Box::new(done) });
+        let _ = self.0.send(Exchange { request, done: Some(Box::new(done)) });
     }
 
     pub async fn ask(&self, request: Vec<u8>) -> io::Result<Reply> {
@@ -56,8 +72,8 @@ async fn serve(address: String, mut queue: mpsc::UnboundedReceiver<Exchange>) {
         let ended = async { converse(dial(&address).await?, &mut queue, &mut waiting).await }.await;
         if let Err(cause) = ended {
             waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()));
-            for exchange in waiting.drain(..) {
-                (exchange.done)(Err(io::Error::new(cause.kind(), cause.to_string())));
+            for mut exchange in waiting.drain(..) {
+                exchange.end(|| Err(io::Error::new(cause.kind(), cause.to_string())));
             }
         }
     }
@@ -82,8 +98,8 @@ async fn converse(
                 }
                 let reply = reply?;
                 let is_last = reply.head.says("Connection", "close");
-                if let Some(exchange) = waiting.pop_front() {
-                    (exchange.done)(Ok(reply));
+                if let Some(mut exchange) = waiting.pop_front() {
+                    exchange.end(|| Ok(reply));
                 }
                 if is_last {
                     return Ok(());

@@ -11,9 +11,9 @@ use std::{
 use mesolith_model::{Role, units::duration_to_wire};
 use tokio::sync::watch;
 
-use super::{Events, Framework, Plan, Verdict, link::State, session, terms::Terms};
+use super::{Event, Events, Framework, Plan, link::State, session, terms::Terms};
 use crate::{
-    Detector, Error,
+    Detector, Error, Verdict,
     v1::{
         self,
         offer::{Operation, operation},
@@ -161,6 +161,22 @@ impl SchedulerDriver {
         self.call(Call { reconcile: Some(call::Reconcile { tasks }), ..bare(Type::Reconcile) })
     }
 
+    /// Like [`acknowledge`](Self::acknowledge), for the status of an operation.
+    pub fn acknowledge_operation(&self, status: &v1::OperationStatus) -> Verdict {
+        operation_acknowledgement(status).map_or_else(|| Verdict::known(Ok(())), |call| self.call(call))
+    }
+
+    /// Asks for one [`Event::OperationUpdate`] on each of these operations, or with none given, on every one that is
+    /// pending or unacknowledged. Name the agent and the provider of each: only then can the answer for an operation
+    /// that nobody knows tell a provider that is away from one that is gone.
+    pub fn reconcile_operations(
+        &self,
+        operations: impl IntoIterator<Item = call::reconcile_operations::Operation>,
+    ) -> Verdict {
+        let reconcile_operations = Some(call::ReconcileOperations { operations: operations.into_iter().collect() });
+        self.call(Call { reconcile_operations, ..bare(Type::ReconcileOperations) })
+    }
+
     /// Sends bytes to an executor. They may be lost on the way.
     pub fn message(&self, agent_id: &v1::AgentId, executor_id: &v1::ExecutorId, data: impl Into<Vec<u8>>) -> Verdict {
         let message = call::Message { agent_id: agent_id.clone(), executor_id: executor_id.clone(), data: data.into() };
@@ -192,9 +208,14 @@ impl SchedulerDriver {
         self.0.dismissed.load(Ordering::Relaxed)
     }
 
-    /// Notes that the scheduler is about to handle an update.
-    pub(super) fn owe(&self, status: &v1::TaskStatus) {
-        *self.0.owed.lock().unwrap_or_else(PoisonError::into_inner) = acknowledgement(status);
+    /// Notes that the scheduler is about to handle an event.
+    pub(super) fn owe(&self, event: &Event) {
+        let owed = match event {
+            Event::Update(status) => acknowledgement(status),
+            Event::OperationUpdate(status) => operation_acknowledgement(status),
+            _ => return,
+        };
+        *self.0.owed.lock().unwrap_or_else(PoisonError::into_inner) = owed;
     }
 
     /// Acknowledges the update that the scheduler has handled. If that fails, the update comes again.
@@ -232,4 +253,14 @@ fn acknowledgement(status: &v1::TaskStatus) -> Option<Call> {
     let uuid = status.uuid.clone().filter(|uuid| !uuid.is_empty())?;
     let acknowledge = call::Acknowledge { agent_id: status.agent_id.clone()?, task_id: status.task_id.clone(), uuid };
     Some(Call { acknowledge: Some(acknowledge), ..bare(Type::Acknowledge) })
+}
+
+fn operation_acknowledgement(status: &v1::OperationStatus) -> Option<Call> {
+    let acknowledge_operation_status = Some(call::AcknowledgeOperationStatus {
+        agent_id: status.agent_id.clone(),
+        resource_provider_id: status.resource_provider_id.clone(),
+        uuid: status.uuid.clone()?.value,
+        operation_id: status.operation_id.clone()?,
+    });
+    Some(Call { acknowledge_operation_status, ..bare(Type::AcknowledgeOperationStatus) })
 }

@@ -32,6 +32,8 @@ pub enum Event {
     Rescind(v1::OfferId),
     /// A task's state. The same update may come more than once.
     Update(Box<v1::TaskStatus>),
+    /// The state of an operation that was given an `id`. The same update may come more than once.
+    OperationUpdate(Box<v1::OperationStatus>),
     /// Bytes from an executor.
     Message(v1::scheduler::event::Message),
     /// An executor has ended, or, if none is named, an agent is lost.
@@ -45,6 +47,9 @@ impl Event {
             Type::Offers => event.offers.map(|own| Self::Offers(own.offers)),
             Type::Rescind => event.rescind.map(|own| Self::Rescind(own.offer_id)),
             Type::Update => event.update.map(|own| Self::Update(own.status.into())),
+            Type::UpdateOperationStatus => {
+                event.update_operation_status.map(|own| Self::OperationUpdate(own.status.into()))
+            }
             Type::Message => event.message.map(Self::Message),
             Type::Failure => event.failure.map(Self::Failure),
             Type::Error => return Err(Error::Ended(event.error.unwrap_or_default().message)),
@@ -74,8 +79,8 @@ impl Events {
             event = self.queue.recv().await;
         }
         let event = event.transpose()?;
-        if let (Some(Event::Update(status)), true) = (&event, self.acknowledges) {
-            self.driver.owe(status);
+        if let (Some(event), true) = (&event, self.acknowledges) {
+            self.driver.owe(event);
         }
         Ok(event)
     }

@@ -53,7 +53,8 @@ impl Framework {
         self
     }
 
-    /// Leaves it to the scheduler to call [`acknowledge`](crate::SchedulerDriver::acknowledge) for each update.
+    /// Leaves it to the scheduler to call [`acknowledge`](crate::SchedulerDriver::acknowledge) for each update, and
+    /// [`acknowledge_operation`](crate::SchedulerDriver::acknowledge_operation) for each status of an operation.
     #[must_use]
     pub fn manual_acknowledgements(mut self) -> Self {
         self.acknowledges = false;

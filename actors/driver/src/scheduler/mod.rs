@@ -11,5 +11,4 @@ mod terms;
 pub use calls::SchedulerDriver;
 pub use events::{Event, Events};
 pub use framework::Framework;
-pub use link::Verdict;
 pub use plan::{Plan, argv, shell};

@@ -17,10 +17,12 @@ use super::{
 };
 use crate::{
     Detector, Error,
-    http::{Endpoint, Opened, Pipeline, Reply, Subscription},
+    http::{Endpoint, Opened, Reply, Subscription},
+    line::Line,
     v1::scheduler::{self as wire, Call, call},
 };
 
+const DEPOSED: &str = "no longer leads";
 const PATH: &str = "/api/v1/scheduler";
 /// With this many events waiting for the scheduler, the driver stops reading.
 const QUEUED_EVENTS: usize = 16_384;
@@ -29,6 +31,8 @@ const MISSED_HEARTBEATS: f64 = 3.0;
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// How long the first subscription waits for a master that answers, and is not ready.
 const ELECTION: Duration = Duration::from_secs(30);
+/// Marks a failure that the end of an election will mend.
+const MOVED: io::ErrorKind = io::ErrorKind::Interrupted;
 
 struct Session {
     master: Detector,
@@ -40,6 +44,7 @@ struct Session {
 
 /// One subscription.
 struct Current {
+    master: String,
     stream: Subscription,
     longest_silence: Duration,
     greeting: Event,
@@ -72,11 +77,16 @@ impl Session {
         let mut state = self.state.subscribe();
         let mut stopped = async || drop(state.wait_for(|state| matches!(state, State::Stopped)).await);
         loop {
-            let since = Instant::now();
+            let (since, master) = (Instant::now(), current.master.clone());
             let reason = tokio::select! {
                 biased;
                 () = stopped() => break,
                 reason = self.relay(&mut current) => reason?,
+                () = self.master.superseded(&master) => {
+                    // It may be frozen, and would keep the scheduler waiting for verdicts.
+                    current.calls.abort();
+                    format!("{master} {DEPOSED}")
+                }
             };
             if !self.enter(State::Disconnected) {
                 break;
@@ -96,7 +106,10 @@ impl Session {
             };
         }
         // The master refuses the calls of a framework whose stream has closed.
-        let _ = current.calls.await;
+        tokio::select! {
+            _ = &mut current.calls => {}
+            () = self.master.superseded(&current.master) => current.calls.abort(),
+        }
         Ok(())
     }
 
@@ -139,6 +152,7 @@ impl Session {
                 Err(error) => error,
             };
             let limit = match error {
+                Error::Unanswered { ref cause, .. } if cause.kind() == MOVED => patience.max(ELECTION),
                 Error::Master(_) | Error::Unanswered { .. } => patience,
                 Error::Refused { status: 307 | 429 | 500.., .. } => patience.max(ELECTION),
                 _ => return Err(error),
@@ -159,7 +173,12 @@ impl Session {
         let mut redirects = 0;
         loop {
             let endpoint = Endpoint::new(&address, PATH);
-            let opened = Subscription::open(socket, &endpoint.post(&call)).await;
+            let request = endpoint.post(&call);
+            let opened = tokio::select! {
+                biased;
+                opened = Subscription::open(socket, &request) => opened,
+                () = self.master.superseded(&address) => Err(io::Error::new(MOVED, format!("it {DEPOSED}"))),
+            };
             let reply = match opened.map_err(|cause| unanswered(&address, cause))? {
                 Opened::Stream(stream, head, first) => {
                     return self.begin(endpoint, stream, head.header("Mesos-Stream-Id"), first);
@@ -169,7 +188,9 @@ impl Session {
             redirects += 1;
             let leader = leader_in(&reply).filter(|_| redirects <= MOST_REDIRECTS);
             address = leader.ok_or_else(|| reply.refusal(&address, "SUBSCRIBE"))??.to_string();
-            socket = dial(&address).await.map_err(|cause| unanswered(&address, cause))?;
+            let dialled = dial(&address).await;
+            // A standby goes on naming a dead leader until the election is over.
+            socket = dialled.map_err(|cause| unanswered(&address, io::Error::new(MOVED, cause)))?;
         }
     }
 
@@ -189,12 +210,11 @@ impl Session {
         let silence = interval.and_then(|seconds| Duration::try_from_secs_f64(seconds * MISSED_HEARTBEATS).ok());
         let framework_id = subscribed.framework_id;
         self.terms.set_id(framework_id.clone());
-        let ((pipeline, calls), (breaker, broken)) = (Pipeline::open(&master), mpsc::channel(1));
-        let endpoint = endpoint.with_header("Mesos-Stream-Id", stream_id);
-        self.enter(State::Subscribed(Link { framework_id: framework_id.clone(), endpoint, pipeline, broken: breaker }));
+        let (line, broken, calls) = Line::open(endpoint, stream_id);
+        self.enter(State::Subscribed(Link { framework_id: framework_id.clone(), line }));
         let master_id = subscribed.master_info.unwrap_or_default().id;
-        let greeting = Event::Subscribed { framework_id, master, master_id };
-        Ok(Current { stream, longest_silence: silence.unwrap_or(Duration::MAX), greeting, broken, calls })
+        let greeting = Event::Subscribed { framework_id, master: master.clone(), master_id };
+        Ok(Current { master, stream, longest_silence: silence.unwrap_or(Duration::MAX), greeting, broken, calls })
     }
 }
 
