@@ -7,7 +7,9 @@ use std::{
 
 use mesolith_wire::Wire;
 use tokio::{
- sync::{mpsc, oneshot}, task::JoinHandle};
+    sync::{mpsc, oneshot},
+    task::JoinHandle,
+};
 
 use crate::{
     Error,

@@ -224,7 +224,10 @@ impl ResourceProviderDriver {
             for status in update.latest_status.iter_mut().chain([&mut update.status]) {
                 status.resource_provider_id = self.subscription.as_ref().map(|(id, _)| id.clone());
             }
-            self.call(Type::UpdateOperationStatus, Call { update_operation_status: Some(update), ..Default::default() });
+            self.call(
+                Type::UpdateOperationStatus,
+                Call { update_operation_status: Some(update), ..Default::default() },
+            );
         }
     }
 

@@ -29,7 +29,8 @@ pub(super) fn add_status(
     converted_resources: Vec<v1::Resource>,
 ) {
     let latest = operation.latest_status.clone();
-    let status = v1::OperationStatus { state: state.into(), message, converted_resources, uuid: Some(new_uuid()), ..latest };
+    let status =
+        v1::OperationStatus { state: state.into(), message, converted_resources, uuid: Some(new_uuid()), ..latest };
     operation.statuses.push(status.clone());
     operation.latest_status = status;
 }

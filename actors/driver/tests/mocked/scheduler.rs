@@ -322,3 +322,53 @@ async fn a_new_subscription_states_the_roles_that_the_master_has_accepted() {
     harness.readmit().await;
     assert_eq!(harness.stream.call::<Call>().subscribe.unwrap().framework_info.roles, ["*", "a", "b"]);
 }
+
+#[tokio::test]
+async fn the_status_of_an_operation_is_acknowledged_unless_it_answers_a_reconciliation() {
+    let mut harness = Harness::new().await;
+    let ids =
+        json!({"operation_id": {"value": "O"}, "agent_id": {"value": "A"}, "resource_provider_id": {"value": "P"}});
+    harness.driver.reconcile_operations([message(ids.clone())]);
+    assert_eq!(harness.master.accept::<Call>().await.reconcile_operations.unwrap().operations, [message(ids.clone())]);
+    for uuid in [json!(null), json!({"value": "aGk="})] {
+        let mut status = ids.clone();
+        (status["state"], status["uuid"]) = ("OPERATION_FINISHED".into(), uuid);
+        let event = json!({"type": "UPDATE_OPERATION_STATUS", "update_operation_status": {"status": status}});
+        harness.stream.send(&message::<wire::Event>(event));
+        assert_eq!(harness.event().await, Event::OperationUpdate(Box::new(message(status))));
+    }
+    assert!(harness.master.stays_quiet().await);
+    harness.stream.send(&update(None));
+    harness.event().await;
+    let mut expected = ids;
+    expected["uuid"] = "aGk=".into();
+    assert_eq!(harness.master.accept::<Call>().await.acknowledge_operation_status, Some(message(expected)));
+}
+
+#[tokio::test]
+async fn a_frozen_leader_is_left_for_its_successor_and_its_calls_fail() {
+    let (mut first, mut second) = (Server::start(), Server::start());
+    let connecting = connect(&format!("{},{}", first.address, second.address), Framework::new("test"));
+    first.next().await.reply(200, "", "");
+    let _frozen = admit(&mut first, "first", 1000.0).await;
+    let (driver, mut events) = connecting.await.unwrap().unwrap();
+    let (verdict, successor) = (driver.revive(), second.address.clone());
+    tokio::spawn(async move {
+        loop {
+            let request = second.next().await;
+            if request.head.starts_with("POST /api/v1 ") {
+                request.reply(200, "", "");
+                continue;
+            }
+            request.open_stream("second");
+            let subscribed = json!({"type": "SUBSCRIBED", "subscribed": {"framework_id": {"value": "F"}}});
+            request.send(&message::<wire::Event>(subscribed));
+        }
+    });
+
+    assert!(matches!(soon(verdict).await, Err(Error::Unanswered { cause, .. }) if cause.to_string().contains("given")));
+    let mut next = async || soon(events.next()).await.unwrap().unwrap();
+    assert!(matches!(next().await, Event::Subscribed { master, .. } if master == first.address));
+    assert!(matches!(next().await, Event::Disconnected { reason } if reason.ends_with("no longer leads")));
+    assert!(matches!(next().await, Event::Subscribed { master, .. } if master == successor));
+}

@@ -1,1 +1,9 @@
-
+mod calls;
+mod harness;
+mod members;
+mod model_master;
+mod model_provider;
+mod operations;
+mod properties;
+mod publishing;
+mod views;
