@@ -7,9 +7,10 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
+use mesolith_runtime::logging::{file_in, verbosity};
 use tracing::{Level, Metadata};
 use tracing_subscriber::{
-    filter::Targets,
+    filter::filter_fn,
     fmt::{self, MakeWriter},
     layer::SubscriberExt,
     util::SubscriberInitExt,
@@ -53,18 +54,29 @@ fn install(flags: &Flags, outputs: Outputs) {
 }
 
 fn subscriber(level: Level, json: bool, outputs: Outputs) -> tracing::Dispatch {
-    // Below warnings, libraries speak of their own threads and sockets.
-    let filter = Targets::new().with_target("mesolith", level).with_default(level.min(Level::WARN));
-    let format = fmt::fmt().with_max_level(level).with_writer(outputs);
+    let filter = filter_fn(move |event| is_logged(event.target(), *event.level(), level, verbosity()));
+    let format = fmt::fmt().with_max_level(Level::TRACE).with_writer(outputs);
     match json {
         true => format.json().flatten_event(true).finish().with(filter).into(),
         false => format.with_target(false).finish().with(filter).into(),
     }
 }
 
+fn is_logged(target: &str, level: Level, flag: Level, verbosity: u32) -> bool {
+    match verbosity {
+        // It warns at every retry, and the cause is logged where it matters.
+        _ if target.starts_with("zookeeper_client") => false,
+        // Below warnings, libraries speak of their own threads and sockets.
+        _ if !target.starts_with("mesolith") => level <= flag.min(Level::WARN),
+        0 => level <= flag,
+        1 => level <= Level::DEBUG,
+        2.. => true,
+    }
+}
+
 fn open(folder: &Path, daemon: &str) -> io::Result<File> {
     crate::work_dir::create(folder)?;
-    fs::OpenOptions::new().create(true).append(true).open(folder.join(format!("mesolith-{daemon}.log")))
+    fs::OpenOptions::new().create(true).append(true).open(file_in(folder, daemon))
 }
 
 #[derive(Default)]
@@ -131,6 +143,12 @@ mod tests {
     fn the_file_gets_lines_from_the_level_up_without_the_details_of_libraries() {
         assert!(matches!(&logged(Level::INFO, false)[..], [first, _] if first.ends_with("INFO started port=1")));
         assert!(matches!(&logged(Level::WARN, false)[..], [only] if only.ends_with("WARN careful")));
+    }
+
+    #[test]
+    fn a_raised_verbosity_opens_our_own_details_only() {
+        let debug = |target, verbosity| is_logged(target, Level::DEBUG, Level::ERROR, verbosity);
+        assert_eq!([debug("mesolith_agent", 0), debug("mesolith_agent", 1), debug("actix", 9)], [false, true, false]);
     }
 
     #[test]

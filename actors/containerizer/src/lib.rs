@@ -8,7 +8,6 @@
 
 mod actor;
 mod fetcher;
-pub mod files;
 mod frame;
 mod helper;
 mod journal;
@@ -24,4 +23,5 @@ pub mod volumes;
 
 pub use actor::{Config, Containerizer, StartError};
 pub use helper::run_helper_if_asked;
+pub use mesolith_runtime::files;
 pub use messages::{Command, Commands, Download, Event, Events, Launch, Stage};

@@ -1,14 +1,17 @@
-//! What Mesolith's actors share: time, deadlines and metrics.
+//! What Mesolith's actors share: time, deadlines, metrics, and the reading of sandboxes.
 //!
 //! Cargo features add the HTTP server (`http`), the link between master and agent (`link`) and the SQLite writer
 //! (`store`).
 
 mod alarm;
 mod deadlines;
+pub mod files;
 #[cfg(feature = "http")]
 pub mod http;
 #[cfg(feature = "link")]
 pub mod link;
+#[cfg(feature = "http")]
+pub mod logging;
 pub mod metrics;
 #[cfg(feature = "http")]
 mod queue;

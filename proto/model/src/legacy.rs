@@ -22,7 +22,15 @@ use crate::{
 pub struct Legacy<T>(pub T);
 
 /// What an agent can do, by Mesos's names.
-pub const AGENT_CAPABILITIES: &[&str] = &["MULTI_ROLE", "HIERARCHICAL_ROLE", "RESERVATION_REFINEMENT"];
+pub const AGENT_CAPABILITIES: &[&str] = &[
+    "MULTI_ROLE",
+    "HIERARCHICAL_ROLE",
+    "RESERVATION_REFINEMENT",
+    "RESOURCE_PROVIDER",
+    "RESIZE_VOLUME",
+    "AGENT_OPERATION_FEEDBACK",
+    "AGENT_DRAINING",
+];
 
 /// Serializes what an iterator yields as an array, without collecting it.
 pub struct Each<I>(pub I);
@@ -124,6 +132,9 @@ impl Serialize for Status {
         map.serialize_entry("timestamp", &self.0.timestamp())?;
         entry_if(&mut map, "labels", self.0.labels.as_ref().map(Legacy))?;
         entry_if(&mut map, "container_status", self.0.container_status.as_deref().map(AsJson))?;
+        entry_if(&mut map, "message", self.0.message.as_ref())?;
+        entry_if(&mut map, "reason", self.0.reason.map(|_| self.0.reason().as_str_name()))?;
+        entry_if(&mut map, "source", self.0.source.map(|_| self.0.source().as_str_name()))?;
         entry_if(&mut map, "healthy", self.0.healthy)?;
         map.end()
     }

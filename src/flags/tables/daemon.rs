@@ -1,6 +1,6 @@
 //! The flags that master and agent share.
 
-use super::{FORMATS, INTERNAL, LEVELS, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_MODULES, NO_ZOOKEEPER};
+use super::{FORMATS, INTERNAL, LEVELS, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_MODULES};
 use crate::flags::{
     kind::{COUNT, DURATION, Kind::*, TEXT},
     row::{Flag, ignored, refused, works},
@@ -9,7 +9,7 @@ use crate::flags::{
 #[rustfmt::skip]
 pub const DAEMON: &[Flag] = &[
     works("ip", Ip, "The address to listen on; 0.0.0.0 is all. Without it the daemon listens on 127.0.0.1, or on all \
-        if it is started under a mesos-* name or its --master is not a loopback address."),
+        if it is started under a mesos-* name or with --zk, or if its --master is not a loopback address."),
     works("ip_discovery_command", Form("COMMAND"), "A shell command that prints the address, in place of --ip."),
     works("advertise_ip", Ip, "The address that others are told to use, if it is not the one listened on."),
     works("advertise_port", Between(1, 65535), "The port that others are told to use, if it is not the one \
@@ -22,19 +22,21 @@ pub const DAEMON: &[Flag] = &[
     works("max_request_size", Size(1 << 10, 1 << 30), "The largest request body, from 1KB to 1GB.").default("16MB"),
     works("max_stream_buffer", Size(1 << 10, 1 << 30), "How much may wait for one reader of events before it is \
         disconnected, from 1KB to 1GB.").default("8MB"),
+    works("zk_session_timeout", DURATION, "The session timeout to ask ZooKeeper for. A leader that is silent for so \
+        long is replaced.").default("10secs"),
     super::hooks::HOOKS,
     super::hooks::MODULES,
     super::hooks::MODULES_DIR,
     works("logging_level", LEVELS, "The lowest level that is logged.").default("INFO"),
     works("log_format", FORMATS, "Log lines of text, or a JSON object on each line.").default("text"),
     works("log_dir", Folder, "Also append the log to mesolith-master.log or mesolith-agent.log in this folder."),
+    works("external_log_file", File, "A file that something else writes the log to. /files serves it, in place \
+        of the one in --log_dir."),
     works("quiet", Switch, "Log nothing but errors to stderr. The file in --log_dir still gets all.").default("false"),
 
-    ignored("external_log_file", TEXT, "Mesolith has no web UI"),
     ignored("initialize_driver_logging", Switch, INTERNAL).default("true"),
     ignored("logbufsecs", COUNT, INTERNAL).default("0"),
     ignored("memory_profiling", Switch, INTERNAL).default("false"),
-    ignored("zk_session_timeout", DURATION, NO_ZOOKEEPER).default("10secs"),
 
     refused("acls", Json, NO_AUTHORIZATION),
     refused("authenticate_http_readonly", Switch, NO_AUTHENTICATION).default("false"),

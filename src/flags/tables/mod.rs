@@ -13,7 +13,6 @@ const INTERNAL: &str = "it tunes the internals of Mesos";
 const NO_AUTHENTICATION: &str = "Mesolith has no authentication";
 const NO_AUTHORIZATION: &str = "Mesolith has no authorization";
 const NO_MODULES: &str = "Mesolith loads no C++ modules";
-const NO_ZOOKEEPER: &str = "Mesolith does not use ZooKeeper";
 
 const LEVELS: super::Kind = super::Kind::OneOf(&["DEBUG", "INFO", "WARNING", "ERROR"]);
 const FORMATS: super::Kind = super::Kind::OneOf(&["text", "json"]);

@@ -26,8 +26,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Why a channel gave no answer.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ChannelError {
-    #[error("the agent did not answer within {} s", PATIENCE.as_secs())]
-    Silent,
+    #[error("the agent did not answer within {} s", .0.as_secs())]
+    Silent(Duration),
     #[error("the agent refused: {0}")]
     Refused(String),
     #[error("the agent's reply does not fit the request")]
@@ -38,7 +38,7 @@ pub(super) enum ChannelError {
 
 /// The channels that agents have been asked to dial. A ticket is random, goes to one agent, and works once.
 #[derive(Clone, Default)]
-pub(crate) struct Tickets(Arc<Mutex<HashMap<String, oneshot::Sender<Channel>>>>);
+pub(super) struct Tickets(Arc<Mutex<HashMap<String, oneshot::Sender<Channel>>>>);
 
 impl Tickets {
     fn lock(&self) -> MutexGuard<'_, HashMap<String, oneshot::Sender<Channel>>> {
@@ -68,13 +68,21 @@ impl Channel {
         edge.tickets.lock().insert(ticket.1.clone(), sender);
         let path = ROUTE.replace("{ticket}", &ticket.1);
         edge.master.do_send(Input::Order(agent, to_agent::Message::OpenChannel(OpenChannel { path }).into()));
-        timeout(PATIENCE, dialled).await.ok().and_then(Result::ok).ok_or(ChannelError::Silent)
+        timeout(PATIENCE, dialled).await.ok().and_then(Result::ok).ok_or(ChannelError::Silent(PATIENCE))
     }
 
     /// Sends a request, and waits for its reply. After an error the channel is of no more use.
     pub async fn ask(&mut self, request: request::Message) -> Result<reply::Message, ChannelError> {
+        self.ask_within(PATIENCE, request).await
+    }
+
+    pub async fn ask_within(
+        &mut self,
+        patience: Duration,
+        request: request::Message,
+    ) -> Result<reply::Message, ChannelError> {
         self.requests.send(&Request { message: Some(request) });
-        let replies = timeout(PATIENCE, self.replies.next()).await.map_err(|_| ChannelError::Silent)??;
+        let replies = timeout(patience, self.replies.next()).await.map_err(|_| ChannelError::Silent(patience))??;
         match <[Reply; 1]>::try_from(replies) {
             Ok([Reply { message: Some(reply::Message::Refusal(reason)) }]) => Err(ChannelError::Refused(reason)),
             Ok([Reply { message: Some(reply) }]) => Ok(reply),

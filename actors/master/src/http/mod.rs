@@ -1,106 +1,89 @@
 //! The master's routes. Workers decode and check here, so that the actor gets only typed input.
 
 mod channel;
+mod commands;
+mod edge;
 mod explain;
 mod exported;
+mod holdings;
 mod link;
 mod operator;
+mod pages;
 mod policy;
+mod relay;
 mod reservations;
 mod roles;
 mod scheduler;
-mod state;
 
-use std::{io, net::TcpListener, sync::Arc};
+use std::{io, net::TcpListener};
 
-use actix::Addr;
-use actix_web::{HttpRequest, HttpResponse, web};
-use mesolith_allocator::{AllocatorActor, Measure};
-use mesolith_runtime::{
-    Time,
-    http::{self, Refusal, Server},
-    metrics::Metrics,
-};
-use tokio::sync::oneshot;
+use actix_web::{HttpResponse, http::header, web};
+use mesolith_runtime::http::{self, Daemon, Endpoint, Endpoints, Refusal, Server};
+use mesolith_wire::v1::master::call::Type;
 
-use crate::{
-    Config, Master,
-    actor::{Input, MasterActor},
-};
+pub(crate) use self::edge::Edge;
 
-/// Endpoints that Mesos's master has and this one lacks.
-const UNSUPPORTED: &[&str] = &[
-    "/files/{rest:.*}",
-    "/flags",
-    "/frameworks",
-    "/help",
-    "/logging/toggle",
-    "/machine/{rest:.*}",
-    "/maintenance/{rest:.*}",
-    "/redirect",
-    "/slaves",
-    "/state-summary",
-    "/tasks",
-    "/teardown",
+#[rustfmt::skip]
+const ENDPOINTS: &[Endpoint] = &[
+    Endpoint::action("POST", "/api/v1/scheduler", "The scheduler API.").to(|| web::to(scheduler::call)),
+    Endpoint::action("POST", "/api/v1", "The operator API.").to(|| web::to(operator::call)),
+    // pymesos posts there, which Mesos serves only because it routes by prefix.
+    Endpoint::action("POST", "/api/v1/operator", "The same as /api/v1.").to(|| web::to(operator::call)),
+    Endpoint::action("GET", mesolith_model::link::PATH, "The WebSocket that agents dial.").to(|| web::to(link::open)),
+    Endpoint::action("GET", channel::ROUTE, "An agent's WebSocket for bulk data.").to(|| web::to(channel::accept)),
+
+    Endpoint::page("/state", "All agents, frameworks and tasks.").to(|| web::to(pages::state)),
+    Endpoint::page("/state-summary", "Agents and frameworks, with counts of tasks.").to(|| web::to(pages::summary)),
+    Endpoint::page("/slaves", "The agents. ?slave_id=").to(|| web::to(pages::agents)),
+    Endpoint::page("/frameworks", "The frameworks, with their tasks. ?framework_id=").to(|| web::to(pages::frameworks)),
+    Endpoint::page("/tasks", "Tasks. ?limit=&offset=&order=asc&framework_id=&task_id=&agent_id=&state=&search=")
+        .to(|| web::to(pages::tasks)),
+    Endpoint::page("/roles", "Each role's frameworks, weight, quota and resources.").to(|| web::to(roles::page)),
+    Endpoint::page("/explain", "Why a framework gets no offers. ?framework_id=&role=").to(|| web::to(explain::page)),
+    Endpoint::page("/reservations", "The dynamic reservations and their owners.").to(|| web::to(reservations::list)),
+    Endpoint::page("/maintenance/status", "The machines that are scheduled or down.").to(|| web::to(commands::status)),
+    Endpoint::page("/metrics", "The metrics, for Prometheus.").to(|| web::to(prometheus)),
+    Endpoint::page("/redirect", "A 307 to the leading master.").to(|| web::to(redirect)),
+    Endpoint::page(mesolith_stats::http::LIST_PATH, "What the executors of all agents export.")
+        .to(|| web::to(exported::page)),
+    Endpoint::action("GET", relay::ROUTE, "A read-only page of an agent.").to(|| web::to(relay::page)),
+
+    Endpoint::action("POST", "/teardown", "Removes a framework. Form: frameworkId").to(|| web::to(commands::teardown)),
+    Endpoint::action("POST", "/tasks/kill", "Kills a task. Form: frameworkId, taskId").to(|| web::to(commands::kill)),
+    Endpoint::action("GET, POST", "/maintenance/schedule", "The maintenance schedule.")
+        .to(|| web::to(commands::schedule)),
+    Endpoint::action("POST", "/machine/down", "Begins the maintenance of machines.").to(|| web::to(commands::down)),
+    Endpoint::action("POST", "/machine/up", "Ends the maintenance of machines.").to(|| web::to(commands::up)),
+    Endpoint::action("GET, PUT", "/weights", "The weights of roles.").to(|| web::to(policy::weights)),
+    Endpoint::action("GET, POST", "/quota", "The quota of roles.").to(|| web::to(policy::quota)),
+    Endpoint::action("DELETE", "/quota/{role:.*}", "Removes a role's quota.").to(|| web::to(policy::quota_of_role)),
+    Endpoint::action("POST", "/reserve", "Reserves resources. Form: slaveId, resources, source")
+        .to(|| reservations::form(Type::ReserveResources)),
+    Endpoint::action("POST", "/unreserve", "Ends reservations. Form: slaveId, resources")
+        .to(|| reservations::form(Type::UnreserveResources)),
+    Endpoint::action("POST", "/create-volumes", "Creates persistent volumes. Form: slaveId, volumes")
+        .to(|| reservations::form(Type::CreateVolumes)),
+    Endpoint::action("POST", "/destroy-volumes", "Destroys persistent volumes. Form: slaveId, volumes")
+        .to(|| reservations::form(Type::DestroyVolumes)),
+
+    Endpoint::unsupported("/registrar(1)/registry"),
 ];
-
-/// What the routes work with.
-#[derive(Clone)]
-pub(crate) struct Edge {
-    pub master: Addr<MasterActor>,
-    pub allocator: Addr<AllocatorActor>,
-    pub hooks: mesolith_hooks::Hooks,
-    pub tickets: channel::Tickets,
-    pub config: Arc<Config>,
-}
 
 pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
     let options = http::Options { process_name: "master", max_body: edge.config.max_request_size, workers };
+    let endpoints = Endpoints::new(ENDPOINTS);
     http::serve(listener, options, move |routes| {
-        routes
-            .app_data(web::Data::new(edge.clone()))
-            .route("/api/v1/scheduler", web::to(scheduler::call))
-            .route("/api/v1", web::to(operator::call))
-            // pymesos posts there, which Mesos serves only because it routes by prefix.
-            .route("/api/v1/operator", web::to(operator::call))
-            .route(mesolith_model::link::PATH, web::to(link::open))
-            .route(channel::ROUTE, web::to(channel::accept))
-            .route(mesolith_stats::http::LIST_PATH, web::to(exported::page))
-            .route("/state", web::to(state::page))
-            .route("/roles", web::to(roles::page))
-            .route("/weights", web::to(policy::weights))
-            .route("/quota", web::to(policy::quota))
-            .route("/quota/{role:.*}", web::to(policy::quota_of_role))
-            .route("/explain", web::to(explain::page))
-            .route("/metrics/snapshot", web::to(metrics_snapshot))
-            .route("/metrics", web::to(prometheus));
-        reservations::add_routes(routes);
-        edge.hooks.routes(routes);
-        http::add_standard_routes(routes, UNSUPPORTED);
+        endpoints.mount(routes, edge.clone(), |routes| edge.hooks.routes(routes));
     })
 }
 
-impl Edge {
-    async fn read<T: Send + 'static>(&self, read: fn(&Master, Time) -> T) -> Result<T, Refusal> {
-        let (sender, answer) = oneshot::channel();
-        self.master.do_send(Input::Read(Box::new(move |state, now| _ = sender.send(read(state, now)))));
-        answer.await.map_err(Refusal::stopping)
-    }
-
-    async fn metrics(&self) -> Result<Metrics, Refusal> {
-        let mut metrics = self.read(Master::metrics).await?;
-        metrics.merge(self.allocator.send(Measure).await.map_err(Refusal::stopping)?);
-        metrics.merge(self.hooks.metrics().await);
-        metrics.add_system();
-        Ok(metrics)
-    }
-}
-
-async fn metrics_snapshot(request: HttpRequest, edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
-    Ok(http::metrics_snapshot(&request, &edge.metrics().await?))
-}
-
 async fn prometheus(edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
-    Ok(http::prometheus(&edge.metrics().await?))
+    http::scrape(edge.metrics().await?).await
+}
+
+async fn redirect(edge: web::Data<Edge>) -> HttpResponse {
+    let (name, port) = (&edge.config.node.hostname, edge.config.node.address.port());
+    let location = if name.contains(':') { format!("//[{name}]:{port}") } else { format!("//{name}:{port}") };
+    HttpResponse::TemporaryRedirect().insert_header((header::LOCATION, location)).finish()
 }

@@ -90,9 +90,7 @@ pub(super) async fn weights(
         }
         Method::PUT => {
             let body = http::read_body(&request, payload).await?;
-            let update = serde_json::from_slice::<Vec<&serde_json::value::RawValue>>(&body)
-                .map_err(|fault| Invalid(format!("the body is not a JSON array of weights: {fault}")))
-                .and_then(|items| items.iter().map(|item| decode(item.get().as_bytes())).collect());
+            let update = decode_list(&body, "weights");
             done(submit(update.and_then(|weight_infos: Vec<_>| PolicyChange::weights(&weight_infos)), &edge).await)
         }
         _ => Err(wrong_method(&request, "GET, PUT")),
@@ -126,11 +124,17 @@ pub(super) async fn quota_of_role(
     }
 }
 
-fn decode<M: Wire>(body: &[u8]) -> Result<M, Invalid> {
+pub(super) fn decode_list<M: Wire>(body: &[u8], what: &str) -> Result<Vec<M>, Invalid> {
+    serde_json::from_slice::<Vec<&serde_json::value::RawValue>>(body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body))
+        .map_err(|fault| Invalid(format!("the body is not a JSON array of {what}: {fault}")))
+        .and_then(|items| items.iter().map(|item| decode(item.get().as_bytes())).collect())
+}
+
+pub(super) fn decode<M: Wire>(body: &[u8]) -> Result<M, Invalid> {
     json::from_slice(body).map(|decoded| decoded.message).map_err(|fault| Invalid(format!("in the body: {fault}")))
 }
 
-fn done(outcome: Result<(), Refusal>) -> Result<HttpResponse, Refusal> {
+pub(super) fn done(outcome: Result<(), Refusal>) -> Result<HttpResponse, Refusal> {
     outcome.map(|()| HttpResponse::Ok().finish())
 }
 

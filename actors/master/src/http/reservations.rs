@@ -1,12 +1,10 @@
 //! An operator's calls on reservations and volumes, the older endpoints for them, and `/reservations`.
 
-use std::collections::BTreeMap;
-
-use actix_web::{HttpRequest, HttpResponse, http::Method, web};
+use actix_web::{HttpRequest, HttpResponse, Route, web};
 use mesolith_model::{CallError, Claim, Format, Invalid, Operation, legacy::Each};
 use mesolith_runtime::{
     Time,
-    http::{self, Refusal},
+    http::{self, Form, Refusal},
 };
 use mesolith_wire::{
     json::{self, AsJson},
@@ -21,19 +19,6 @@ use tokio::sync::oneshot;
 
 use super::Edge;
 use crate::{actor::Input, state::snapshot::AgentFacts};
-
-pub(super) fn add_routes(routes: &mut web::ServiceConfig) {
-    routes.route("/reservations", web::to(list));
-    let forms = [
-        ("/reserve", Type::ReserveResources),
-        ("/unreserve", Type::UnreserveResources),
-        ("/create-volumes", Type::CreateVolumes),
-        ("/destroy-volumes", Type::DestroyVolumes),
-    ];
-    for (path, kind) in forms {
-        routes.route(path, web::to(move |request, payload, edge| form(kind, request, payload, edge)));
-    }
-}
 
 pub(super) fn is_operation(call: &Call) -> bool {
     use Type::*;
@@ -93,26 +78,27 @@ fn as_offer_operation(call: Call) -> Option<(v1::AgentId, v1::offer::Operation)>
 }
 
 /// A form with `slaveId`, and the lists of the call as JSON.
-async fn form(
+pub(super) fn form(kind: Type) -> Route {
+    web::to(move |request, payload, edge| submit_form(kind, request, payload, edge))
+}
+
+async fn submit_form(
     kind: Type,
     request: HttpRequest,
     payload: web::Payload,
     edge: web::Data<Edge>,
 ) -> Result<HttpResponse, Refusal> {
-    Refusal::unless_method(&request, &[Method::POST])?;
-    let body = http::read_body(&request, payload).await?;
-    let call = call_from_form(kind, &String::from_utf8_lossy(&body)).map_err(CallError::from)?;
+    let call = call_from_form(kind, &Form::posted(&request, payload).await?).map_err(CallError::from)?;
     operate(call, &edge).await.map(|()| HttpResponse::Accepted().finish())
 }
 
-fn call_from_form(kind: Type, body: &str) -> Result<Call, Invalid> {
-    let fields = web::Query::<BTreeMap<String, String>>::from_query(body.trim());
-    let mut fields = fields.map_err(|fault| Invalid(format!("the body is not a form: {fault}")))?.into_inner();
-    let agent = fields.remove("slaveId").ok_or_else(|| Invalid("the form lacks the field 'slaveId'".into()))?;
+fn call_from_form(kind: Type, form: &Form) -> Result<Call, Invalid> {
+    let agent = form.get("slaveId").ok_or_else(|| Invalid("the form lacks the field 'slaveId'".into()))?;
     let mut payload = format!(r#""agent_id":{}"#, json!({"value": agent}));
-    for (name, text) in ["resources", "source", "volumes"].into_iter().filter_map(|name| fields.remove_entry(name)) {
+    for (name, text) in ["resources", "source", "volumes"].into_iter().filter_map(|name| Some((name, form.get(name)?)))
+    {
         let list: &RawValue =
-            serde_json::from_str(&text).map_err(|fault| Invalid(format!("{name}: not JSON: {fault}")))?;
+            serde_json::from_str(text).map_err(|fault| Invalid(format!("{name}: not JSON: {fault}")))?;
         payload += &format!(r#","{name}":{list}"#);
     }
     let name = kind.as_str_name();
@@ -120,7 +106,7 @@ fn call_from_form(kind: Type, body: &str) -> Result<Call, Invalid> {
     json::from_slice(call.as_bytes()).map(|decoded| decoded.message).map_err(|fault| Invalid(fault.to_string()))
 }
 
-async fn list(request: HttpRequest, edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
+pub(super) async fn list(request: HttpRequest, edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
     let ((agents, takers), now) = edge.read(|state, now| (state.reservations(), now)).await?;
     let write = move || {
         let claims = agents.iter().flat_map(|agent| agent.ledger.claims().map(move |claim| (agent, claim)));

@@ -38,7 +38,7 @@ pub(super) fn scalars(amounts: &Quantities) -> Resources {
 }
 
 async fn survey(edge: &Edge) -> Result<(BTreeMap<Role, Usage>, Policy), Refusal> {
-    let (snapshot, policy) = edge.read(|state, _| (state.snapshot(), state.policy().clone())).await?;
+    let (snapshot, policy) = (edge.snapshot().await?, edge.read(|state, _| state.policy().clone()).await?);
     let add_up = move || {
         let listed = snapshot.config.sharing.roles.iter().flat_map(|roles| roles.iter().cloned().chain([Role::any()]));
         (snapshot.usage(policy.weights.keys().chain(policy.quotas.keys()).cloned().chain(listed)), policy)

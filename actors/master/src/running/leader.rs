@@ -50,13 +50,7 @@ impl Leader {
         let allocator = AllocatorActor::new(config.allocator.clone(), clock.clone(), master.clone().recipient());
         let allocator = AllocatorActor::start_in_arbiter(&arbiters[0].handle(), |_| allocator);
         let hooks = HookManager::start(config.hooks.clone(), master.clone().recipient())?;
-        let edge = http::Edge {
-            master,
-            allocator: allocator.clone(),
-            hooks: hooks.clone(),
-            tickets: Default::default(),
-            config: config.clone(),
-        };
+        let edge = http::Edge::new(master, allocator.clone(), hooks.clone(), config.clone())?;
         let (own_hooks, own_term) = (hooks.clone(), term.clone());
         // A large registry takes a while, and the caller's thread may have a session to keep alive.
         arbiters[1].spawn_fn(move || {

@@ -6,7 +6,6 @@ use mesolith_allocator::Holding;
 use mesolith_model::{Framework, Resources, Task};
 use mesolith_runtime::Time;
 use mesolith_wire::v1;
-use uuid::Uuid;
 
 use super::{
     Master,
@@ -19,7 +18,6 @@ use crate::Config;
 #[derive(Debug)]
 pub(crate) struct Snapshot {
     pub config: Arc<Config>,
-    pub id: Uuid,
     pub info: v1::MasterInfo,
     pub started: Time,
     pub elected: Time,
@@ -76,10 +74,14 @@ impl Master {
         }
     }
 
+    /// Who it is, when it started and when it was elected.
+    pub(crate) fn identity(&self) -> (v1::MasterInfo, Time, Time) {
+        (self.info.clone(), self.started, self.elected)
+    }
+
     pub(crate) fn snapshot(&self) -> Snapshot {
         Snapshot {
             config: self.config.clone(),
-            id: self.id,
             started: self.started,
             elected: self.elected,
             info: self.info.clone(),

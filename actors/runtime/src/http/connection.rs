@@ -30,6 +30,9 @@ const BODY_CREDIT: usize = MAX_PART;
 /// Replies to pipelined calls are held back up to this size and time, to share a system call.
 const CORK_SIZE: usize = 16 * 1024;
 const CORK_TIME: Duration = Duration::from_millis(1);
+/// How long the reader of a long reply may take nothing, and how often that is checked.
+const READER_PATIENCE: Duration = Duration::from_secs(30);
+const READER_CHECK: Duration = Duration::from_millis(250);
 
 /// Where the current request stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,7 +42,7 @@ pub(super) enum Phase {
     Idle,
     /// Actix has its head, and has not called a route yet.
     Parsing,
-    /// A route works on it, or its reply of known length is being written.
+    /// A route works on it, or its reply, which has an end, is being written.
     Answering,
     /// Its reply may never end.
     Streaming,
@@ -49,6 +52,9 @@ pub(super) enum Phase {
 
 /// A socket after an upgrade, and what was read from it already.
 pub(crate) type Upgraded = (TcpStream, BytesMut);
+
+/// See [`Connection::watch_reader`].
+pub(super) type ReaderWatch = oneshot::Sender<()>;
 
 #[derive(Default)]
 struct State {
@@ -66,6 +72,8 @@ struct State {
     /// No further request may begin.
     closing: bool,
     hung_up: bool,
+    /// A write has failed.
+    broken: bool,
     malformed: Option<Malformed>,
     blocked_since: Option<Instant>,
     heir: Option<oneshot::Sender<Upgraded>>,
@@ -163,6 +171,22 @@ impl Connection {
         self.state.borrow().blocked_since
     }
 
+    /// Until the result is dropped, resets the connection if its peer has gone or stops reading. A long reply holds a
+    /// thread, a file or a channel.
+    pub(super) fn watch_reader(&self) -> ReaderWatch {
+        self.state.borrow().stream.iter().for_each(tcp::shorten_backlog);
+        let (connection, (watch, mut ended)) = (self.clone(), oneshot::channel());
+        actix::spawn(async move {
+            while timeout(READER_CHECK, &mut ended).await.is_err() {
+                let is_stalled = connection.blocked_since().is_some_and(|since| since.elapsed() >= READER_PATIENCE);
+                if is_stalled || connection.state.borrow().broken {
+                    return connection.hang_up();
+                }
+            }
+        });
+        watch
+    }
+
     /// Resets the connection, whatever actix is waiting for.
     pub(super) fn hang_up(&self) {
         let mut state = self.state.borrow_mut();
@@ -235,7 +259,9 @@ impl State {
     /// Swallows errors: calls that a peer sent before it left are still carried out, and reading finds the end.
     fn poll_send(&mut self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<usize> {
         let Some(stream) = &mut self.stream else { return Poll::Ready(bytes.len()) };
-        let sent = Pin::new(stream).poll_write(cx, bytes).map(|sent| sent.unwrap_or(bytes.len()));
+        let sent = Pin::new(stream).poll_write(cx, bytes);
+        self.broken |= matches!(sent, Poll::Ready(Err(_)));
+        let sent = sent.map(|sent| sent.unwrap_or(bytes.len()));
         if sent.is_pending() {
             self.blocked_since.get_or_insert_with(Instant::now);
         } else if self.blocked_since.take().is_some() {

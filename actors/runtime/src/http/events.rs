@@ -24,6 +24,9 @@ const OVERDRAFT: usize = 8;
 /// How often a congested or finished stream is checked for progress.
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
+/// Marks the response of an event stream, which is never compressed, and ends as soon as its peer closes.
+pub(super) struct Endless;
+
 /// The actor's end of an event stream. Dropping it ends the response after what is queued.
 ///
 /// The connection is reset if its peer takes nothing for 5 s while the stream is congested or has ended,
@@ -103,7 +106,9 @@ pub(super) fn open<E: Wire>(request: &HttpRequest, encoding: Encoding, limit: us
     }
     let to_json = (encoding == Encoding::Json).then_some(to_json::<E> as ToJson);
     let body = Records { consumer, block: Bytes::new(), to_json };
-    (EventSender { producer, event: PhantomData }, HttpResponse::Ok().content_type(encoding.media_type()).body(body))
+    let mut response = HttpResponse::Ok().content_type(encoding.media_type()).body(body);
+    response.extensions_mut().insert(Endless);
+    (EventSender { producer, event: PhantomData }, response)
 }
 
 /// Resolves with the reason to cut the stream off, or with `None` once it has ended by itself.

@@ -9,18 +9,21 @@ use std::time::Duration;
 use actix_http::body::{BodySize, BoxBody, MessageBody};
 use actix_http::{ConnectionType, Payload, Request, Response};
 use actix_web::dev::{Service, ServiceResponse};
-use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderMap, HeaderValue};
+use actix_web::http::{StatusCode, Version};
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 
-use super::connection::{Connection, Phase};
-use super::path;
+use super::connection::{Connection, Phase, ReaderWatch};
+use super::events::Endless;
+use super::{gzip, path};
 
 /// The `Server` header of an error or redirect, by which an agent tells a refusal from a stranger.
 pub(crate) const SERVER: &str = "Mesolith";
 /// How long a reply waits for more of a body that its route did not want.
 const SKIP_PATIENCE: Duration = Duration::from_secs(2);
+/// The size from which the reader of a reply is watched.
+const LONG: u64 = 1 << 20;
 
 /// Passes `request` to `app` and prepares its answer for the connection.
 pub(super) fn exchange<S>(
@@ -39,13 +42,14 @@ where
     let declared = content_length(&request.head().headers);
     let has_body = declared > 0 || request.head().headers.contains_key(header::TRANSFER_ENCODING);
     let body = has_body.then(|| share_body(&mut request, connection.clone()));
+    let (accepts_gzip, version) = (gzip::is_accepted(&request.head().headers), request.version());
     let answer = app.call(request);
     async move {
         let mut response: Response<BoxBody> = answer.await.map_or_else(|e| e.error_response().into(), Into::into);
-        let status = response.status();
+        let (status, is_endless) = (response.status(), response.extensions().contains::<Endless>());
         if status == StatusCode::SWITCHING_PROTOCOLS {
             connection.enter(Phase::Upgraded);
-        } else if response.body().size() == BodySize::Stream {
+        } else if is_endless {
             connection.enter(Phase::Streaming);
         } else if let Some(body) = body
             && (declared > connection.max_body as u64 || !skip(&body, connection.max_body).await)
@@ -55,9 +59,23 @@ where
         if !status.is_success() {
             response.headers_mut().insert(header::SERVER, HeaderValue::from_static(SERVER));
         }
+        if accepts_gzip && !is_endless {
+            response = gzip::compress(response);
+        }
+        let watch = (!is_endless && prepare_if_long(&mut response, version)).then(|| connection.watch_reader());
         response.head_mut().set_camel_case_headers(true);
-        Ok(response.map_body(|_, body| Tracked { body, connection }))
+        Ok(response.map_body(|_, body| Tracked { body, connection, _watch: watch }))
     }
+}
+
+/// Whether a reply is long. One of unknown length goes to an HTTP/1.0 client without chunks, and ends with a close.
+fn prepare_if_long(response: &mut Response<BoxBody>, version: Version) -> bool {
+    let size = response.body().size();
+    if size == BodySize::Stream && version < Version::HTTP_11 {
+        response.head_mut().no_chunking(true);
+        response.head_mut().set_connection_type(ConnectionType::Close);
+    }
+    matches!(size, BodySize::Stream | BodySize::Sized(LONG..))
 }
 
 /// The length that a request declares, or 0.
@@ -98,6 +116,7 @@ async fn skip(body: &RefCell<Payload>, mut allowance: usize) -> bool {
 pub(super) struct Tracked {
     body: BoxBody,
     connection: Connection,
+    _watch: Option<ReaderWatch>,
 }
 
 impl MessageBody for Tracked {

@@ -1,14 +1,25 @@
 //! The HTTP server of master and agent: actix-web, made to suit Mesos's clients.
 //!
-//! A request passes `connection` (the socket, one request at a time), `exchange` (the path, the headers and the
-//! unread body) and then its route, which reads it with [`read_call`] and answers through a [`Reply`].
+//! A request passes `connection` (the socket, one request at a time), `exchange` (the path, the headers, the unread
+//! body and gzip) and the daemon's [`Endpoints`]. Its route reads it with [`read_call`] and answers through a
+//! [`Reply`], or serves a [`document`].
 
 mod accept;
+mod attached;
 mod call;
 pub(crate) mod connection;
+mod daemon;
 mod documents;
+mod endpoints;
 mod events;
 pub(crate) mod exchange;
+mod fields;
+mod files;
+mod form;
+mod gzip;
+pub mod listed;
+mod operator;
+mod output;
 mod path;
 mod refusal;
 mod reply;
@@ -16,10 +27,17 @@ mod server;
 mod splitter;
 mod standard;
 
+pub use attached::Sandbox;
 pub use call::{read_body, read_call};
-pub use documents::{json, metrics_snapshot, prometheus, render};
+pub use daemon::Daemon;
+pub use documents::{Messages, document, json, metrics_snapshot, prometheus, render, scrape};
+pub use endpoints::{Endpoint, Endpoints};
 pub use events::EventSender;
+pub use fields::{Field, Fields};
+pub use form::Form;
+pub use operator::{answer_shared_call, argument, is_shared_call};
+pub use output::{Output, parts};
 pub use refusal::Refusal;
 pub use reply::Reply;
 pub use server::{Options, Server, serve};
-pub use standard::add_standard_routes;
+pub use standard::{add_standard_routes, version};

@@ -1,13 +1,17 @@
 //! The answers to a call.
 
 use std::fmt::Display;
+use std::io;
 
+use actix_web::body::BodyStream;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
+use futures::StreamExt;
 use mesolith_wire::{Encoding, Wire};
 
-use super::{EventSender, Refusal, accept, events};
+use super::connection::Connection;
+use super::{EventSender, Field, Fields, Refusal, accept, events, output};
 
 /// Bounds on what is said about ignored fields, since proxies and clients refuse long headers.
 const MAX_NAMED: usize = 8;
@@ -62,6 +66,31 @@ impl Reply {
         }
     }
 
+    /// Like [`message`](Self::message), for one that may be large: `write` gives its fields, on another thread.
+    pub async fn stream(
+        &self,
+        write: impl FnOnce(&mut Fields) -> io::Result<()> + Send + 'static,
+    ) -> Result<HttpResponse, Refusal> {
+        let encoding = self.encoding()?;
+        let body = output::produce(move |out| Fields::write(out, encoding, write)).await?;
+        Ok(self.warn(HttpResponse::Ok().content_type(encoding.media_type()).body(body)))
+    }
+
+    /// Like [`stream`](Self::stream), for the usual response: `head`, and in its `field` what `write` gives.
+    pub async fn stream_in(
+        &self,
+        head: impl Wire + Send,
+        field: Field,
+        write: impl FnOnce(&mut Fields) -> io::Result<()> + Send + 'static,
+    ) -> Result<HttpResponse, Refusal> {
+        self.stream(move |fields| fields.merge(&head).and_then(|()| fields.nest(field, write))).await
+    }
+
+    /// Like [`stream`](Self::stream), for a message that is built whole.
+    pub async fn build<M: Wire>(&self, build: impl FnOnce() -> M + Send + 'static) -> Result<HttpResponse, Refusal> {
+        self.stream(|fields| fields.merge(&build())).await
+    }
+
     /// The refusal, with the ignored fields added to its text: a misspelt one is the usual cause.
     pub fn refuse(&self, mut refusal: Refusal) -> HttpResponse {
         if let Some(ignored) = &self.ignored {
@@ -78,6 +107,22 @@ impl Reply {
     ) -> Result<(EventSender<E>, HttpResponse), Refusal> {
         let (sender, response) = events::open(request, self.encoding()?, limit);
         Ok((sender, self.warn(response)))
+    }
+
+    /// Puts a large event before all others in a response of [`events`](Self::events). It does not count against the
+    /// limit, and `write` gives its fields on another thread.
+    pub async fn begin_events(
+        &self,
+        request: &HttpRequest,
+        events: HttpResponse,
+        write: impl FnOnce(&mut Fields) -> io::Result<()> + Send + 'static,
+    ) -> Result<HttpResponse, Refusal> {
+        let (encoding, header) = (self.encoding()?, |length| format!("{length}\n").into_bytes());
+        let first = output::produce(move |out| out.prefixed(header, |out| Fields::write(out, encoding, write))).await?;
+        let watch = request.conn_data::<Connection>().map(Connection::watch_reader);
+        // The chain drops its first part, and with it the watch, when that has ended.
+        let first = output::parts(first).inspect(move |_| _ = watch.is_some());
+        Ok(events.map_body(|_, rest| BodyStream::new(first.chain(output::parts(rest)))).map_into_boxed_body())
     }
 
     fn warn(&self, response: HttpResponse) -> HttpResponse {

@@ -53,6 +53,7 @@ pub fn serve(
     let mut server = actix_server::Server::build()
         .workers(options.workers.clamp(1, 512))
         .max_concurrent_connections(1 << 30)
+        .worker_max_blocking_threads(2 * super::output::MOST_LARGE)
         .disable_signals()
         .listen(options.process_name, listener, move || worker(options, routes.clone()))?
         .run();
@@ -88,6 +89,6 @@ fn worker(
     })
 }
 
-async fn not_found(request: HttpRequest) -> Result<HttpResponse, Refusal> {
+pub(super) async fn not_found(request: HttpRequest) -> Result<HttpResponse, Refusal> {
     Err(Refusal::new(StatusCode::NOT_FOUND, format!("No endpoint answers {} {}", request.method(), request.path())))
 }

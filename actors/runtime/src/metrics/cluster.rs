@@ -18,12 +18,16 @@ impl Metrics {
     }
 
     /// Adds `_total`, `_used` and `_percent` for cpus, gpus, mem and disk. As in Mesos, the last is a fraction of 1.
+    /// Nothing is oversubscribed, so the same three are 0 for revocable resources.
     pub fn add_resources(&mut self, daemon: &str, total: &Quantities, used: &Quantities) {
         for name in &Name::STANDARD {
             let (total, used) = (total.get(name).to_f64(), used.get(name).to_f64());
             self.gauge(format!("{daemon}/{name}_total"), total);
             self.gauge(format!("{daemon}/{name}_used"), used);
             self.gauge(format!("{daemon}/{name}_percent"), if total > 0.0 { used / total } else { 0.0 });
+            for figure in ["total", "used", "percent"] {
+                self.gauge(format!("{daemon}/{name}_revocable_{figure}"), 0.0);
+            }
         }
     }
 }

@@ -76,11 +76,15 @@ impl Metrics {
         self.samples.get(name).map(|sample| sample.value)
     }
 
+    /// Each name with its value, in the order of the names.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.samples.iter().map(|(name, sample)| (name.as_str(), sample.value))
+    }
+
     /// The body of `/metrics/snapshot`: one flat object. Values that JSON cannot hold (NaN, infinity) are left out.
     pub fn to_json(&self) -> Vec<u8> {
-        let finite = self.samples.iter().filter(|(_, sample)| sample.value.is_finite());
-        let object = finite.map(|(name, sample)| (name.clone(), sample.value.into())).collect();
-        serde_json::Value::Object(object).to_string().into_bytes()
+        let finite = self.iter().filter(|(_, value)| value.is_finite());
+        serde_json::Value::from_iter(finite).to_string().into_bytes()
     }
 
     /// The text exposition format. Names get the prefix `mesos_` and Prometheus's conventions: a counter ends in

@@ -81,7 +81,7 @@ impl Client {
     }
 
     pub fn get(&mut self, path: &str) -> Response {
-        self.send(format!("GET {path} HTTP/1.1\r\nHost: h\r\n\r\n")).response()
+        self.send(format!("GET {path} HTTP/1.1\r\nHost: h\r\n\r\n")).whole()
     }
 
     /// Reads a head, and the body if its length is given.
@@ -99,6 +99,16 @@ impl Client {
         let chunk = self.bytes(size);
         assert_eq!(self.line(), "");
         chunk
+    }
+
+    /// Reads a whole response, of a given length or in chunks.
+    pub fn whole(&mut self) -> Response {
+        let mut response = self.response();
+        if response.headers.contains_key("Transfer-Encoding") {
+            response.body =
+                std::iter::from_fn(|| Some(self.chunk()).filter(|chunk| !chunk.is_empty())).flatten().collect();
+        }
+        response
     }
 
     pub fn is_closed(&mut self) -> bool {

@@ -2,7 +2,9 @@
 
 mod calls;
 mod connections;
+mod daemons;
 mod events;
 mod harness;
+mod large;
 mod links;
 mod stores;

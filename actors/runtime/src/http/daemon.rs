@@ -1,0 +1,32 @@
+//! What the shared endpoints and operator calls ask of a daemon.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use futures::FutureExt;
+use futures::future::{LocalBoxFuture, ok};
+
+use super::{Refusal, Sandbox};
+use crate::metrics::Metrics;
+
+/// A master or an agent.
+pub trait Daemon {
+    /// "master" or "agent".
+    fn kind(&self) -> &'static str;
+
+    /// Its flags as text, without secrets.
+    fn flags(&self) -> &BTreeMap<String, String>;
+
+    /// All of its metrics.
+    fn metrics(&self) -> LocalBoxFuture<'_, Result<Metrics, Refusal>>;
+
+    /// The sandbox that a path of `/files` lies in, if it has the form of one.
+    fn sandbox<'a>(&'a self, _path: &'a str) -> LocalBoxFuture<'a, Result<Option<Sandbox>, Refusal>> {
+        ok(None).boxed_local()
+    }
+
+    /// Each path under which a sandbox is served, with its folder.
+    fn sandboxes(&self) -> LocalBoxFuture<'_, Result<BTreeMap<String, PathBuf>, Refusal>> {
+        ok(BTreeMap::new()).boxed_local()
+    }
+}
