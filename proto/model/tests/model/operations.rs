@@ -154,3 +154,76 @@ proptest! {
         }
     }
 }
+
+fn provided(size: u32, source: Value) -> Value {
+    with(with(disk(size, &[]), "/provider_id", json!({"value": "p"})), "/disk", json!({"source": source}))
+}
+
+#[test]
+fn a_disk_operation_consumes_its_source_and_leaves_the_rest_to_the_provider() {
+    let (raw, mount) =
+        (provided(8, json!({"type": "RAW", "profile": "a"})), provided(8, json!({"type": "MOUNT", "id": "d"})));
+    let create = json!({"source": raw, "target_type": "MOUNT"});
+    for operation in [parse("CREATE_DISK", create.clone()), parse("DESTROY_DISK", json!({"source": mount}))] {
+        let operation = operation.unwrap();
+        assert!(!operation.is_speculative() && operation.conversion.produced.is_empty());
+        assert_eq!(operation.conversion.provider(), Some("p"));
+    }
+    let reserved = with(raw.clone(), "/reservations", disk(1, &["dev"])["reservations"].take());
+    for (kind, payload, cause) in [
+        ("CREATE_DISK", with(create.clone(), "/source", disk(8, &[])), "no 'provider_id'"),
+        ("CREATE_DISK", with(create.clone(), "/source", mount), "must be a RAW disk"),
+        ("CREATE_DISK", with(create.clone(), "/target_type", json!("PATH")), "MOUNT or BLOCK"),
+        ("CREATE_DISK", with(create.clone(), "/target_profile", json!("b")), "must be absent"),
+        ("CREATE_DISK", with(create, "/source/disk/source/profile", json!(null)), "is needed"),
+        ("DESTROY_DISK", json!({"source": raw}), "no disk that was created"),
+        (
+            "DESTROY_DISK",
+            json!({"source": with(volume(8, &["dev"], "v"), "/provider_id", json!({"value": "p"}))}),
+            "DESTROY that first",
+        ),
+        ("RESERVE", json!({"resources": [reserved, disk(8, &["dev"])]}), "one resource provider"),
+    ] {
+        let fault = parse(kind, payload).unwrap_err();
+        assert!(fault.0.contains(cause), "{fault}");
+    }
+}
+
+#[test]
+fn a_provider_gets_an_operation_in_the_refined_format_with_its_allocation() {
+    let legacy = json!({"name": "disk", "type": "SCALAR", "scalar": {"value": 8}, "role": "dev", "reservation": {}});
+    let wire = parse("RESERVE", json!({"resources": [legacy]})).unwrap().to_wire(Some(&"dev".parse().unwrap()));
+    assert_eq!(
+        wire.reserve.unwrap().resources,
+        [message(with(disk(8, &["dev"]), "/allocation_info", json!({"role": "dev"})))]
+    );
+}
+
+#[test]
+fn each_disk_of_a_provider_has_a_folder_of_its_own_whatever_its_id() {
+    for (id, folder) in [("d.1", "/w/m/d.1/target"), ("..", "/w/m/%2E%2E/target"), ("../é", "/w/m/..%2F%C3%A9/target")]
+    {
+        let mut volume = with(volume(8, &["dev"], "v"), "/provider_id", json!({"value": "p"}));
+        volume["disk"]["source"] = json!({"type": "MOUNT", "id": id, "mount": {"root": "m"}});
+        let resource = mesolith_model::Resource::from_wire(&message(volume)).unwrap();
+        assert_eq!(resource.volume_folder(Path::new("/w")).unwrap(), Path::new(folder));
+    }
+}
+
+#[test]
+fn a_ledger_follows_resources_that_have_changed_without_it() {
+    let resources =
+        |list: &[Value]| Resources::from_wire(&list.iter().cloned().map(message).collect::<Vec<_>>()).unwrap();
+    let of_provider = |size| with(disk(size, &["dev"]), "/provider_id", json!({"value": "p"}));
+    let mut estate = Estate("disk:100".parse().unwrap(), Ledger::default());
+    assert!(estate.apply(Some("f"), "RESERVE", json!({"resources": [disk(10, &["dev"])]})));
+    let total = resources(&[disk(4, &["dev"]), of_provider(6)]);
+    estate.1.fit(&total, 1);
+    assert!(estate.1.accounts_for(&total));
+    assert_eq!(estate.1.claims().map(|claim| claim.owner.is_some()).collect::<Vec<_>>(), [true, false]);
+
+    let mut stated = Ledger::default();
+    stated.fit(&resources(&[of_provider(2)]), 2);
+    estate.1.replace("p", &stated);
+    assert!(estate.1.accounts_for(&resources(&[disk(4, &["dev"]), of_provider(2)])));
+}

@@ -3,14 +3,20 @@
 use fastrand::Rng;
 use mesolith_wire::{
     link::{self, to_agent, to_master},
-    v1::{TaskState, scheduler::call::Type},
+    v1::{self, OperationState, TaskState, scheduler::call::Type},
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
-use super::harness::{Client, Cluster, Link, SECOND, config, framework_info, merged, on_executor, resources, task};
-use super::reservations::{operate, operation, reserved, volume};
-use crate::{Config, PolicyChange, Sharing};
+use super::harness::{
+    Client, Cluster, Link, SECOND, config, framework_info, merged, message, on_executor, resources, task,
+};
+use super::{
+    commands::{here, schedule},
+    operations::{create_disk, mount, named, provider_left, provider_state, raw, sent_operation, status},
+    reservations::{operate, operation, reserved, volume},
+};
+use crate::{Command, Config, PolicyChange, Sharing};
 
 struct World {
     cluster: Cluster,
@@ -20,6 +26,7 @@ struct World {
     offers: Vec<(Client, Value)>,
     launched: Vec<(Link, link::LaunchTask)>,
     acknowledgements: Vec<Value>,
+    operations: Vec<(Link, v1::Operation)>,
 }
 
 impl World {
@@ -36,13 +43,14 @@ impl World {
         let runner = if self.rng.bool() { on_executor(["e", "a"][self.rng.usize(..2)]) } else { json!({}) };
         let mut needs = resources(needs);
         if let (Some(list), 0) = (needs.as_array_mut(), self.rng.u8(..4)) {
-            list.push(volume(self.some_disk(), self.rng.bool()));
+            list.push(if self.rng.bool() { raw(24.0) } else { volume(self.some_disk(), self.rng.bool()) });
         }
         task(offer, self.name(), merged(runner, json!({"resources": needs, "limits": {"cpus": {"value": 8}}})))
     }
 
     fn some_disk(&mut self) -> Value {
-        reserved("disk", [8.0, 16.0][self.rng.usize(..2)], ["framework", "ever"][self.rng.usize(..2)])
+        let disk = reserved("disk", [8.0, 16.0][self.rng.usize(..2)], ["framework", "ever"][self.rng.usize(..2)]);
+        if self.rng.u8(..3) == 0 { merged(raw(8.0), disk) } else { disk }
     }
 
     fn some_conversion(&mut self) -> Value {
@@ -72,7 +80,9 @@ impl World {
             0 => {
                 json!({"type": "LAUNCH_GROUP", "launch_group": {"executor": on_executor("e")["executor"], "task_group": {"tasks": tasks}}})
             }
-            1..4 => self.some_conversion(),
+            1 | 2 => self.some_conversion(),
+            3 => named(self.name(), self.some_conversion()),
+            4 => named(self.name(), create_disk(16.0)),
             _ => json!({"type": "LAUNCH", "launch": {"task_infos": tasks}}),
         }
     }
@@ -106,7 +116,11 @@ impl World {
                 json!({"executor_id": {"value": self.name()}, "agent_id": agent_id, "data": "AA=="})
             }
             Type::Acknowledge => self.acknowledgements.pop().unwrap_or_default(),
-            Type::AcknowledgeOperationStatus => json!({"operation_id": task_id, "uuid": "AAAAAAAAAAAAAAAAAAAAAA=="}),
+            Type::AcknowledgeOperationStatus => {
+                let sent = self.pick(&self.operations.clone()).unzip().1.unwrap_or_default();
+                let sent: Value = serde_json::from_slice(&mesolith_wire::json::to_vec(&sent)).unwrap();
+                json!({"operation_id": sent["info"]["id"], "agent_id": agent_id, "uuid": sent["uuid"]["value"]})
+            }
             Type::Reconcile => json!({"tasks": [{"task_id": task_id, "agent_id": agent_id}]}),
             Type::ReconcileOperations => json!({"operations": [{"operation_id": task_id}]}),
             Type::Request => json!({"requests": [{"resources": resources("cpus:1")}]}),
@@ -156,8 +170,8 @@ impl World {
         }
         let decoded = mesolith_wire::json::from_slice(call.to_string().as_bytes()).ok();
         let Some(Ok(change)) = decoded.map(|own| PolicyChange::parse(own.message)) else { return };
-        if let (Ok(ticket), true) = (self.cluster.master.change_policy(change, self.cluster.now), self.rng.bool()) {
-            self.cluster.commit(ticket);
+        if self.cluster.master.change_policy(change, self.cluster.now).is_ok() && self.rng.bool() {
+            self.cluster.settle();
         }
     }
 
@@ -180,9 +194,41 @@ impl World {
         }
     }
 
+    /// What an agent says of its provider, whether or not that fits what it has said before.
+    fn provider_step(&mut self) {
+        use OperationState::*;
+        let Some(agent) = self.pick(&self.agents.clone()) else { return };
+        let (agent, report) = match (self.rng.u8(..6), self.pick(&self.operations.clone())) {
+            (0, _) => (agent, provider_left()),
+            (1..4, Some((agent, sent))) => {
+                let state = [OperationPending, OperationFinished, OperationFailed][self.rng.usize(..3)];
+                (agent, status(&sent, state, self.rng.bool().then(|| (raw(16.0), mount(16.0)))))
+            }
+            _ => (agent, provider_state(self.rng.u64(..), &[raw(self.rng.u8(1..99).into())])),
+        };
+        self.cluster.report(&agent, report);
+    }
+
+    fn command_step(&mut self) {
+        let (Some(agent), Some(client)) = (self.pick(&self.agents.clone()), self.pick(&self.clients.clone())) else {
+            return;
+        };
+        _ = self.cluster.command(match self.rng.u8(..12) {
+            0 => Command::MarkGone(agent.id),
+            1 => Command::Drain(agent.id, message(json!({"mark_gone": self.rng.bool()}))),
+            2 => Command::Deactivate(agent.id),
+            3 | 4 => Command::Reactivate(agent.id),
+            5 | 6 => schedule(&Vec::from_iter(self.rng.bool().then(here))),
+            7 => Command::StartMaintenance(vec![message(here())]),
+            8 | 9 => Command::StopMaintenance(vec![message(here())]),
+            10 => Command::Kill { framework: client.id, task: self.name().into() },
+            _ => return self.cluster.restart(),
+        });
+    }
+
     fn step(&mut self) {
         let kinds: Vec<_> = (0..100).filter_map(|number| Type::try_from(number).ok()).collect();
-        match self.rng.u8(..23) {
+        match self.rng.u8(..28) {
             0 => {
                 self.clients.push(self.cluster.subscribe(json!({"checkpoint": self.rng.bool(), "failover_timeout": 3})))
             }
@@ -196,6 +242,8 @@ impl World {
             14 => self.operator_step(),
             20 => self.call(Type::UpdateFramework),
             21 | 22 => self.policy_step(),
+            23..27 => self.provider_step(),
+            27 => self.command_step(),
             _ => self.pick(&kinds).into_iter().for_each(|kind| self.call(kind)),
         }
         for client in &self.clients {
@@ -207,8 +255,11 @@ impl World {
         }
         for agent in &self.agents {
             for order in self.cluster.orders(agent) {
-                if let to_agent::Message::Launch(launch) = order {
-                    self.launched.extend(launch.tasks.into_iter().map(|task| (agent.clone(), task)));
+                match order {
+                    to_agent::Message::Launch(launch) => {
+                        self.launched.extend(launch.tasks.into_iter().map(|task| (agent.clone(), task)));
+                    }
+                    other => self.operations.extend(sent_operation(other).map(|sent| (agent.clone(), sent))),
                 }
             }
         }
@@ -248,16 +299,18 @@ proptest! {
         let mut cluster = Cluster::new(Config { sharing, offer_timeout: seed.is_multiple_of(2).then_some(SECOND * 3), ..config() });
         let sharing = ["MULTI_ROLE", "SHARED_RESOURCES"].map(|name| json!({"type": name}));
         let (agents, clients) = (vec![cluster.agent()], vec![cluster.subscribe(json!({"checkpoint": true, "capabilities": sharing}))]);
-        let (offers, launched, acknowledgements) = Default::default();
-        let mut world = World { cluster, rng: Rng::with_seed(seed), clients, agents, offers, launched, acknowledgements };
+        let (offers, launched, acknowledgements, operations) = Default::default();
+        let mut world = World { cluster, rng: Rng::with_seed(seed), clients, agents, offers, launched, acknowledgements, operations };
+        world.cluster.master.watch(0);
         (0..120).for_each(|_| world.step());
 
         let World { mut cluster, clients, .. } = world;
         cluster.delays_proposals = false;
         clients.iter().for_each(|client| cluster.hang_up(client));
         let quotas = ["dev", "a", "b", "*"].map(|role| super::policy::quota(role, "", None)).into();
-        let ticket = cluster.master.change_policy(PolicyChange::Quotas { quotas, force: true }, cluster.now).unwrap();
-        cluster.commit(ticket);
+        cluster.master.change_policy(PolicyChange::Quotas { quotas, force: true }, cluster.now).unwrap();
+        _ = cluster.command(Command::StopMaintenance(vec![message(here())]));
+        cluster.wait(SECOND);
         let (agent, client) = (cluster.agent(), cluster.subscribe(json!({"roles": ["fresh"]})));
         let offer = cluster.offers(&client).into_iter().find(|offer| offer["agent_id"]["value"] == agent.id).unwrap();
         prop_assert_eq!(cluster.launch(&client, &agent, &offer, &[task(&offer, "t", json!({}))]).len(), 1);

@@ -18,7 +18,7 @@ use mesolith_wire::{
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::{Config, Effect, Master, Registration, StreamId};
+use crate::{Command, CommandError, Config, Effect, Master, Registration, StreamId};
 
 pub const RESOURCES: &str = "cpus:4;mem:4096;disk:4096;ports:[31000-31009]";
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -154,6 +154,39 @@ impl Cluster {
                 assert_eq!(totals(held), totals(self.allocator.holdings(key)), "master and allocator disagree");
             }
         }
+    }
+
+    /// What the registry holds.
+    pub fn stored(&self) -> Vec<Fact> {
+        let mut facts = BTreeMap::new();
+        for fact in &self.registry {
+            let (key, is_kept) = match fact {
+                Fact::Weight(role, _) => (format!("weight {role}"), true),
+                Fact::Quota(role, _) => (format!("quota {role}"), true),
+                Fact::Agent(id, record) => (format!("agent {id}"), record.is_some()),
+                Fact::Framework(id, record) => (format!("framework {id}"), record.is_some()),
+                Fact::Maintenance(_) => (String::new(), true),
+            };
+            facts.insert(key, is_kept.then(|| fact.clone()));
+        }
+        facts.into_values().flatten().collect()
+    }
+
+    /// Replaces the master with a new one on the same registry.
+    pub fn restart(&mut self) {
+        let (config, id) = (self.master.config.clone(), self.new_stream().0);
+        self.now = self.now + Duration::from_millis(1);
+        self.allocator = Allocator::new(config.allocator.clone());
+        self.master = Master::new(config, id, self.now);
+        self.master.recall(self.stored());
+        self.proposals.clear();
+        self.settle();
+    }
+
+    pub fn command(&mut self, command: Command) -> Result<(), CommandError> {
+        let outcome = self.master.command(command, self.now);
+        self.settle();
+        outcome
     }
 
     pub fn wait(&mut self, duration: Duration) {
@@ -336,7 +369,9 @@ impl Cluster {
     }
 
     pub fn metric(&self, name: &str) -> f64 {
-        self.master.metrics(self.now).get(name).unwrap()
+        let mut metrics = self.master.metrics(self.now);
+        self.master.tallies().add_to(&mut metrics);
+        metrics.get(name).unwrap()
     }
 }
 
@@ -346,6 +381,10 @@ fn totals(holdings: Vec<Holding>) -> BTreeMap<String, Resources> {
         *totals.entry(format!("{} {}", holding.framework, holding.role)).or_default() += &holding.resources;
     }
     totals
+}
+
+pub fn message<M: mesolith_wire::Wire>(value: Value) -> M {
+    json::from_slice(value.to_string().as_bytes()).unwrap().message
 }
 
 pub fn merged(mut object: Value, fields: Value) -> Value {

@@ -2,10 +2,13 @@
 
 mod agents;
 mod careless;
+mod commands;
+mod failover;
 mod frameworks;
 mod harness;
 mod hooks;
 mod launches;
+mod operations;
 mod policy;
 mod reconciliation;
 mod reservations;
