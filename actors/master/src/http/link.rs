@@ -32,15 +32,20 @@ pub(super) async fn open(
     edge: web::Data<Edge>,
 ) -> Result<HttpResponse, Refusal> {
     let (response, orders, reports) = link::accept(&request, payload)?;
-    actix::spawn(relay(orders, reports, edge.master.clone()));
+    let key = AgentKey(LINKS.fetch_add(1, Ordering::Relaxed));
+    actix::spawn(relay(key, orders, reports, edge.master.clone()));
     Ok(response)
 }
 
-async fn relay(orders: link::Sender<ToAgent>, mut reports: link::Receiver<ToMaster>, master: Addr<MasterActor>) {
+async fn relay(
+    key: AgentKey,
+    orders: link::Sender<ToAgent>,
+    mut reports: link::Receiver<ToMaster>,
+    master: Addr<MasterActor>,
+) {
     let Ok(Ok(first)) = tokio::time::timeout(TIME_TO_REGISTER, reports.next()).await else { return };
     let mut first = first.into_iter();
     let Some(ToMaster { message: Some(Message::Register(register)) }) = first.next() else { return };
-    let key = AgentKey(LINKS.fetch_add(1, Ordering::Relaxed));
     let turn = TURNS.acquire().await;
     _ = master.send(Input::Register { key, orders, registration: Registration::parse(register).map(Box::new) }).await;
     drop(turn);

@@ -67,9 +67,14 @@ impl Master {
     fn close_referral(&mut self, Referral { framework, questions }: Referral, answers: Vec<v1::OperationStatus>) {
         let Some(entry) = self.frameworks.get_mut(&framework) else { return };
         entry.referred -= questions.len();
-        let mut answers = answers.into_iter();
+        // An agent and its provider manager each answer their part, so the order is not that of the questions.
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        for status in answers {
+            let id = status.operation_id.as_ref().map(|id| id.value.clone()).unwrap_or_default();
+            by_name.entry(id).or_default().push(status);
+        }
         for named in questions {
-            match answers.next() {
+            match by_name.get_mut(&named.id).and_then(|statuses| take_answer(statuses, &named)) {
                 Some(status) => self.notify(&framework, events::operation_update(about(named, status))),
                 None => self.answer_alone(&framework, named),
             }
@@ -121,6 +126,14 @@ impl Master {
             None => (OperationUnknown, "the master knows no such agent"),
         }
     }
+}
+
+/// One id may be asked about with several providers.
+fn take_answer(statuses: &mut Vec<v1::OperationStatus>, named: &NamedOperation) -> Option<v1::OperationStatus> {
+    let fits =
+        |own: &v1::OperationStatus| own.resource_provider_id.as_ref().map(|id| &id.value) == named.provider.as_ref();
+    let at = statuses.iter().rposition(fits).or(statuses.len().checked_sub(1))?;
+    Some(statuses.swap_remove(at))
 }
 
 /// A status as the answer to a question, which needs no acknowledgement.

@@ -39,10 +39,13 @@ struct Audit {
 }
 
 impl Master {
-    /// Takes the first message of a link. `link` must be a key that no other link has had.
+    /// Takes the first message of a link. Keys must rise in the order in which links are opened.
     pub fn register(&mut self, link: AgentKey, registration: Result<Registration, Invalid>, now: Time) {
         self.now = now;
         let refusal = match registration {
+            Ok(registration) if self.is_overtaken(link, &registration) => {
+                return self.effects.push(Effect::EndLink(link));
+            }
             Ok(registration) => match self.objection(&registration) {
                 Some(refusal) => refusal,
                 None => return self.admit_agent(link, registration),
@@ -54,6 +57,12 @@ impl Master {
             warn!(reason, "refused an agent");
         }
         self.effects.extend([Effect::Order(link, refusal), Effect::EndLink(link)]);
+    }
+
+    /// Whether the agent has given this link up and registered on a later one, which makes this account stale.
+    fn is_overtaken(&self, link: AgentKey, registration: &Registration) -> bool {
+        let ids = registration.id.iter().chain(self.addresses.get(&registration.node));
+        ids.filter_map(|id| self.agents.get(id)).any(|agent| agent.key > link)
     }
 
     fn objection(&self, Registration { id, node, domain, revision, .. }: &Registration) -> Option<Message> {

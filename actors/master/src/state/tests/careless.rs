@@ -213,7 +213,7 @@ impl World {
         let (Some(agent), Some(client)) = (self.pick(&self.agents.clone()), self.pick(&self.clients.clone())) else {
             return;
         };
-        _ = self.cluster.command(match self.rng.u8(..12) {
+        let command = match self.rng.u8(..12) {
             0 => Command::MarkGone(agent.id),
             1 => Command::Drain(agent.id, message(json!({"mark_gone": self.rng.bool()}))),
             2 => Command::Deactivate(agent.id),
@@ -223,7 +223,8 @@ impl World {
             8 | 9 => Command::StopMaintenance(vec![message(here())]),
             10 => Command::Kill { framework: client.id, task: self.name().into() },
             _ => return self.cluster.restart(),
-        });
+        };
+        _ = self.cluster.command(command);
     }
 
     fn step(&mut self) {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use mesolith_allocator::AgentKey;
 use mesolith_registry::Fact;
 use mesolith_wire::{
     link::{self, to_agent::Message, to_master},
@@ -10,10 +11,10 @@ use mesolith_wire::{
 use serde_json::{Value, json};
 
 use super::{
-    harness::{Client, Cluster, Link, SECOND, config, task},
+    harness::{Client, Cluster, Link, SECOND, config, message, task},
     policy::quota,
 };
-use crate::{Command, CommandError, Config, Effect, PolicyChange, Recovery};
+use crate::{Command, CommandError, Config, Effect, PolicyChange, Recovery, Registration};
 
 fn with(recovery: Recovery) -> Cluster {
     Cluster::new(Config { recovery, ..config() })
@@ -240,4 +241,17 @@ fn an_agent_that_leaves_or_is_replaced_is_not_awaited() {
     assert_eq!(cluster.metric("master/slaves_recovering"), 1.0);
     cluster.register(other.port, |_| {});
     assert_eq!(cluster.metric("master/slaves_recovering"), 0.0);
+}
+
+#[test]
+fn a_registration_that_a_later_one_has_overtaken_changes_nothing() {
+    let (mut cluster, agent, client, offer) = Cluster::with_offer(json!({}));
+    cluster.launch(&client, &agent, &offer, &[task(&offer, "t", json!({}))]);
+    let address = json!({"ip": "127.0.0.1", "port": agent.port});
+    for id in [json!({"value": agent.id}), Value::Null] {
+        let stale = message(json!({"protocol": 1, "info": {"hostname": "localhost", "id": id}, "address": address}));
+        cluster.master.register(AgentKey(0), Registration::parse(stale), cluster.now);
+        cluster.settle();
+        assert_eq!((cluster.others.pop(), cluster.updates(&client).len()), (Some(Effect::EndLink(AgentKey(0))), 0));
+    }
 }

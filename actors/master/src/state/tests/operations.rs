@@ -142,6 +142,7 @@ fn an_id_is_taken_until_the_end_of_its_operation_is_acknowledged() {
     assert_eq!((scene.acknowledge(&other), scene.cluster.master.operations().len()), (None, 1));
     assert_eq!((scene.acknowledge(&sent), scene.cluster.master.operations().len()), (None, 0));
     assert!(scene.acknowledge(&sent).unwrap().starts_with("no status of an operation \"a\""));
+    scene.cluster.wait(SECOND);
     assert_eq!((scene.acknowledgements(), scene.apply(json!([reserve("a")])).len()), (2, 1));
 }
 
@@ -179,7 +180,7 @@ fn the_source_of_a_disk_is_withheld_until_its_operation_ends() {
     assert_eq!(scene.offered(), ["disk[RAW]:120"]);
     scene.report(status(&sent[0], OperationFinished, Some((raw(50.0), mount(50.0)))));
     scene.report(status(&sent[1], OperationFailed, None));
-    assert_eq!(scene.offered(), ["disk[MOUNT]:50", "disk[RAW]:150"]);
+    assert_eq!(scene.offered(), ["disk[RAW]:150", "disk[MOUNT]:50"]);
     assert_eq!(scene.statuses(), ["made OPERATION_FINISHED", "failed OPERATION_FAILED"]);
 }
 
@@ -213,7 +214,7 @@ fn a_reservation_on_a_provider_goes_to_it_and_is_released_with_its_framework() {
     let mut scene = Scene::new();
     let bound = merged(raw(50.0), json!({"reservations": reserved("disk", 1.0, "framework")["reservations"]}));
     let sent = scene.apply(json!([operation("RESERVE", &bound)])).remove(0);
-    assert_eq!(scene.offered(), ["disk(dev, dynamic)[RAW]:50", "disk[RAW]:150"]);
+    assert_eq!(scene.offered(), ["disk[RAW]:150", "disk(dev, dynamic)[RAW]:50"]);
     scene.report(status(&sent, OperationFinished, None));
     assert_eq!((scene.acknowledgements(), scene.statuses().len(), scene.cluster.master.operations().len()), (1, 0, 0));
 
@@ -257,6 +258,13 @@ fn reconciliation_is_referred_to_the_agent_and_answered_once_even_if_the_link_br
     (0..2).for_each(|_| scene.report(to_master::Message::OperationAnswers(answers.clone())));
     assert_eq!(scene.statuses(), ["pending OPERATION_PENDING"]);
 
+    scene.reconcile(json!([scene.on_agent("pending"), scene.on_agent("x")]));
+    let unknown = message(json!({"operation_id": {"value": "x"}, "state": "OPERATION_UNKNOWN"}));
+    let answers =
+        link::OperationAnswers { ticket: asked.ticket + 1, statuses: vec![unknown, sent[0].latest_status.clone()] };
+    scene.report(to_master::Message::OperationAnswers(answers));
+    assert_eq!(scene.statuses(), ["pending OPERATION_PENDING", "x OPERATION_UNKNOWN"]);
+
     assert_eq!(scene.reconcile(json!([])).len(), 0);
     scene.cluster.cut(&scene.agent);
     assert_eq!(scene.statuses(), ["ended OPERATION_FINISHED", "pending OPERATION_UNREACHABLE"]);
@@ -273,7 +281,7 @@ fn questions_beyond_those_that_agents_may_have_wait_for_the_earlier_answers() {
     let (cluster, client) = (&mut scene.cluster, &scene.client);
     let call = mesolith_model::scheduler::Call::ReconcileOperations(vec![named; 52_000]);
     cluster.master.call(&client.id, Some(client.stream), call, cluster.now).unwrap();
-    let mut drain = |cluster: &mut Cluster| {
+    let drain = |cluster: &mut Cluster| {
         (0..60).for_each(|_| cluster.master.stream_drained(client.stream, cluster.now));
         let count = |effect| match effect {
             crate::Effect::Order(_, Message::OperationQuestions(own)) => (own.questions.len(), 0),
