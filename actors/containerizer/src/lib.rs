@@ -7,6 +7,7 @@
 //! A binary that starts a containerizer calls [`run_helper_if_asked`] first thing in `main`.
 
 mod actor;
+pub mod collector;
 mod fetcher;
 mod frame;
 mod helper;
@@ -16,12 +17,17 @@ mod link;
 mod messages;
 mod presence;
 mod protocol;
+mod removal;
 mod sandbox;
 mod state;
+mod survivors;
+pub mod usage;
 mod users;
 pub mod volumes;
 
 pub use actor::{Config, Containerizer, StartError};
 pub use helper::run_helper_if_asked;
+pub use keeper::seal_inherited_descriptors;
 pub use mesolith_runtime::files;
 pub use messages::{Command, Commands, Download, Event, Events, Launch, Stage};
+pub use survivors::unexpected_survivors;

@@ -5,7 +5,7 @@ mod exits;
 mod launch;
 mod orphaned;
 mod predecessors;
-mod procfs;
+pub mod procfs;
 mod program;
 mod setup;
 mod spawn;
@@ -25,6 +25,7 @@ use rustix::{
     process::Signal,
 };
 
+pub use self::setup::seal_inherited_descriptors;
 use self::{
     channel::Channel, exits::Exits, launch::Launches, orphaned::Orphaned, predecessors::Predecessors, spawn::Spawner,
     tree::Tree,
@@ -109,7 +110,7 @@ impl Keeper {
             match token {
                 CHANNEL => self.receive(),
                 EXITS => self.reap_signalled(),
-                pid => self.predecessors.saw_end(pid as i32),
+                pid => self.predecessors.saw_end(pid as i32, &self.epoll),
             }
         }
         let now = Instant::now();

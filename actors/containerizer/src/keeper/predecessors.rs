@@ -40,7 +40,8 @@ pub struct Predecessors {
 /// A container that has ended, whose status may be yet to come.
 struct Ending {
     id: Rc<str>,
-    just_now: bool,
+    /// Is there if the end was seen as it happened.
+    pidfd: Option<OwnedFd>,
     give_up_at: Instant,
 }
 
@@ -49,9 +50,10 @@ impl Predecessors {
         self.settle_at.into_iter().chain(self.poll_at).min()
     }
 
-    pub fn saw_end(&mut self, pid: i32) {
+    pub fn saw_end(&mut self, pid: i32, epoll: &OwnedFd) {
         if let Some((id, pidfd)) = self.watched.remove(&pid) {
-            self.await_status(id, pidfd.is_some());
+            pidfd.iter().for_each(|pidfd| _ = epoll::delete(epoll, pidfd));
+            self.await_status(id, pidfd);
         }
     }
 
@@ -65,9 +67,9 @@ impl Predecessors {
         self.ending.retain(|ending| !ids.contains(&ending.id));
     }
 
-    fn await_status(&mut self, id: Rc<str>, just_now: bool) {
+    fn await_status(&mut self, id: Rc<str>, pidfd: Option<OwnedFd>) {
         let now = Instant::now();
-        self.ending.push(Ending { id, just_now, give_up_at: now + PATIENCE });
+        self.ending.push(Ending { id, pidfd, give_up_at: now + PATIENCE });
         self.settle_at = Some(now);
     }
 
@@ -140,7 +142,7 @@ impl Keeper {
                 self.tree.request(id.clone(), Signal::KILL);
             }
         } else {
-            self.predecessors.await_status(id.clone(), false);
+            self.predecessors.await_status(id.clone(), None);
         }
         self.containers.insert(id, run);
     }
@@ -160,14 +162,15 @@ impl Keeper {
                 self.predecessors.ending.push(ending);
                 self.predecessors.settle_at = Some(now + RETRY);
             } else if let Some(run) = self.containers.remove(&ending.id) {
+                unswept |= status.is_none();
+                let status = status.or_else(|| procfs::exit_status(run.process, ending.pidfd.as_ref()));
                 // The status moves to this keeper's journal, so that the old one can go.
                 if let Some(status) = status.filter(|_| run.survives_agent) {
                     let started = self.journal.started(ending.id.clone(), &run);
                     let result = started.and_then(|()| self.journal.exited(&ending.id, status));
                     self.journaled(result);
                 }
-                unswept |= status.is_none();
-                self.tree.ended(ending.id, &run, ending.just_now);
+                self.tree.ended(ending.id, &run, ending.pidfd.is_some());
                 self.report_exit(run, status);
             }
         }
@@ -181,7 +184,7 @@ impl Keeper {
         let has_ended = |id| self.containers.get(id).is_none_or(|run: &Run| !procfs::is_running(run.process));
         let polled = self.predecessors.watched.iter().filter(|(_, (id, pidfd))| pidfd.is_none() && has_ended(id));
         for pid in polled.map(|(pid, _)| *pid).collect::<Vec<_>>() {
-            self.predecessors.saw_end(pid);
+            self.predecessors.saw_end(pid, &self.epoll);
         }
         // Once the agent has gone, the journals are for its successor's keeper to remove.
         if self.channel.is_connected() {

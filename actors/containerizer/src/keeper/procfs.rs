@@ -1,7 +1,11 @@
 //! What `/proc` says about processes, and signals that cannot reach a later owner of a pid.
 #![allow(unsafe_code)]
 
-use std::{fs, os::fd::OwnedFd};
+use std::{
+    collections::HashMap,
+    fs,
+    os::fd::{AsRawFd, OwnedFd},
+};
 
 use rustix::{
     fs::{Mode, OFlags},
@@ -10,7 +14,7 @@ use rustix::{
 
 use crate::protocol::Identity;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
 pub struct Process {
     pub pid: i32,
     pub parent: i32,
@@ -20,6 +24,13 @@ pub struct Process {
     pub start: u64,
     /// All its threads have ended, and it waits to be reaped.
     pub ended: bool,
+    /// Its raw wait status, if it has ended and the reader may know.
+    pub status: Option<i32>,
+    pub threads: u32,
+    /// With those of the children that it has waited for.
+    pub user_ticks: u64,
+    pub system_ticks: u64,
+    pub resident_pages: u64,
 }
 
 impl Process {
@@ -33,15 +44,23 @@ impl Process {
     fn parse(pid: i32, stat: &[u8]) -> Option<Self> {
         // The name comes before, in brackets, and may hold any bytes.
         let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-        let fields: Vec<_> = after_name.split_ascii_whitespace().take(20).collect();
-        let [state, parent, group, session, .., threads, _, start] = <[_; 20]>::try_from(fields).ok()?;
+        let fields: Vec<_> = after_name.split_ascii_whitespace().collect();
+        // Numbered as in proc_pid_stat(5).
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        let ended = matches!((*fields.first()?, field(20)?), ("Z" | "X", 0 | 1));
         Some(Self {
             pid,
-            parent: parent.parse().ok()?,
-            group: group.parse().ok()?,
-            session: session.parse().ok()?,
-            start: start.parse().ok()?,
-            ended: matches!((state, threads), ("Z" | "X", "0" | "1")),
+            parent: field(4)? as i32,
+            group: field(5)? as i32,
+            session: field(6)? as i32,
+            start: field(22)?,
+            ended,
+            // A reader without permission sees zeros for both the status and `wchan`.
+            status: field(52).filter(|status| ended && (*status != 0 || field(35) != Some(0))).map(|own| own as i32),
+            threads: field(20)? as u32,
+            user_ticks: field(14)? + field(16)?,
+            system_ticks: field(15)? + field(17)?,
+            resident_pages: field(24)?,
         })
     }
 
@@ -69,6 +88,21 @@ impl Process {
 /// A pidfd, if one can be had. It is for the right process if [`is_running`] says yes afterwards.
 pub fn open(pid: i32) -> Option<OwnedFd> {
     pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty()).ok()
+}
+
+/// The raw wait status of another's child that has ended. Once that is reaped, only Linux 6.15 and later keep it.
+pub fn exit_status(identity: Identity, pidfd: Option<&OwnedFd>) -> Option<i32> {
+    if let Some(zombie) = Process::read(identity.pid).filter(|process| process.is(identity)) {
+        return zombie.status;
+    }
+    let wanted = u64::from(libc::PIDFD_INFO_EXIT);
+    // SAFETY: `pidfd_info` is plain integers, and is what this request takes a pointer to.
+    unsafe {
+        let mut info: libc::pidfd_info = std::mem::zeroed();
+        info.mask = wanted;
+        let outcome = libc::ioctl(pidfd?.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info);
+        (outcome == 0 && info.mask & wanted != 0).then_some(info.exit_code)
+    }
 }
 
 pub fn is_running(identity: Identity) -> bool {
@@ -101,6 +135,27 @@ pub fn boot() -> String {
 pub fn all() -> Vec<Process> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?)).collect()
+}
+
+/// Every process that has an owner, parents first. `owner` is asked only about those whose parent has none.
+pub fn attribute<O: Clone>(
+    processes: &HashMap<i32, Process>,
+    owner: impl Fn(&Process) -> Option<O>,
+) -> Vec<(Process, O)> {
+    let (mut children, mut ahead) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+    for process in processes.values() {
+        match processes.get(&process.parent).filter(|parent| parent.start <= process.start) {
+            Some(parent) => children.entry(parent.pid).or_default().push(process),
+            None => ahead.push((process, None)),
+        }
+    }
+    let mut owned = Vec::new();
+    while let Some((process, inherited)) = ahead.pop() {
+        let owner = Option::or_else(inherited, || owner(process));
+        ahead.extend(children.remove(&process.pid).into_iter().flatten().map(|child| (child, owner.clone())));
+        owned.extend(owner.map(|owner| (*process, owner)));
+    }
+    owned
 }
 
 /// The children of a process with one thread.
@@ -136,8 +191,9 @@ mod tests {
 
         #[test]
         fn no_name_confuses_the_fields_after_it(name in prop::collection::vec(prop::sample::select(&b") (Z1\n\xff"[..]), 0..16)) {
-            let stat = [b"7 (", &name[..], b") S 1 2 3 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 99 5 5\n"].concat();
-            let expected = Process { pid: 7, parent: 1, group: 2, session: 3, start: 99, ended: false };
+            let stat = [b"7 (", &name[..], b") S 1 2 3 0 -1 0 0 0 0 0 10 20 1 2 20 0 1 0 99 5 6\n"].concat();
+            let used = Process { threads: 1, user_ticks: 11, system_ticks: 22, resident_pages: 6, ..Process::default() };
+            let expected = Process { pid: 7, parent: 1, group: 2, session: 3, start: 99, ..used };
             prop_assert_eq!(Process::parse(7, &stat), Some(expected));
         }
     }

@@ -39,14 +39,26 @@ pub fn release_free_memory() {
     }
 }
 
+/// Keeps the descriptors that this process has, but for the standard three, from the programs that it starts.
+pub fn seal_inherited_descriptors() -> io::Result<()> {
+    for descriptor in further_descriptors()? {
+        // SAFETY: it touches no memory, and the descriptor stays open for whoever owns it.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+    Ok(())
+}
+
 fn close_inherited_descriptors() -> io::Result<()> {
-    let number = |entry: io::Result<fs::DirEntry>| entry.ok()?.file_name().to_str()?.parse().ok();
-    let open: Vec<i32> = fs::read_dir("/proc/self/fd")?.filter_map(number).collect();
-    for descriptor in open.into_iter().filter(|descriptor| *descriptor > 2) {
+    for descriptor in further_descriptors()? {
         // SAFETY: nothing in this process owns a descriptor yet. That of the listing is already closed.
         unsafe { libc::close(descriptor) };
     }
     Ok(())
+}
+
+fn further_descriptors() -> io::Result<Vec<i32>> {
+    let number = |entry: io::Result<fs::DirEntry>| entry.ok()?.file_name().to_str()?.parse().ok();
+    Ok(fs::read_dir("/proc/self/fd")?.filter_map(number).filter(|descriptor| *descriptor > 2).collect())
 }
 
 /// Blocks every signal and gives each its default action. Returns a descriptor from which to read SIGCHLD.

@@ -167,20 +167,7 @@ impl Tree {
     fn attribute(&self, containers: &Containers, is_known: &dyn Fn(i32) -> bool) -> Vec<(Process, Owner)> {
         let processes: HashMap<_, _> = procfs::all().into_iter().map(|process| (process.pid, process)).collect();
         let marks = self.marks(containers, &processes);
-        let (mut children, mut ahead) = (HashMap::<_, Vec<_>>::new(), Vec::new());
-        for process in processes.values() {
-            match processes.get(&process.parent).filter(|parent| parent.start <= process.start) {
-                Some(parent) => children.entry(parent.pid).or_default().push(process),
-                None => ahead.push((process, None)),
-            }
-        }
-        let mut owned = Vec::new();
-        while let Some((process, inherited)) = ahead.pop() {
-            let owner = Option::or_else(inherited, || self.owner(process, &marks, is_known(process.pid)));
-            ahead.extend(children.remove(&process.pid).into_iter().flatten().map(|child| (child, owner.clone())));
-            owned.extend(owner.map(|owner| (*process, owner)));
-        }
-        owned
+        procfs::attribute(&processes, |process| self.owner(process, &marks, is_known(process.pid)))
     }
 
     fn marks<'a>(&'a self, containers: &'a Containers, processes: &HashMap<i32, Process>) -> Marks<'a> {

@@ -13,6 +13,7 @@ use rustix::{fs::Mode, process::umask};
 use crate::agent::{self, id, nobody, set_mode};
 
 tests![
+    usage_counts_children_and_daemons_for_their_own_container,
     a_program_starts_alone_in_its_sandbox_and_inherits_nothing,
     an_exit_carries_the_raw_status_and_the_end_of_stderr,
     the_sandbox_has_its_modes_whatever_the_umask_and_latest_follows,
@@ -155,4 +156,17 @@ fn debug_output_hides_the_values_of_variables() {
     let (_work_dir, agent) = agent::start();
     let shown = format!("{:?}", Launch { environment: vec![("KEY".into(), "secret".into())], ..agent.shell("a", "") });
     assert!(shown.contains("KEY") && !shown.contains("secret"));
+}
+
+fn usage_counts_children_and_daemons_for_their_own_container() {
+    let (_work_dir, agent) = agent::start();
+    let burn = "sh -c 'i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done'";
+    let script = format!("{burn}; (setsid {} daemon &); sleep 60 & echo $$ > main; exec sleep 60", agent::DAEMON);
+    let busy = agent.launch(agent.shell("busy", &script));
+    let idle = agent.launch(agent.shell("idle", "exec sleep 60"));
+    ["main", "daemon"].into_iter().for_each(|file| _ = agent.pid_in("busy", file));
+    let [busy, idle] = [(busy, "busy"), (idle, "idle")].map(|(pid, name)| (pid, agent.sandbox(name)));
+    let usages = mesolith_containerizer::usage::measure(&[(busy.0, &busy.1), (idle.0, &idle.1)]);
+    assert_eq!((usages[0].processes, usages[1].processes, usages[1].threads), (3, 1, 1));
+    assert!(usages[0].user_time > usages[1].user_time && usages[0].resident > usages[1].resident, "{usages:?}");
 }

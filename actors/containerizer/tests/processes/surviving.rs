@@ -16,6 +16,7 @@ tests![
     a_killed_keeper_is_replaced_and_its_containers_are_followed,
     a_container_is_recovered_though_agent_and_keeper_both_died,
     a_second_agent_and_a_newer_journal_are_refused,
+    a_container_that_runs_on_is_noticed_before_a_keeper_would_kill_it,
 ];
 
 const UNTIL_TOLD: &str = "for i in $(seq 3000); do test -e end && break; sleep 0.01; done; echo why >&2; exit 7";
@@ -26,6 +27,13 @@ fn surviving(agent: &Agent, name: &str, script: &str) -> u32 {
 
 fn exited(name: &str) -> Event {
     Event::Exited { container: id(name), status: Some(7 << 8), stderr_tail: Some("why\n".into()) }
+}
+
+/// Older kernels may have forgotten it.
+fn assert_status_of_orphan(status: Option<i32>, expected: i32) {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let version: Vec<u32> = release.split(['.', '-']).take(2).map(|part| part.trim().parse().unwrap()).collect();
+    assert!(status == Some(expected) || status.is_none() && version < vec![6, 15], "{status:?}");
 }
 
 fn journals(work_dir: &TempDir) -> usize {
@@ -114,7 +122,7 @@ fn a_killed_keeper_is_replaced_and_its_containers_are_followed() {
     );
     assert_ne!(agent.keeper("next"), keeper);
     fs::write(agent.sandbox("a").join("end"), "").unwrap();
-    assert_eq!(agent.status("a"), None);
+    assert_status_of_orphan(agent.status("a"), 7 << 8);
     wait_gone(&[child]);
     assert!(is_alive(mortal) && !agent.sandbox("in-flight").exists());
     drop(agent);
@@ -130,7 +138,7 @@ fn a_container_is_recovered_though_agent_and_keeper_both_died() {
     let agent = Agent::recover(&work_dir, &["a"]);
     assert_eq!(agent.next(), Event::Started { container: id("a"), pid });
     agent.send([Command::Terminate(id("a"))]);
-    assert_eq!(agent.status("a"), None);
+    assert_status_of_orphan(agent.status("a"), 15);
     eventually(|| journals(&work_dir) == 1);
 }
 
@@ -141,4 +149,14 @@ fn a_second_agent_and_a_newer_journal_are_refused() {
     drop(agent);
     fs::write(work_dir.path().join("meta/keepers/v2-1-1.journal"), "").unwrap();
     assert!(matches!(Agent::try_start(&work_dir, &[], Duration::ZERO), Err(StartError::Format(_))));
+}
+
+fn a_container_that_runs_on_is_noticed_before_a_keeper_would_kill_it() {
+    let (work_dir, agent) = agent::start();
+    let pid = surviving(&agent, "a", "exec sleep 60");
+    drop(agent);
+    let unexpected = |name| mesolith_containerizer::unexpected_survivors(work_dir.path(), [id(name)].iter());
+    assert_eq!((unexpected("a"), unexpected("b")), (0, 1));
+    signal(pid, Signal::KILL);
+    eventually(|| unexpected("b") == 0);
 }
