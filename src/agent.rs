@@ -2,10 +2,12 @@
 
 use std::{collections::BTreeMap, ffi::OsString, net::SocketAddr, ops::RangeInclusive, process::ExitCode};
 
-use mesolith_agent::{Config, Running, StartError};
+use mesolith_agent::{Config, Reconfiguration, Recovery, Running, StartError};
+use mesolith_containerizer::collector;
 use mesolith_detector::Detector;
 use mesolith_hooks::{Chain, Daemon, Registry};
 use mesolith_model::{Attributes, Domain, Resources, Role, quoted};
+use tokio::signal::unix::SignalKind;
 
 use crate::{
     Error,
@@ -63,23 +65,37 @@ impl Agent {
         self.running.end_tasks().await;
     }
 
+    /// Has it end its tasks and leave the cluster. Its next start registers as a new agent.
+    pub fn leave(&self) {
+        self.running.leave();
+    }
+
+    /// Waits until it has left the cluster and its tasks have ended: after [`leave`](Self::leave), on the master's
+    /// order, or with `--recover=cleanup`.
+    pub async fn departed(&self) {
+        tracing::warn!("the agent ends its tasks and stops, since {}", self.running.departing().await);
+        self.running.departed().await;
+    }
+
     /// Stops it. The tasks of checkpointing frameworks run on, for the next agent in the same `--work_dir`.
     pub async fn stop(self) {
         self.running.stop().await;
     }
 }
 
-/// Runs an agent until a signal comes or it fails.
+/// Runs an agent until a signal comes, it leaves the cluster or it fails.
 pub(crate) fn main(flags: Flags, reach: Reach, registry: &Registry) -> Result<ExitCode, Error> {
     let plan = Plan::new(flags, reach, registry)?;
     logging::for_daemon(&plan.flags, "agent")?;
     Ok(process::serve(async |mut signals| {
+        let mut leave = process::catch(SignalKind::user_defined1())?;
         let agent = plan.start(PORTS)?;
-        let signal = tokio::select! {
-            signal = signals.next() => signal,
+        tokio::select! {
+            signal = signals.next() => tracing::info!("stopping on {signal}"),
+            () = agent.departed() => {}
+            () = async { while leave.recv().await.is_some() { agent.leave() } } => {}
             error = agent.failed() => return Err(error),
-        };
-        tracing::info!("stopping on {signal}");
+        }
         signals.interrupt(agent.stop()).await;
         Ok(())
     }))
@@ -99,7 +115,8 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub fn new(flags: Flags, reach: Reach, registry: &Registry) -> Result<Self, Error> {
-        let detector: Detector = flags.read("master", str::parse)?;
+        let detector =
+            flags.read("master", str::parse::<Detector>)?.with_session_timeout(flags.get("zk_session_timeout"));
         let default_role = flags.read("default_role", Role::parse)?;
         let reach = if reach == Reach::Loopback { Reach::of(detector.host()) } else { reach };
         Ok(Self {
@@ -145,6 +162,12 @@ impl Plan {
             max_request_size: flags.get("max_request_size"),
             max_stream_buffer: flags.get("max_stream_buffer"),
             hooks,
+            recovery: recovery(&flags),
+            collection: collector::Policy {
+                delay: flags.get("gc_delay"),
+                disk_headroom: flags.read("gc_disk_headroom", |text| text.trim().parse::<f64>())?,
+                disk_watch_interval: flags.get("disk_watch_interval"),
+            },
         };
         let running = mesolith_agent::start(config, detector, listener).map_err(|error| match error {
             StartError::Store(_) => flags.error("work_dir", error),
@@ -154,6 +177,15 @@ impl Plan {
         tracing::info!("the agent offers {resources}");
         Ok(Agent { running, address: listening.address, resources })
     }
+}
+
+fn recovery(flags: &Flags) -> Recovery {
+    let reconfiguration = match flags.text("reconfiguration_policy") {
+        Some("additive") => Reconfiguration::Additive,
+        Some("fit") => Reconfiguration::Fit,
+        _ => Reconfiguration::Equal,
+    };
+    Recovery { cleans_up: flags.text("recover") == Some("cleanup"), strict: flags.get("strict"), reconfiguration }
 }
 
 fn stats_bounds(flags: &Flags) -> mesolith_stats::Config {
@@ -232,12 +264,9 @@ mod tests {
     fn a_bad_flag_stops_the_start_before_anything_is_created_and_shows_no_password() {
         let folder = tempfile::tempdir().unwrap();
         let work_dir = folder.path().join("new");
-        let flags = ["--master=zk://me:hunter2@localhost/mesos", "--work_dir", work_dir.to_str().unwrap()];
+        let flags = ["--master=zk://me:hunter2@localhost:port/mesos", "--work_dir", work_dir.to_str().unwrap()];
         let error = Agent::start(flags).err().unwrap().0;
-        assert!(
-            error.starts_with("--master: ") && error.contains("not supported") && !error.contains("hunter2"),
-            "{error}"
-        );
+        assert!(error.starts_with("--master: ") && !error.contains("hunter2"), "{error}");
         assert!(!work_dir.exists());
     }
 }

@@ -26,6 +26,13 @@ pub fn raise_descriptor_limit() {
     }
 }
 
+/// Keeps what the parent has left open from hook programs and other children.
+pub fn seal_descriptors() {
+    if let Err(error) = mesolith_containerizer::seal_inherited_descriptors() {
+        tracing::warn!("inherited descriptors may reach child processes: cannot list /proc/self/fd: {error}");
+    }
+}
+
 /// A signal that asks for an end, with its number.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
@@ -51,6 +58,11 @@ impl fmt::Display for Stop {
     }
 }
 
+/// Keeps a signal from ending the process, and lets it be waited for.
+pub fn catch(kind: SignalKind) -> Result<Signal, Error> {
+    signal(kind).map_err(|error| Error(format!("cannot catch signals: {error}")))
+}
+
 /// SIGTERM and SIGINT, which no longer end the process once this exists.
 pub struct StopSignals {
     terminate: Signal,
@@ -60,7 +72,6 @@ pub struct StopSignals {
 
 impl StopSignals {
     pub fn catch() -> Result<Self, Error> {
-        let catch = |kind| signal(kind).map_err(|error| Error(format!("cannot catch signals: {error}")));
         let (terminate, interrupt) = (catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
         Ok(Self { terminate, interrupt, hangup: None })
     }
@@ -93,6 +104,7 @@ impl StopSignals {
 
 /// Runs a daemon in an actix system of its own, and logs its error if it has one.
 pub fn serve(daemon: impl AsyncFnOnce(StopSignals) -> Result<(), Error>) -> ExitCode {
+    seal_descriptors();
     let system = actix::System::new();
     let outcome = system.block_on(async { daemon(StopSignals::catch()?).await });
     // Dropping it would wait for blocking work, such as the lookup of a name.

@@ -4,12 +4,16 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
-use mesolith_containerizer::{Commands, Containerizer, Events};
+use mesolith_containerizer::{
+    Command, Commands, Containerizer, Events,
+    collector::{Collector, Figures},
+};
 use mesolith_hooks::{Answers, Hooks};
 use mesolith_model::{
     CallError,
     executor::{Call, Caller, Subscription},
 };
+use mesolith_providers::{Providers, Reports};
 use mesolith_runtime::{
     Alarm, Clock, Time, Wake,
     http::EventSender,
@@ -23,7 +27,7 @@ use mesolith_wire::{
 };
 use tokio::sync::{oneshot, watch};
 
-use crate::{Agent, Effect, StreamId, disk, stores};
+use crate::{Agent, Effect, StreamId, disk};
 
 pub(crate) enum Input {
     LinkOpened(link::Sender<ToMaster>),
@@ -47,6 +51,8 @@ pub(crate) enum Input {
     Committed(Result<u64, store::Error>),
     /// Ends all tasks.
     Close,
+    Leave,
+    Collected(Figures),
     /// Looks at the state. It runs on the agent's thread, so it must be quick.
     Read(Reader),
 }
@@ -65,14 +71,19 @@ pub(crate) struct Status {
     /// It has been closed, and its last process has ended.
     pub closed: bool,
     pub failure: Option<String>,
+    /// Why it is leaving the cluster.
+    pub departure: Option<String>,
+    pub linked: bool,
 }
 
 /// What the shell carries effects out with.
 pub(crate) struct Peers {
     pub containerizer: Addr<Containerizer>,
+    pub collector: Collector,
+    pub providers: Providers,
     pub hooks: Hooks,
     pub stats: Stats,
-    pub identity: Store,
+    pub durable: Store,
     pub tasks: Writer,
     pub status: watch::Sender<Status>,
 }
@@ -105,23 +116,19 @@ impl AgentActor {
     }
 
     fn submit(&mut self) {
-        let (mut writes, mut changes, mut others) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut writes, mut durable, mut changes, mut others) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for effect in self.state.effects() {
             match effect {
                 Effect::Store(write) => writes.push(write),
                 Effect::Stats(change) => changes.push(change),
-                Effect::Identify(info) => {
-                    if let Err(fault) = self.peers.identity.write_now(&[stores::identity_write(*info)]) {
-                        return self.fail(&fault);
-                    }
-                }
-                Effect::Estate(estate) => {
-                    if let Err(fault) = disk::settle(&self.peers.identity, *estate) {
-                        return self.fail(&fault);
-                    }
-                }
+                Effect::Identify(_) | Effect::Estate(_) | Effect::Persist(_) => durable.push(effect),
                 other => others.push(other),
             }
+        }
+        if !durable.is_empty()
+            && let Err(fault) = disk::settle(&self.peers.durable, durable)
+        {
+            return self.fail(&fault);
         }
         if !changes.is_empty() {
             self.peers.stats.apply(changes);
@@ -133,7 +140,7 @@ impl AgentActor {
     }
 
     fn release(&mut self, ctx: &mut Context<Self>) {
-        let (mut calls, mut linked) = (Vec::new(), false);
+        let (mut calls, mut requests, mut linked) = (Vec::new(), Vec::new(), false);
         let (ready, mut commands) = (self.held.partition_point(|(ticket, _)| *ticket <= self.committed), Vec::new());
         for (_, effect) in self.held.drain(..ready) {
             match effect {
@@ -141,7 +148,15 @@ impl AgentActor {
                     let report = ToMaster { message: Some(*report) };
                     self.link.iter().for_each(|link| link.send(&report));
                 }
-                Effect::Container(command) => commands.push(command),
+                Effect::DropLink => self.link = None,
+                Effect::Providers(request) => requests.push(request),
+                Effect::Container(command) => {
+                    if let Command::Launch(launch) = &command {
+                        self.peers.collector.keep(launch.sandbox.clone());
+                    }
+                    commands.push(command);
+                }
+                Effect::Release(sandbox) => self.peers.collector.release(sandbox),
                 Effect::Event(stream, event) => self.streams.get(&stream).into_iter().for_each(|own| own.send(&event)),
                 Effect::AwaitReader(stream) => {
                     let (Some(events), agent) = (self.streams.get(&stream), ctx.address()) else { continue };
@@ -154,11 +169,14 @@ impl AgentActor {
                     linked = true;
                 }
                 Effect::Unlink { sandbox, links } => disk::unlink(&sandbox, &links),
-                Effect::Store(_) | Effect::Identify(_) | Effect::Estate(_) | Effect::Stats(_) => {}
+                Effect::Store(_) | Effect::Identify(_) | Effect::Estate(_) | Effect::Persist(_) | Effect::Stats(_) => {}
             }
         }
         if linked {
             self.flush_soon(ctx);
+        }
+        if !requests.is_empty() {
+            self.peers.providers.send(requests);
         }
         if !calls.is_empty() {
             self.peers.hooks.call(calls);
@@ -176,14 +194,20 @@ impl AgentActor {
 
     /// Reports that were meant for one link must not reach the next ahead of its registration.
     fn replace_link(&mut self, link: Option<link::Sender<ToMaster>>) {
-        self.submit();
-        self.held.retain(|(_, effect)| !matches!(effect, Effect::Report(_)));
+        if self.peers.status.borrow().failure.is_none() {
+            self.submit();
+        }
+        self.held.retain(|(_, effect)| !matches!(effect, Effect::Report(_) | Effect::DropLink));
         self.link = link;
     }
 }
 
 impl Actor for AgentActor {
     type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        self.flush_soon(ctx);
+    }
 }
 
 impl Handler<Input> for AgentActor {
@@ -213,6 +237,8 @@ impl Handler<Input> for AgentActor {
             Input::Committed(Ok(ticket)) => self.committed = ticket,
             Input::Committed(Err(fault)) => self.fail(&fault),
             Input::Close => self.state.close(now),
+            Input::Leave => self.state.leave(now),
+            Input::Collected(figures) => return self.state.collected(figures),
             Input::Read(read) => return read(&self.state, now),
         }
         self.flush_soon(ctx);
@@ -239,6 +265,16 @@ impl Handler<Answers> for AgentActor {
     }
 }
 
+impl Handler<Reports> for AgentActor {
+    type Result = ();
+
+    fn handle(&mut self, Reports(reports): Reports, ctx: &mut Context<Self>) {
+        let now = self.clock.now();
+        reports.into_iter().for_each(|report| self.state.providers_reported(report, now));
+        self.flush_soon(ctx);
+    }
+}
+
 impl Handler<Wake> for AgentActor {
     type Result = ();
 
@@ -252,11 +288,15 @@ impl Handler<Wake> for AgentActor {
         self.release(ctx);
         self.alarm.set(ctx, &self.clock, self.state.next_deadline());
 
-        let now = (self.state.is_registered(), self.state.is_closed() && self.held.is_empty());
         self.peers.status.send_if_modified(|status| {
-            let before = (status.registered, status.closed);
-            (status.registered, status.closed) = now;
-            before != now
+            let now = Status {
+                registered: self.state.is_registered(),
+                closed: self.state.is_closed() && self.held.is_empty(),
+                failure: status.failure.clone(),
+                departure: self.state.departure().map(String::from),
+                linked: self.link.is_some(),
+            };
+            std::mem::replace(status, now) != *status
         });
     }
 }

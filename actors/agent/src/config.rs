@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use mesolith_model::{AgentId, Attributes, Domain, ExecutorId, Format, FrameworkId, Node, Resources};
 use mesolith_wire::v1;
 
+use crate::Reconfiguration;
+
 /// The agent's settings. Most fields are the flag of the same name.
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -48,6 +50,27 @@ pub struct Config {
     pub max_stream_buffer: usize,
     /// The hooks that `--hooks` chooses.
     pub hooks: mesolith_hooks::Chain,
+    /// What it does with its last run's state.
+    pub recovery: Recovery,
+    /// When old sandboxes are deleted.
+    pub collection: mesolith_containerizer::collector::Policy,
+}
+
+/// What an agent does with its last run's state.
+#[derive(Clone, Copy, Debug)]
+pub struct Recovery {
+    /// `--recover=cleanup`: it ends the old tasks and dials no master.
+    pub cleans_up: bool,
+    /// It refuses to start if any part cannot be read.
+    pub strict: bool,
+    /// Which changes of its flags it accepts.
+    pub reconfiguration: Reconfiguration,
+}
+
+impl Default for Recovery {
+    fn default() -> Self {
+        Self { cleans_up: false, strict: true, reconfiguration: Reconfiguration::Equal }
+    }
 }
 
 impl Config {

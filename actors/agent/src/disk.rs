@@ -3,20 +3,18 @@
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 use mesolith_containerizer::volumes::{self, Link};
-use mesolith_runtime::store::{self, Store, Write};
-use mesolith_wire::store::{Estate, Record, chore::Kind, record::Value};
-use prost::Message;
+use mesolith_runtime::store::{self, Store};
+use mesolith_wire::store::chore::Kind;
 use tracing::{debug, error};
 
-use crate::stores::ESTATE;
+use crate::Effect;
 
-/// Stores the estate so that it survives a power loss, and only then touches the folders of volumes.
-pub(crate) fn settle(store: &Store, mut estate: Estate) -> Result<(), store::Error> {
-    let write = |estate: &Estate| {
-        let record = Record { value: Some(Value::Estate(estate.clone())) };
-        store.write_now(&[Write::Put(ESTATE.into(), record.encode_to_vec())])
+/// Commits what one step stores to survive a power loss, and only then touches the folders of volumes.
+pub(crate) fn settle(store: &Store, effects: Vec<Effect>) -> Result<(), store::Error> {
+    store.write_now(&effects.iter().filter_map(Effect::durable_write).collect::<Vec<_>>())?;
+    let Some(Effect::Estate(mut estate)) = effects.into_iter().find(|own| matches!(own, Effect::Estate(_))) else {
+        return Ok(());
     };
-    write(&estate)?;
     let chores = std::mem::take(&mut estate.chores);
     for chore in &chores {
         let folder = Path::new(OsStr::from_bytes(&chore.folder));
@@ -30,7 +28,7 @@ pub(crate) fn settle(store: &Store, mut estate: Estate) -> Result<(), store::Err
             error!(?folder, %fault, "cannot {} the folder of a volume", chore.kind().as_str_name().to_lowercase());
         }
     }
-    if chores.is_empty() { Ok(()) } else { write(&estate) }
+    if chores.is_empty() { Ok(()) } else { store.write_now(Effect::Estate(estate).durable_write().as_slice()) }
 }
 
 pub(crate) fn link(sandbox: &Path, links: &[Link]) -> Result<(), String> {

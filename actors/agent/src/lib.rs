@@ -14,8 +14,9 @@ mod http;
 mod running;
 mod state;
 mod stores;
+mod usage;
 
-pub use config::Config;
+pub use config::{Config, Recovery};
 pub use running::{Running, start};
-pub use state::{Agent, Effect, StreamId};
+pub use state::{Agent, Effect, Reconfiguration, RecoveryError, Stored, StreamId};
 pub use stores::StartError;

@@ -1,23 +1,28 @@
 //! Starts an agent: its stores, its actor with the containerizer and the link beside it, and its HTTP server.
 
-use std::{io, net::TcpListener, sync::Arc};
+use std::{io, net::TcpListener, sync::Arc, time::Duration};
 
 use actix::{Addr, Arbiter, Context, dev::channel};
-use mesolith_containerizer::Containerizer;
+use mesolith_containerizer::{Containerizer, collector::Collector};
 use mesolith_detector::Detector;
 use mesolith_hooks::{HookManager, Hooks};
+use mesolith_providers::Providers;
 use mesolith_runtime::{Clock, http::Server, store::DirLock};
 use mesolith_stats::Stats;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::timeout};
 use uuid::Uuid;
 
 use crate::{
     Agent, Config, StartError,
     actor::{AgentActor, Input, Peers, Status},
     channels::Channels,
-    dialer, disk, http,
-    stores::{Stored, Stores},
+    dialer::Dialer,
+    http,
+    stores::Stores,
 };
+
+/// How long an agent that leaves waits for its master to confirm that.
+const FAREWELL: Duration = Duration::from_secs(5);
 
 /// An agent that is serving.
 pub struct Running {
@@ -25,6 +30,7 @@ pub struct Running {
     arbiter: Arbiter,
     stats_arbiter: Arbiter,
     hooks: Hooks,
+    providers: Providers,
     agent: Addr<AgentActor>,
     status: watch::Receiver<Status>,
     _lock: DirLock,
@@ -34,44 +40,59 @@ pub struct Running {
 /// in a program whose `main` begins with [`mesolith_containerizer::run_helper_if_asked`].
 pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<Running, StartError> {
     let (config, clock) = (Arc::new(config), Clock::new());
+    let new = Agent::new(config.clone(), None, Uuid::new_v4, clock.now()).with_hooks(config.hooks.points());
     let stores = Stores::open(&config)?;
-    let Stored { id, estate, records } = stores.load(&config)?;
-    let mut state = Agent::new(config.clone(), id, Uuid::new_v4, clock.now()).with_hooks(config.hooks.points());
-    if let Some(estate) = estate {
-        state.restore_estate(&estate.estate).map_err(|fault| stores.damaged(fault))?;
-        if !estate.chores.is_empty() {
-            disk::settle(&stores.identity, estate)?;
-        }
-    }
-    state.restore(records.iter().map(|(_, value)| value.as_slice())).map_err(|fault| stores.damaged(fault))?;
+    let state = stores.recover(new, &config)?;
 
     // The store and the containerizer need the agent's address before it can be made, so its mailbox comes first.
     let (sender, mailbox) = channel::channel(0);
     let agent = Addr::<AgentActor>::new(sender);
-    let (own, Stores { lock, identity, tasks, .. }) = (agent.downgrade(), stores);
+    let (own, Stores { lock, folder, durable, tasks, .. }) = (agent.downgrade(), stores);
     let tasks =
         tasks.into_writer(move |ticket| own.upgrade().map_or((), |own| own.do_send(Input::Committed(ticket))))?;
-    let (status, watcher) = watch::channel(Status::default());
+    let (status, watcher) =
+        watch::channel(Status { departure: state.departure().map(String::from), ..Status::default() });
+    let collector = collector(&config, &state, &agent)?;
     let (arbiter, (outcome, started)) = (Arbiter::new(), std::sync::mpsc::channel());
 
     let hooks = HookManager::start(config.hooks.clone(), agent.clone().recipient())?;
+    let (store, max_stream_buffer) = (folder.join("providers.db"), config.max_stream_buffer);
+    let settings = mesolith_providers::Config { store, max_stream_buffer, limits: Default::default() };
+    let providers = Providers::start(settings, clock.clone(), &arbiter.handle(), agent.clone().recipient())
+        .inspect_err(|_| _ = (arbiter.stop(), hooks.stop()))?;
     let stats_arbiter = Arbiter::new();
     let stats = Stats::start(config.executor_stats, clock.clone(), &stats_arbiter.handle());
     stats.apply(state.exporters());
     let channels = Channels::new(stats.clone(), stats_arbiter.handle());
-    let edge = http::Edge { agent: agent.clone(), hooks: hooks.clone(), stats: stats.clone(), config: config.clone() };
+    let edge = http::Edge {
+        agent: agent.clone(),
+        hooks: hooks.clone(),
+        providers: providers.clone(),
+        stats: stats.clone(),
+        config: config.clone(),
+    };
 
-    let (own, settings, own_hooks) = (agent.clone(), config, hooks.clone());
+    let dialer = Dialer { detector: master, agent: agent.clone(), status: watcher.clone(), channels };
+    let (own, settings, own_hooks, own_providers) = (agent.clone(), config, hooks.clone(), providers.clone());
     arbiter.spawn_fn(move || {
         let keeper = mesolith_containerizer::Config {
             work_dir: settings.work_dir.clone(),
             recovery_timeout: settings.recovery_timeout,
         };
-        let containerizer = Containerizer::start(keeper, state.processes().cloned().collect(), own.clone().recipient());
+        let containerizer = Containerizer::start(keeper, state.processes().cloned().collect(), own.recipient());
         _ = outcome.send(containerizer.map(|containerizer| {
-            let peers = Peers { containerizer, hooks: own_hooks, stats, identity, tasks, status };
+            let peers = Peers {
+                containerizer,
+                collector,
+                providers: own_providers,
+                hooks: own_hooks,
+                stats,
+                durable,
+                tasks,
+                status,
+            };
             Context::with_receiver(mailbox).run(AgentActor::new(state, clock, peers));
-            actix::spawn(dialer::keep_linked(master, settings.registration_backoff_factor, own, channels));
+            actix::spawn(dialer.keep_linked(settings.registration_backoff_factor));
         }));
     });
     let serve = || {
@@ -79,7 +100,13 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
         Ok(http::serve(listener, edge)?)
     };
     let server = serve().inspect_err(|_: &StartError| _ = (arbiter.stop(), stats_arbiter.stop()))?;
-    Ok(Running { server, arbiter, stats_arbiter, hooks, agent, status: watcher, _lock: lock })
+    Ok(Running { server, arbiter, stats_arbiter, hooks, providers, agent, status: watcher, _lock: lock })
+}
+
+fn collector(config: &Config, state: &Agent, agent: &Addr<AgentActor>) -> io::Result<Collector> {
+    let agent = agent.downgrade();
+    let tell = move |figures| agent.upgrade().map_or((), |agent| agent.do_send(Input::Collected(figures)));
+    Collector::start(config.work_dir.join("slaves"), config.collection, state.sandboxes().collect(), tell)
 }
 
 impl Running {
@@ -90,7 +117,10 @@ impl Running {
 
     /// Waits for an error after which the agent cannot go on, such as a full disk, and returns it.
     pub async fn failed(&self) -> String {
-        self.wait_for(|status| status.failure.is_some()).await;
+        tokio::select! {
+            () = self.wait_for(|status| status.failure.is_some()) => {}
+            failure = self.providers.failed() => return failure,
+        }
         self.status.borrow().failure.clone().unwrap_or_else(|| "the agent has stopped".into())
     }
 
@@ -100,9 +130,27 @@ impl Running {
         self.wait_for(|status| status.closed || status.failure.is_some()).await;
     }
 
+    /// Has the agent end all its tasks and leave the cluster. [`departed`](Self::departed) waits for that.
+    pub fn leave(&self) {
+        self.agent.do_send(Input::Leave);
+    }
+
+    /// Waits until the agent begins to leave the cluster, whoever has asked for that, and returns why.
+    pub async fn departing(&self) -> String {
+        self.wait_for(|status| status.departure.is_some()).await;
+        self.status.borrow().departure.clone().unwrap_or_else(|| "it has stopped".into())
+    }
+
+    /// Waits until the agent has left the cluster, and its last process has ended.
+    pub async fn departed(&self) {
+        self.wait_for(|status| status.departure.is_some() && status.closed).await;
+        _ = timeout(FAREWELL, self.wait_for(|status| !status.linked)).await;
+    }
+
     /// Stops the agent. The tasks of frameworks that checkpoint run on, for the next agent in this work_dir.
     pub async fn stop(mut self) {
         self.server.stop().await;
+        self.providers.stop().await;
         self.arbiter.stop();
         self.stats_arbiter.stop();
         self.hooks.stop();

@@ -1,23 +1,22 @@
-//! The agent's two stores, under `meta` in its work_dir.
+//! The agent's stores, under `meta` in its work_dir.
 
-use std::{fs, io, os::unix::fs::DirBuilderExt, path::PathBuf};
-
-use mesolith_model::{AgentId, Format, Invalid, Resources};
-use mesolith_runtime::store::{self, DirLock, Durability, Entry, Options, Store, Write};
-use mesolith_wire::{
-    store::{Estate, Record, record::Value},
-    v1,
+use std::{
+    fs, io,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
 };
-use prost::Message;
+
+use mesolith_model::Invalid;
+use mesolith_runtime::store::{self, DirLock, Durability, Fault, Options, Store};
 use tracing::warn;
 
-use crate::Config;
+use crate::{Agent, Config, RecoveryError, Stored};
 
-const FORMAT: u32 = 1;
-
-/// The keys of the store that survives a power loss.
-const IDENTITY: &[u8] = b"identity";
-pub(crate) const ESTATE: &[u8] = b"estate";
+/// 2 has added operations, drains, held launches and an identity without an id.
+const FORMAT: u32 = 2;
+const DURABLE: &str = "agent.db";
+const TASKS: &str = "tasks.db";
+const BOOT: &str = "boot_id";
 
 /// Why an agent cannot start.
 #[derive(Debug, thiserror::Error)]
@@ -26,7 +25,10 @@ pub enum StartError {
     #[error(transparent)]
     Store(#[from] store::Error),
     /// A store holds what this version cannot read.
-    #[error("{}: cannot read the agent's records: {fault}", folder.display())]
+    #[error(
+        "{}: cannot read the agent's records: {fault}. Restore them, or start with --no-strict to go on with what is left",
+        folder.display()
+    )]
     Damaged {
         /// Where the stores are.
         folder: PathBuf,
@@ -35,8 +37,8 @@ pub enum StartError {
     },
     /// The flags describe another agent than the one whose tasks, reservations or volumes are stored.
     #[error(
-        "the agent has tasks, reservations or volumes from its last run, and its {change}. Start it with the earlier flags, or remove {} to \
-         give those up",
+        "the agent has tasks, reservations or volumes from its last run, and its {change}. Start it with the earlier \
+         flags or a --reconfiguration_policy that allows the change, or remove {} to give those up",
         folder.join("{agent,tasks}.db*").display()
     )]
     Reconfigured {
@@ -48,6 +50,9 @@ pub enum StartError {
     /// The keeper cannot be started.
     #[error(transparent)]
     Containerizer(#[from] mesolith_containerizer::StartError),
+    /// The provider manager cannot read its store.
+    #[error(transparent)]
+    Providers(#[from] mesolith_providers::StartError),
     /// A folder, a thread or the HTTP server cannot be set up.
     #[error("cannot start the agent: {0}")]
     Io(#[from] io::Error),
@@ -57,79 +62,90 @@ pub(crate) struct Stores {
     pub lock: DirLock,
     pub folder: PathBuf,
     /// Survives a power loss.
-    pub identity: Store,
+    pub durable: Store,
     /// Survives the end of the process, as tasks do, and costs a launch no wait for the disk.
     pub tasks: Store,
-}
-
-pub(crate) struct Stored {
-    pub id: Option<AgentId>,
-    pub estate: Option<Estate>,
-    pub records: Vec<Entry>,
+    /// An operator who has removed the store of tasks has given them up.
+    had_tasks: bool,
+    moved_aside: u64,
 }
 
 impl Stores {
     pub fn open(config: &Config) -> Result<Self, StartError> {
         let (lock, folder) = (store::lock_dir(&config.work_dir)?, config.work_dir.join("meta"));
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-        let open = |name, durability| Store::open(folder.join(name), Options { durability, format: FORMAT });
-        let (identity, tasks) = (open("agent.db", Durability::PowerLoss)?, open("tasks.db", Durability::ProcessCrash)?);
-        Ok(Self { lock, folder, identity, tasks })
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(|fault| at(&folder, fault))?;
+        let (had_tasks, mut moved_aside) = (folder.join(TASKS).exists(), 0);
+        let mut open = |name, durability, was_in_use| {
+            let path = folder.join(name);
+            match open(&path, durability, was_in_use) {
+                Err(store::Error { fault: Fault::Damaged(fault), .. }) if !config.recovery.strict => {
+                    warn!(?path, fault, "moving a damaged store to *.damaged, since --strict is off");
+                    move_aside(&path).map_err(|fault| at(&path, fault))?;
+                    moved_aside += 1;
+                    open(&path, durability, false)
+                }
+                outcome => outcome,
+            }
+        };
+        let durable = open(DURABLE, Durability::PowerLoss, had_tasks)?;
+        let tasks = open(TASKS, Durability::ProcessCrash, !durable.load()?.is_empty())?;
+        Ok(Self { lock, folder, durable, tasks, had_tasks, moved_aside })
     }
 
-    /// What the last run has left. An agent that has changed, and has nothing to lose, starts as a new one.
-    pub fn load(&self, config: &Config) -> Result<Stored, StartError> {
-        let (records, mut identity, mut estate) = (self.tasks.load()?, None, None);
-        for (_, bytes) in self.identity.load()? {
-            match Record::decode(&*bytes).ok().and_then(|record| record.value) {
-                Some(Value::Identity(info)) => identity = Some(info),
-                Some(Value::Estate(own)) => estate = Some(own),
-                _ => return Err(self.damaged(Invalid("a record is of an unknown kind".into()))),
-            }
-        }
-        // An estate whose operations have all been undone says nothing that the flags do not.
-        let differs = |own: &Estate, info: &v1::AgentInfo| {
-            Resources::from_wire(&own.estate.total) != Resources::from_wire(&info.resources)
+    /// Gives a new agent what its last run has left. An error changes nothing.
+    pub fn recover(&self, new: Agent, config: &Config) -> Result<Agent, StartError> {
+        let read = |path: &Path| fs::read_to_string(path).map(|text| text.trim().to_owned()).unwrap_or_default();
+        let (last, boot) = (read(&self.folder.join(BOOT)), read(Path::new("/proc/sys/kernel/random/boot_id")));
+        let stored = Stored {
+            durable: self.durable.load()?.into_iter().collect(),
+            tasks: self.tasks.load()?.into_iter().collect(),
+            rebooted: !last.is_empty() && !boot.is_empty() && last != boot,
         };
-        let has_estate = estate
-            .as_ref()
-            .is_some_and(|own| !own.chores.is_empty() || identity.as_ref().is_none_or(|info| differs(own, info)));
-        let mut stored = Stored { id: None, estate: estate.filter(|_| has_estate), records };
-        let is_bare = stored.records.is_empty() && !has_estate;
-        let Some(earlier) = identity else {
-            return if is_bare { Ok(stored) } else { Err(self.damaged(Invalid("its identity is missing".into()))) };
-        };
-        let id = AgentId::parse(earlier.id.as_ref().map_or("", |id| &id.value)).map_err(|fault| self.damaged(fault))?;
-        match difference(&earlier, config) {
-            None => stored.id = Some(id),
-            Some(change) if is_bare => {
-                warn!(earlier_id = %id, "starting as a new agent, since its {change}");
-                self.identity.write_now(&[Write::Delete(IDENTITY.into()), Write::Delete(ESTATE.into())])?;
-            }
-            Some(change) => return Err(StartError::Reconfigured { folder: self.folder.clone(), change }),
+        let folder = self.folder.clone();
+        let mut agent = new.recover(&stored).map_err(|error| match error {
+            RecoveryError::Damaged(fault) => StartError::Damaged { folder, fault },
+            RecoveryError::Reconfigured(change) => StartError::Reconfigured { folder, change },
+        })?;
+        agent.count_recovery_errors(self.moved_aside);
+        if self.had_tasks && agent.id().is_some() && !stored.rebooted {
+            self.check_complete(&mut agent, config)?;
         }
-        Ok(stored)
+        if last != boot {
+            let (path, next) = (self.folder.join(BOOT), self.folder.join(BOOT).with_extension("new"));
+            fs::write(&next, boot).and_then(|()| fs::rename(next, &path)).map_err(|fault| at(&path, fault))?;
+        }
+        Ok(agent)
     }
 
-    pub fn damaged(&self, fault: Invalid) -> StartError {
-        StartError::Damaged { folder: self.folder.clone(), fault }
+    /// SQLite takes a log that was cut short for one whose last commits never happened.
+    fn check_complete(&self, agent: &mut Agent, config: &Config) -> Result<(), StartError> {
+        match mesolith_containerizer::unexpected_survivors(&config.work_dir, agent.processes()) {
+            0 => Ok(()),
+            count => agent
+                .tolerate(Invalid(format!("{TASKS} lacks {count} of the tasks that still run, so it was cut short")))
+                .map_err(|fault| StartError::Damaged { folder: self.folder.clone(), fault }),
+        }
     }
 }
 
-pub(crate) fn identity_write(info: v1::AgentInfo) -> Write {
-    Write::Put(IDENTITY.into(), Record { value: Some(Value::Identity(info)) }.encode_to_vec())
+/// SQLite would take an empty file for a new store.
+fn open(path: &Path, durability: Durability, was_in_use: bool) -> Result<Store, store::Error> {
+    if was_in_use && path.metadata().is_ok_and(|file| file.len() == 0) {
+        return Err(store::Error { path: path.into(), fault: Fault::Damaged("it is empty".into()) });
+    }
+    Store::open(path, Options { durability, format: FORMAT })
 }
 
-fn difference(earlier: &v1::AgentInfo, config: &Config) -> Option<String> {
-    let (now, resources) =
-        (config.info(None, Format::Refined), Resources::from_wire(&earlier.resources).unwrap_or_default());
-    if earlier.hostname != now.hostname {
-        Some(format!("hostname has changed from {} to {}", earlier.hostname, now.hostname))
-    } else if earlier.port != now.port {
-        Some(format!("port has changed from {} to {}", earlier.port(), now.port()))
-    } else if resources != config.resources {
-        Some(format!("resources have changed from {resources} to {}", config.resources))
-    } else {
-        (earlier.attributes != now.attributes).then(|| "attributes have changed".into())
+fn move_aside(path: &Path) -> io::Result<()> {
+    for suffix in ["-shm", "-wal", ""] {
+        match fs::rename(path.with_extension(format!("db{suffix}")), path.with_extension(format!("damaged{suffix}"))) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
     }
+    Ok(())
+}
+
+fn at(path: &Path, fault: io::Error) -> store::Error {
+    store::Error { path: path.into(), fault: fault.into() }
 }

@@ -19,18 +19,17 @@ pub static AGENT: Table = Table {
 const NO_CGROUPS: &str = "Mesolith does not use cgroups";
 const NO_DOCKER: &str = "Mesolith runs neither Docker nor images";
 const NO_FETCHER_CACHE: &str = "the fetcher has no cache";
-const NO_GC: &str = "sandboxes are never removed, so watch the free space in --work_dir";
 const NO_ISOLATION: &str = "tasks are plain processes, without isolation";
 const NO_NETWORKS: &str = "tasks use the host's network";
 const NO_OVERSUBSCRIPTION: &str = "Mesolith does not oversubscribe";
-const NO_PROVIDERS: &str = "Mesolith has no resource providers";
+const NO_PROVIDERS: &str = "resource providers are programs of their own, such as mesolith provider disk";
 const NO_SYSTEMD: &str = "tasks stay in the agent's systemd unit, so give that KillMode=process";
 const ONLY_TCP: &str = "executors reach the agent over TCP alone";
-const ONE_RECOVERY: &str = "the agent has one way to recover";
 
 #[rustfmt::skip]
 const OWN: &[Flag] = &[
-    works("master", Form("HOST:PORT"), "The master to register with.").required(),
+    works("master", Form("HOST:PORT"), "The master to register with: HOST:PORT, several with commas between, \
+        zk://HOSTS/PATH, or a file:// that holds one of these.").required(),
     works("work_dir", Folder, "Holds the sandboxes and the agent's state. The agent creates and locks it.").required(),
     works("port", PORT, "The port to listen on; 0 is any.").default("5051"),
     works("resources", Form("RESOURCES"), "What the agent offers, such as cpus:4;mem:8192;ports(web):[80-90], or a \
@@ -47,6 +46,17 @@ const OWN: &[Flag] = &[
         to.").default("5secs"),
     works("recovery_timeout", DURATION, "How long the tasks of checkpointing frameworks run on without an \
         agent.").default("15mins"),
+    works("recover", OneOf(&["reconnect", "cleanup"]), "Whether to take up the tasks of the last run, or to end them \
+        and exit.").default("reconnect"),
+    works("strict", Switch, "Refuse to start if a part of the last run's state cannot be read. Otherwise that part is \
+        passed over, and its tasks are killed.").default("true"),
+    works("reconfiguration_policy", OneOf(&["equal", "additive", "fit"]), "Which changes of its flags the agent may \
+        come back with: none, more resources and attributes, or any under which its tasks, reservations and volumes \
+        still fit.").default("equal"),
+    works("gc_delay", DURATION, "How long a sandbox stays after its end, at most.").default("1weeks"),
+    works("gc_disk_headroom", Fraction, "The part of the disk to keep free. A sandbox may be as old as --gc_delay \
+        times (1 - this - the part that is used).").default("0.1"),
+    works("disk_watch_interval", INTERVAL, "How often the agent looks how full the disk is.").default("1mins"),
     works("registration_backoff_factor", Lasting(Duration::ZERO, Duration::from_secs(60)), "The longest wait between \
         two attempts to reach the master, up to 1mins.").default("1secs"),
     works("max_completed_executors_per_framework", COUNT, "How many ended executors and command tasks of each \
@@ -77,7 +87,6 @@ const OWN: &[Flag] = &[
     ignored("container_disk_watch_interval", DURATION, NO_ISOLATION).default("15secs"),
     ignored("default_container_dns", Json, NO_NETWORKS),
     ignored("default_container_shm_size", SIZE, NO_ISOLATION),
-    ignored("disk_watch_interval", DURATION, NO_GC).default("1mins"),
     ignored("docker", TEXT, NO_DOCKER).default("docker"),
     ignored("docker_config", Secret, NO_DOCKER),
     ignored("docker_ignore_runtime", Switch, NO_DOCKER).default("false"),
@@ -95,9 +104,7 @@ const OWN: &[Flag] = &[
     ignored("fetcher_cache_dir", TEXT, NO_FETCHER_CACHE).default("/tmp/mesos/fetch"),
     ignored("fetcher_cache_size", SIZE, NO_FETCHER_CACHE).default("2GB"),
     ignored("fetcher_stall_timeout", DURATION, INTERNAL).default("1mins"),
-    ignored("gc_delay", DURATION, NO_GC).default("1weeks"),
-    ignored("gc_disk_headroom", Fraction, NO_GC).default("0.1"),
-    ignored("gc_non_executor_container_sandboxes", Switch, NO_GC).default("false"),
+    ignored("gc_non_executor_container_sandboxes", Switch, "every container is an executor's or a task's").default("false"),
     ignored("hadoop_home", TEXT, "the fetcher does not use Hadoop"),
     ignored("host_path_volume_force_creation", TEXT, NO_ISOLATION),
     ignored("http_authenticators", List, NO_AUTHENTICATION),
@@ -151,11 +158,8 @@ const OWN: &[Flag] = &[
     refused("network_cni_config_dir", TEXT, NO_NETWORKS),
     refused("nvidia_gpu_devices", List, NO_ISOLATION),
     refused("qos_controller", TEXT, NO_OVERSUBSCRIPTION),
-    refused("reconfiguration_policy", OneOf(&["equal", "additive"]), ONE_RECOVERY).default("equal"),
-    refused("recover", OneOf(&["reconnect", "cleanup"]), ONE_RECOVERY).default("reconnect"),
     refused("resource_estimator", TEXT, NO_OVERSUBSCRIPTION),
     refused("resource_provider_config_dir", TEXT, NO_PROVIDERS),
     refused("secret_resolver", TEXT, NO_MODULES),
-    refused("strict", Switch, ONE_RECOVERY).default("true"),
     refused("volume_gid_range", TEXT, NO_ISOLATION),
 ];

@@ -10,6 +10,7 @@ use mesolith_model::{
     AgentId, ContainerId,
     executor::{self, Caller, Subscription},
 };
+use mesolith_providers::{Report, Request};
 use mesolith_runtime::{Time, store::Write};
 use mesolith_wire::{
     link::{self, to_master},
@@ -20,6 +21,7 @@ use uuid::Uuid;
 use super::{scheduler::Scheduler, settings};
 
 enum Work {
+    Account(u64),
     Command(Command),
     Event(Event),
     Subscribe(ContainerId),
@@ -96,6 +98,7 @@ impl Machine {
                 Effect::Store(Write::Put(key, value)) => _ = self.store.insert(key, value),
                 Effect::Store(Write::Delete(key)) => _ = self.store.remove(&key),
                 Effect::Report(report) => self.reports.push_back(*report),
+                Effect::Providers(Request::LinkOpened { link, .. }) => self.work.push_back(Work::Account(link)),
                 Effect::Hook(call) => self.calls.push(*call),
                 Effect::Container(command) => {
                     if let Command::Launch(launch) = &command {
@@ -139,6 +142,9 @@ impl Machine {
     pub fn step(&mut self, rng: &mut Rng, now: Time) -> Option<()> {
         self.serial += 1;
         match self.work.pop_front()? {
+            Work::Account(link) => {
+                self.agent.providers_reported(Report::Account { link, providers: vec![], operations: vec![] }, now);
+            }
             Work::Command(command) => self.command(command),
             Work::Event(event) => self.agent.container_event(event, now),
             Work::Subscribe(id) => {

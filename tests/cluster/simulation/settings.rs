@@ -60,5 +60,7 @@ pub fn agent() -> mesolith_agent::Config {
         max_request_size: 1 << 20,
         max_stream_buffer: 1 << 20,
         hooks: Default::default(),
+        recovery: Default::default(),
+        collection: Default::default(),
     }
 }

@@ -24,21 +24,15 @@ use crate::{
 };
 
 /// Endpoints that Mesos's agent has and this one lacks.
-const UNSUPPORTED: &[&str] = &[
-    "/api/v1/resource_provider",
-    "/containers",
-    "/files/{rest:.*}",
-    "/flags",
-    "/help",
-    "/logging/toggle",
-    "/monitor/statistics",
-];
+const UNSUPPORTED: &[&str] =
+    &["/containers", "/files/{rest:.*}", "/flags", "/help", "/logging/toggle", "/monitor/statistics"];
 
 /// What the routes work with.
 #[derive(Clone)]
 pub(crate) struct Edge {
     pub agent: Addr<AgentActor>,
     pub hooks: mesolith_hooks::Hooks,
+    pub providers: mesolith_providers::Providers,
     pub stats: Stats,
     pub config: Arc<Config>,
 }
@@ -59,19 +53,25 @@ pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
             .route("/metrics", web::to(prometheus));
         mesolith_stats::http::add_routes(routes, &edge.stats);
         edge.hooks.routes(routes);
+        edge.providers.routes(routes);
         http::add_standard_routes(routes, UNSUPPORTED);
     })
 }
 
 impl Edge {
-    async fn read<T: Send + 'static>(&self, read: fn(&Agent, Time) -> T) -> Result<T, Refusal> {
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Agent, Time) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
         let (sender, answer) = oneshot::channel();
         self.agent.do_send(Input::Read(Box::new(move |state, now| _ = sender.send(read(state, now)))));
         answer.await.map_err(Refusal::stopping)
     }
 
     async fn metrics(&self) -> Result<Metrics, Refusal> {
-        let mut metrics = self.read(Agent::metrics).await?;
+        let provided = self.providers.snapshot().await?.total;
+        let mut metrics = self.read(move |state, now| state.metrics_with(&provided, now)).await?;
+        metrics.merge(self.providers.metrics().await?);
         metrics.merge(self.stats.metrics().await?);
         metrics.merge(self.hooks.metrics().await);
         metrics.add_system();

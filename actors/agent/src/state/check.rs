@@ -43,11 +43,9 @@ impl Agent {
         }
         assert!(self.frameworks.iter().map(|(id, own)| (id, &own.runs)).eq(runs.iter().map(|(id, runs)| (*id, runs))));
         assert!(self.streams.iter().all(|(stream, run)| self.contact(*run) == Some(Contact::Subscribed(*stream))));
-        assert!(!self.frameworks.is_empty() || self.deadlines.is_empty(), "a timer outlives its run");
-        let mut free = self.estate.total.clone();
-        assert!(
-            self.resources_in_use().all(|used| free.take(&used.clone().exclusive())),
-            "the agent uses more than it has"
-        );
+        let has_timers = !self.frameworks.is_empty() || self.operations.iter().len() > 0;
+        assert!(has_timers || self.deadlines.is_empty(), "a timer outlives its run");
+        assert!(self.overdraft().is_empty(), "the agent uses more than it has");
+        assert!(self.drain.is_none() || !self.tasks.is_empty(), "a drain outlives the tasks");
     }
 }

@@ -43,16 +43,19 @@ impl Agent {
 
     /// A second kill can only shorten the wait.
     pub(super) fn kill_command(&mut self, run: Run, grace_period: Option<Duration>) {
-        match (self.begin_ending(run, Ending::KillRequested), grace_period) {
-            (true, _) => self.terminate(run, grace_period),
-            (false, Some(period)) => self.escalate_within(run, period),
-            (false, None) => {}
+        let is_first = self.begin_ending(run, Ending::KillRequested);
+        // An agent that has restarted knows of the kill, but not of its deadline.
+        let was_killed = self.containers[&run].ending == Some(Ending::KillRequested);
+        if is_first || was_killed && self.deadlines.get(&Timer::Escalate(run)).is_none() {
+            self.terminate(run, grace_period);
+        }
+        for period in grace_period.into_iter().chain(self.longest_grace_period()) {
+            self.escalate_within(run, period);
         }
     }
 
     fn terminate(&mut self, run: Run, grace_period: Option<Duration>) {
-        let policy = self.tasks[&run].record.details().and_then(|details| details.kill_policy.as_ref());
-        let own = units::grace_period(policy).ok().flatten();
+        let own = self.own_grace_period(run);
         self.announce_killing(run);
         self.signal(run, Command::Terminate);
         self.escalate_within(run, grace_period.or(own).unwrap_or(DEFAULT_GRACE_PERIOD));

@@ -9,9 +9,9 @@ use std::{
 
 use mesolith_containerizer::{Command, Stage};
 use mesolith_hooks::Point;
-use mesolith_model::{ContainerId, ExecutorId, ExecutorSpec, FrameworkId, Role, Run, Task, TaskId};
+use mesolith_model::{ContainerId, ExecutorId, ExecutorSpec, Framework, FrameworkId, Role, Run, Task, TaskId};
 use mesolith_stats::{Change, Token};
-use mesolith_wire::store::Ending;
+use mesolith_wire::{store::Ending, v1};
 
 use super::{Agent, Effect, Timer, executors::Session, frameworks::push_bounded};
 
@@ -27,6 +27,23 @@ pub(crate) struct ContainerFacts {
     /// How long a command task may run.
     pub time_allowed: Option<Duration>,
     pub export_token: Token,
+}
+
+impl ContainerFacts {
+    /// Describes its executor. For a command that is made from its task.
+    pub fn executor_info(&self, framework: &Framework, task: Option<&Task>) -> v1::ExecutorInfo {
+        let of_command = || v1::ExecutorInfo {
+            executor_id: self.executor_id.to_wire(),
+            framework_id: Some(self.framework.to_wire()),
+            name: task.map(|task| task.name.as_ref().into()),
+            resources: task
+                .map(|task| task.resources.to_wire(framework.format(), Some(&self.role)))
+                .unwrap_or_default(),
+            labels: task.and_then(|task| task.details()?.labels.clone()),
+            ..Default::default()
+        };
+        self.executor.as_ref().map_or_else(of_command, |spec| spec.to_wire(framework, &self.role))
+    }
 }
 
 #[derive(Debug)]
@@ -143,6 +160,10 @@ impl Agent {
 
     pub(super) fn process_ended(&mut self, id: ContainerId, outcome: Outcome) {
         let Some(run) = self.processes.remove(&id) else { return };
+        self.unreported.remove(&id);
+        if let Outcome::NotStarted { stage: stage @ (Stage::Fetch | Stage::Exec), .. } = outcome {
+            self.count_fetch(run, stage != Stage::Fetch);
+        }
         for timer in [Timer::Escalate, Timer::Overdue, Timer::Absent, Timer::Heartbeat] {
             self.deadlines.cancel(&timer(run));
         }
@@ -174,6 +195,7 @@ impl Agent {
         };
         let framework = view.facts.framework.clone();
         self.unstore_container(&framework, run);
+        self.effects.push(Effect::Release(self.sandbox(&view.facts)));
         self.containers.remove(&run);
         if let Some(entry) = self.frameworks.get_mut(&framework) {
             push_bounded(&mut entry.completed, view.into(), self.config.max_completed_executors_per_framework);

@@ -17,7 +17,7 @@ impl Agent {
 
     pub(super) fn deliver(&mut self, executor: Run) {
         while let Some(task) = self.next_to_deliver(executor) {
-            if self.link_volumes(executor, task) {
+            if self.provide(executor, task) {
                 return self.session(executor).into_iter().for_each(|session| session.linking = Some(task));
             }
             self.send_launch(executor, task);

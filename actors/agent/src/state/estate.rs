@@ -21,7 +21,7 @@ pub(super) struct Estate {
     pub total: Resources,
     ledger: Ledger,
     /// What operations have left to do on disk, if there were any since the estate was last stored.
-    unstored: Option<Vec<store::Chore>>,
+    pub unstored: Option<Vec<store::Chore>>,
 }
 
 impl Estate {
@@ -48,17 +48,20 @@ impl Agent {
         Ok(())
     }
 
-    pub(super) fn convert(&mut self, order: &link::Convert) {
-        if let Err(fault) = self.try_convert(order) {
+    pub(super) fn convert(&mut self, order: link::Convert) {
+        let outcome = self.try_convert(&order);
+        if let Err(fault) = &outcome {
             error!(%fault, "cannot carry out the master's operation on reservations or volumes");
+            // The master counts it as done, and only a registration sets that right.
+            self.effects.push(Effect::DropLink);
+        }
+        if let Some(operation) = order.operation {
+            self.end_operation(operation, outcome.map(|()| order.produced));
         }
     }
 
     fn try_convert(&mut self, order: &link::Convert) -> Result<(), Invalid> {
-        let conversion = Conversion {
-            consumed: Resources::from_wire(&order.consumed)?,
-            produced: Resources::from_wire(&order.produced)?,
-        };
+        let conversion = Conversion::from_wire(order)?;
         let caller = order.framework_id.as_deref().map(FrameworkId::parse).transpose()?;
         if !conversion.apply(&mut self.estate.total) {
             return Err(Invalid(format!("this agent does not have {}", conversion.consumed)));
@@ -75,10 +78,20 @@ impl Agent {
         Ok(())
     }
 
-    /// The volumes of a task, or of a custom executor itself.
-    pub(super) fn links_of(&self, run: Run) -> Vec<Link> {
+    /// The resources of a task, or of a custom executor itself.
+    pub(super) fn resources_of(&self, run: Run) -> Option<&Resources> {
         let executor = self.containers.get(&run).and_then(|container| container.facts.executor.as_ref());
-        let resources = executor.map(|own| &own.resources).or(self.tasks.get(&run).map(|task| &task.record.resources));
+        executor.map(|own| &own.resources).or(self.tasks.get(&run).map(|task| &task.record.resources))
+    }
+
+    /// Those of the tasks and executors that have not ended.
+    pub(super) fn resources_in_use(&self) -> impl Iterator<Item = (Run, &Resources)> {
+        let tasks = self.tasks.iter().filter(|(_, task)| !task.record.state.is_terminal());
+        let executor = |run: &Run| Some((*run, &self.containers[run].facts.executor.as_ref()?.resources));
+        tasks.map(|(run, task)| (*run, &task.record.resources)).chain(self.processes.values().filter_map(executor))
+    }
+
+    pub(super) fn links_of(&self, run: Run) -> Vec<Link> {
         let link = |volume: &Resource| {
             let hand_over = !volume.is_shared() || self.other_users(volume, run).next().is_none();
             Some(Link {
@@ -87,7 +100,7 @@ impl Agent {
                 hand_over,
             })
         };
-        resources.into_iter().flat_map(Resources::volumes).filter_map(link).collect()
+        self.resources_of(run).into_iter().flat_map(Resources::volumes).filter_map(link).collect()
     }
 
     fn other_users<'a>(&'a self, volume: &'a Resource, run: Run) -> impl Iterator<Item = Run> + 'a {

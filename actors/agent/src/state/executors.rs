@@ -30,7 +30,7 @@ pub(super) struct Session {
     pub contact: Contact,
     /// Tasks that wait for a stream, in the order of their launches.
     pub queued: BTreeMap<Run, Box<v1::TaskInfo>>,
-    /// The first of those, while its volumes are being linked.
+    /// The first of those, while its resources are being published or its volumes linked.
     pub linking: Option<Run>,
     /// The bytes of the tasks that were sent since the stream began or was last seen empty.
     pub sent: usize,
@@ -201,6 +201,9 @@ impl Agent {
                 let limit = format_duration(config.executor_reregistration_timeout);
                 let what = format!("did not subscribe within {limit} of the agent's restart, and was killed");
                 (TaskState::TaskGone, Reason::ExecutorReregistrationTimeout, what)
+            }
+            None if status.is_none() && self.contact(run) == Some(Contact::Expected) => {
+                (TaskState::TaskGone, Reason::AgentRestarted, "ended while nothing was watching it".into())
             }
             Some(_) => (TaskState::TaskFailed, Reason::ExecutorTerminated, format!("{exit} after SHUTDOWN")),
             None if self.contact(run) == Some(Contact::Awaited) => {

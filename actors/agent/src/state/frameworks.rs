@@ -6,9 +6,10 @@ use std::{
 };
 
 use mesolith_model::{ExecutorId, Framework, FrameworkId, Run};
+use mesolith_providers::Request;
 use mesolith_wire::v1;
 
-use super::{Agent, snapshot::ContainerView};
+use super::{Agent, Effect, snapshot::ContainerView};
 
 const COMPLETED_FRAMEWORKS: usize = 50;
 
@@ -47,6 +48,10 @@ impl Agent {
     }
 
     pub(super) fn framework_subscribed(&mut self, info: v1::FrameworkInfo) {
+        if let Some(id) = info.id.as_ref().and_then(|id| FrameworkId::parse(&id.value).ok()) {
+            self.send_operations_again(Some(&id));
+            self.effects.push(Effect::Providers(Request::Resend(id)));
+        }
         let Some(id) = self.framework_updated(info) else { return };
         self.send_updates_again(self.frameworks[&id].runs.iter().copied().collect());
     }
@@ -66,7 +71,11 @@ impl Agent {
         if !self.tasks.contains_key(&run) && !self.containers.contains_key(&run) {
             entry.runs.remove(&run);
         }
-        if !entry.runs.is_empty() {
+        self.retire_framework_if_done(framework);
+    }
+
+    pub(super) fn retire_framework_if_done(&mut self, framework: &FrameworkId) {
+        if !self.frameworks[framework].runs.is_empty() {
             return;
         }
         self.unstore_framework(framework);

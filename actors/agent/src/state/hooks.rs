@@ -94,22 +94,9 @@ impl Agent {
         self.hooks.points.has(point)
     }
 
-    /// Describes a container's executor. For a command task that is made from the task.
     pub(super) fn executor_info(&self, run: Run) -> Box<v1::ExecutorInfo> {
-        let facts = &self.containers[&run].facts;
-        let framework = &self.frameworks[&facts.framework].spec;
-        let of_command = || {
-            let task = &self.tasks[&run].record;
-            v1::ExecutorInfo {
-                executor_id: facts.executor_id.to_wire(),
-                framework_id: Some(facts.framework.to_wire()),
-                name: Some(task.name.as_ref().into()),
-                resources: task.resources.to_wire(framework.format(), Some(&facts.role)),
-                labels: task.details().and_then(|details| details.labels.clone()),
-                ..Default::default()
-            }
-        };
-        facts.executor.as_ref().map_or_else(of_command, |spec| spec.to_wire(framework, &facts.role)).into()
+        let (facts, task) = (&self.containers[&run].facts, self.tasks.get(&run).map(|task| &*task.record));
+        facts.executor_info(&self.frameworks[&facts.framework].spec, task).into()
     }
 
     fn relabel(&mut self, framework: &FrameworkId, container: Run, run: Run, labels: Option<v1::Labels>) {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use mesolith_model::{Run, TaskStateExt};
+use mesolith_model::{Run, TaskStateExt, units};
 use mesolith_runtime::Time;
 
 use super::{Agent, updates::News};
@@ -14,9 +14,17 @@ impl Agent {
     pub(super) fn kill(&mut self, run: Run, grace_period: Option<Duration>) {
         match self.tasks.get(&run).filter(|task| !task.record.state.is_terminal()).and_then(|task| task.container) {
             Some(container) if container == run => self.kill_command(run, grace_period),
-            Some(executor) => self.kill_on_executor(executor, run, grace_period),
+            Some(executor) => {
+                let asked = grace_period.or_else(|| self.own_grace_period(run));
+                let cap = self.longest_grace_period().filter(|most| asked.is_none_or(|asked| asked > *most));
+                self.kill_on_executor(executor, run, cap.or(grace_period));
+            }
             None => self.stop_waiting(run, News::killed_during_launch()),
         }
+    }
+
+    pub(super) fn own_grace_period(&self, task: Run) -> Option<Duration> {
+        units::grace_period(self.tasks[&task].record.details()?.kill_policy.as_ref()).ok()?
     }
 
     pub(super) fn shut_down(&mut self, run: Run) {

@@ -102,6 +102,7 @@ impl Agent {
     pub(super) fn place(&mut self, Arrival { owner, run, spec, executor_run }: Arrival, may_start: bool) {
         let place = match &spec.runner {
             _ if self.closing => Err((Reason::AgentRemoved, "The agent is stopping".into())),
+            _ if self.drain.is_some() => Err((Reason::AgentDraining, "The agent is being drained".into())),
             Runner::Command(_) => Ok(run),
             Runner::Executor(executor) => {
                 let place = self.place_on_executor(&owner, &spec, executor, executor_run, may_start);
@@ -184,8 +185,8 @@ impl Agent {
             pauses: false,
         };
         self.add_container(run, Container::new(facts));
-        self.store_container(run);
         self.enrol_exporter(run);
         self.prepare(run, launch);
+        self.store_container(run);
     }
 }

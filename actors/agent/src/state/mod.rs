@@ -4,6 +4,8 @@ mod check;
 mod command;
 mod container;
 mod delivery;
+mod departure;
+mod drain;
 mod environment;
 mod estate;
 mod events;
@@ -15,9 +17,14 @@ mod hooks;
 mod kill;
 mod launch;
 mod metrics;
+mod operations;
 mod prepare;
+mod providers;
+mod reconfiguration;
 mod records;
+mod recovery;
 mod register;
+mod restore;
 pub(crate) mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -25,7 +32,7 @@ mod updates;
 mod waiting;
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     path::PathBuf,
     sync::Arc,
     time::Duration,
@@ -33,6 +40,7 @@ use std::{
 
 use mesolith_containerizer::{Command, Event as ContainerEvent, volumes};
 use mesolith_model::{AgentId, ContainerId, FrameworkId, Run, TaskCounts};
+use mesolith_providers::Request;
 use mesolith_runtime::{Deadlines, Time, store::Write};
 use mesolith_wire::{
     link::{ToAgent, to_agent, to_master},
@@ -47,6 +55,10 @@ use self::{
     register::Link,
     updates::TaskEntry,
 };
+pub use self::{
+    reconfiguration::Reconfiguration,
+    recovery::{RecoveryError, Stored},
+};
 use crate::Config;
 
 /// Names one subscription of an executor. No two may have the same.
@@ -60,10 +72,18 @@ pub enum Effect {
     Identify(Box<v1::AgentInfo>),
     /// Stores reservations and volumes likewise, and then makes or removes the folders of volumes.
     Estate(Box<mesolith_wire::store::Estate>),
+    /// Changes another record of that store.
+    Persist(Write),
     /// Changes the store of tasks.
     Store(Write),
     /// Sends a report on the present link.
     Report(Box<to_master::Message>),
+    /// Ends the present link. [`Agent::link_closed`] must follow, as for any other end.
+    DropLink,
+    /// Tells the provider manager. Its reports go to [`Agent::providers_reported`].
+    Providers(Request),
+    /// Lets a sandbox be deleted in time.
+    Release(PathBuf),
     /// Tells the containerizer.
     Container(Command),
     /// Asks the hooks. The answer goes to [`Agent::hook_answered`].
@@ -98,6 +118,8 @@ pub enum Effect {
 enum Timer {
     /// A task's oldest update has not been acknowledged.
     Resend(Run),
+    /// Nor has the end of the operation with this sequence number.
+    ResendOperation(u64),
     /// A container's grace period is over.
     Escalate(Run),
     /// A command task has run for its `max_completion_time`.
@@ -115,6 +137,7 @@ pub struct Agent {
     new_uuid: Box<dyn FnMut() -> Uuid + Send>,
     id: Option<AgentId>,
     link: Link,
+    links: register::Links,
     started: Time,
     now: Time,
 
@@ -129,8 +152,14 @@ pub struct Agent {
     streams: BTreeMap<StreamId, Run>,
     /// The agent is about to stop with all its tasks, and launches no more.
     closing: bool,
+    /// Why it is leaving the cluster.
+    departure: Option<String>,
+    drain: Option<mesolith_wire::store::Drain>,
+    /// The containers of its last run on which the containerizer has yet to report.
+    unreported: BTreeSet<ContainerId>,
 
     estate: estate::Estate,
+    operations: operations::Operations,
     hooks: hooks::HookCalls,
     task_counts: TaskCounts,
     counters: Counters,
@@ -154,6 +183,8 @@ impl Agent {
             new_uuid: Box::new(new_uuid),
             id,
             link: Link::Down,
+            links: Default::default(),
+            operations: Default::default(),
             started: now,
             now,
             frameworks: BTreeMap::new(),
@@ -163,6 +194,9 @@ impl Agent {
             processes: BTreeMap::new(),
             streams: BTreeMap::new(),
             closing: false,
+            departure: None,
+            drain: None,
+            unreported: BTreeSet::new(),
             task_counts: TaskCounts::default(),
             counters: Counters::default(),
             deadlines: Deadlines::default(),
@@ -180,6 +214,11 @@ impl Agent {
         self.processes.keys()
     }
 
+    /// The sandboxes that are not [released](Effect::Release).
+    pub fn sandboxes(&self) -> impl Iterator<Item = PathBuf> {
+        self.containers.values().map(|container| self.sandbox(&container.facts))
+    }
+
     /// Takes the effects that have queued up.
     pub fn effects(&mut self) -> impl Iterator<Item = Effect> + use<> {
         self.estate.take_effect().into_iter().chain(std::mem::take(&mut self.effects))
@@ -193,9 +232,13 @@ impl Agent {
     /// Acts on the deadlines that have passed.
     pub fn wake(&mut self, now: Time) {
         self.now = now;
+        if self.unreported.is_empty() {
+            self.counters.recovery_time.get_or_insert(now.since(self.started));
+        }
         while let Some(timer) = self.deadlines.pop_due(now) {
             match timer {
                 Timer::Resend(run) => self.resend(run),
+                Timer::ResendOperation(sequence) => self.send_operation(sequence, |retries| retries + 1),
                 Timer::Escalate(run) => self.signal(run, Command::Kill),
                 Timer::Overdue(run) => self.end_overdue(run),
                 Timer::Absent(run) => self.end_absent(run),
@@ -209,21 +252,38 @@ impl Agent {
     pub fn order(&mut self, order: ToAgent, now: Time) {
         use to_agent::Message::*;
         self.now = now;
-        match order.message {
-            Some(Registered(registered)) => self.registered(registered),
-            Some(Ping(_)) => self.report(to_master::Message::Pong(Default::default())),
-            Some(Launch(launch)) => self.launch(launch),
-            Some(Kill(kill)) => self.kill(Run(kill.run), kill.grace_nanoseconds.map(Duration::from_nanos)),
-            Some(Acknowledge(own)) => self.acknowledged(Run(own.run), &own.uuid),
-            Some(FrameworkSubscribed(own)) => self.framework_subscribed(own.framework),
-            Some(FrameworkUpdated(own)) => _ = self.framework_updated(own.framework),
-            Some(Abandon(abandon)) => self.abandon(&abandon.runs.into_iter().map(Run).collect()),
-            Some(ShutdownExecutor(own)) => self.shut_down(Run(own.run)),
-            Some(Data(data)) => self.relay_to_executor(Run(data.run), data.data),
-            Some(Resend(own)) => self.send_updates_again(vec![Run(own.run)]),
-            Some(Convert(order)) => self.convert(&order),
-            Some(Shutdown(_) | Drain(_) | Apply(_) | AcknowledgeOperation(_)) => {}
-            Some(OperationQuestions(_) | RestateProvider(_) | Refused(_) | OpenChannel(_)) | None => {}
+        match (order.message, &mut self.link) {
+            (None, _) | (_, Link::Down | Link::Opening) => {}
+            (Some(Ping(_)), _) => self.report(to_master::Message::Pong(Default::default())),
+            _ if self.departure.is_some() => {}
+            (Some(Registered(registered)), _) => self.registered(registered),
+            (Some(Shutdown(own)), _) => {
+                self.depart(format!("the master has shut it down: {}", own.reason), own.forget_id())
+            }
+            (Some(order), Link::Registering(early)) => early.push(order),
+            (Some(order), Link::Up(_)) => self.obey(order),
+        }
+    }
+
+    fn obey(&mut self, order: to_agent::Message) {
+        use to_agent::Message::*;
+        match order {
+            Launch(launch) => self.launch(launch),
+            Kill(kill) => self.kill(Run(kill.run), kill.grace_nanoseconds.map(Duration::from_nanos)),
+            Acknowledge(own) => self.acknowledged(Run(own.run), &own.uuid),
+            FrameworkSubscribed(own) => self.framework_subscribed(own.framework),
+            FrameworkUpdated(own) => _ = self.framework_updated(own.framework),
+            Abandon(abandon) => self.abandon(&abandon.runs.into_iter().map(Run).collect()),
+            ShutdownExecutor(own) => self.shut_down(Run(own.run)),
+            Data(data) => self.relay_to_executor(Run(data.run), data.data),
+            Resend(own) => self.send_updates_again(vec![Run(own.run)]),
+            Convert(order) => self.convert(order),
+            Drain(config) => self.set_drain(Some(config)),
+            Apply(order) => self.effects.push(Effect::Providers(Request::Apply(order.into()))),
+            RestateProvider(order) => self.effects.push(Effect::Providers(Request::Restate(order))),
+            AcknowledgeOperation(order) => self.operation_acknowledged(order),
+            OperationQuestions(questions) => self.answer_questions(questions),
+            Registered(_) | Shutdown(_) | Ping(_) | Refused(_) | OpenChannel(_) => {}
         }
     }
 
@@ -234,6 +294,8 @@ impl Agent {
             ContainerEvent::Prepared(container) => self.prepared(&container),
             ContainerEvent::Started { container, pid } => {
                 let Some(&run) = self.processes.get(&container) else { return };
+                self.unreported.remove(&container);
+                self.count_fetch(run, true);
                 self.containers.entry(run).and_modify(|own| (own.phase, own.preparation) = (Phase::Running(pid), None));
                 self.process_started(run);
             }
@@ -248,7 +310,7 @@ impl Agent {
 
     /// Sends a report if there is a link. What is lost without one, the next registration makes up for.
     fn report(&mut self, report: to_master::Message) {
-        if !matches!(self.link, Link::Down) {
+        if !matches!(self.link, Link::Down | Link::Opening) {
             self.effects.push(Effect::Report(report.into()));
         }
     }

@@ -1,5 +1,6 @@
-//! A container's way to its start: hooks settle its environment, its files are fetched, its volumes are linked, and
-//! hooks look at its sandbox. Most containers need none of that, and start with one command.
+//! A container's way to its start: hooks settle its environment, its files are fetched, providers publish its
+//! resources, its volumes are linked, and hooks look at its sandbox.
+//! Most containers need none of that, and start with one command.
 
 use mesolith_containerizer::{Command, Launch};
 use mesolith_hooks::{Outcome as HookOutcome, Point, Subject};
@@ -13,14 +14,28 @@ use super::{Agent, Effect, container::Outcome, environment::SANDBOX, hooks::Tick
 pub(super) struct Preparation {
     /// Held back while hooks have its environment.
     pub unsent: Option<Launch>,
+    /// The keeper will wait for the agent's word.
+    paused: bool,
+    /// It has downloads whose outcome is yet to be counted.
+    fetches: bool,
     /// Why its launch was cancelled, if that was no kill.
     pub objection: Option<News>,
 }
 
+impl Preparation {
+    /// Whether its program cannot have started.
+    pub fn is_held(&self) -> bool {
+        self.unsent.is_some() || self.paused
+    }
+}
+
 impl Agent {
     pub(super) fn prepare(&mut self, run: Run, mut launch: Launch) {
-        launch.pauses = self.hooks.points.has(Point::PostFetch) || !self.links_of(run).is_empty();
-        let mut preparation = (launch.pauses || !launch.downloads.is_empty()).then(Preparation::default);
+        launch.pauses = self.hooks.points.has(Point::PostFetch)
+            || !self.links_of(run).is_empty()
+            || !self.provided_to(run).is_empty();
+        let (paused, fetches) = (launch.pauses, !launch.downloads.is_empty());
+        let mut preparation = (paused || fetches).then(|| Preparation { paused, fetches, ..Preparation::default() });
         if self.hooks.points.has(Point::ExecutorEnvironment) {
             let variable = |(name, value): &(String, String)| v1::environment::Variable {
                 name: name.clone(),
@@ -54,12 +69,14 @@ impl Agent {
                 }
             }
         }
+        self.store_container(run);
         self.effects.push(Effect::Container(Command::Launch(launch)));
     }
 
     pub(super) fn prepared(&mut self, id: &ContainerId) {
         let Some(&run) = self.processes.get(id) else { return };
-        if !self.link_volumes(run, run) {
+        self.count_fetch(run, true);
+        if !self.provide(run, run) {
             self.volumes_are_in_place(run);
         }
     }
@@ -75,8 +92,15 @@ impl Agent {
         let is_ending = self.containers.get(&run).is_some_and(|container| container.ending.is_some());
         let Some(preparation) = self.preparation(run).filter(|_| !is_ending) else { return };
         let command = if objection.is_some() { Command::Kill } else { Command::Resume };
-        preparation.objection = objection;
+        (preparation.paused, preparation.objection) = (objection.is_some(), objection);
+        self.store_container(run);
         self.signal(run, command);
+    }
+
+    pub(super) fn count_fetch(&mut self, run: Run, succeeded: bool) {
+        if self.preparation(run).is_some_and(|own| std::mem::take(&mut own.fetches)) {
+            *if succeeded { &mut self.counters.fetches } else { &mut self.counters.failed_fetches } += 1;
+        }
     }
 
     pub(super) fn preparation(&mut self, run: Run) -> Option<&mut Preparation> {

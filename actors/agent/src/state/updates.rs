@@ -20,6 +20,11 @@ const FIRST_RETRY: Duration = Duration::from_secs(10);
 const LONGEST_RETRY: Duration = Duration::from_secs(600);
 pub(super) const COMPLETED_TASKS_PER_EXECUTOR: usize = 200;
 
+/// How long a status that has been repeated so often waits for its acknowledgement.
+pub(super) fn retry_delay(retries: u32) -> Duration {
+    FIRST_RETRY.saturating_mul(2_u32.saturating_pow(retries)).min(LONGEST_RETRY)
+}
+
 #[derive(Debug)]
 pub(super) struct TaskEntry {
     /// Shared with snapshots, and copied only when it changes under one.
@@ -123,6 +128,7 @@ impl Agent {
     /// Takes the next status of a task that has not ended.
     pub(super) fn enqueue(&mut self, run: Run, mut status: v1::TaskStatus) {
         self.add_origin(run, &mut status);
+        self.note_drain(run, &mut status);
         let Some(task) = self.tasks.get_mut(&run) else { return };
         let (record, state) = (Arc::make_mut(&mut task.record), status.state());
         debug!(framework = %record.framework_id, task = %record.id, state = state.as_str_name(), "a task has news");
@@ -131,6 +137,7 @@ impl Agent {
         let ended = record.advance(state);
         record.remember(&status);
 
+        let container = task.container;
         let goes_next = task.pending.is_empty() && !task.abandoned;
         if !task.abandoned {
             task.pending.push_back((task.pending.back().map_or(0, |(number, _)| number + 1), status.into()));
@@ -148,6 +155,9 @@ impl Agent {
             self.send_oldest(run);
         }
         self.retire_task_if_done(run);
+        if ended {
+            self.advance_drain(container);
+        }
     }
 
     fn add_origin(&self, run: Run, status: &mut v1::TaskStatus) {
@@ -183,9 +193,8 @@ impl Agent {
             }
             return;
         }
-        let wait = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(task.retries)).min(LONGEST_RETRY);
         let update = link::Update { run: run.0, status: (**status).clone(), latest_state: task.record.state.into() };
-        self.deadlines.set(Timer::Resend(run), self.now + wait);
+        self.deadlines.set(Timer::Resend(run), self.now + retry_delay(task.retries));
         self.report(Message::Update(update));
     }
 

@@ -77,6 +77,10 @@ fn check(input: &[u8], key: &str, path: &str) -> Result<Option<usize>, Error> {
     if header("server") != Some(SERVER.as_bytes()) || status == 404 {
         return Err(Error::NotMesolith(format!("it answers GET {path} with HTTP status {status}")));
     }
+    let leader = header("location").and_then(|url| str::from_utf8(url).ok()?.split_once("//")?.1.split('/').next());
+    if let Some(leader) = leader.filter(|_| status == 307) {
+        return Err(Error::Redirected(leader.into()));
+    }
     let declared = header("content-length").and_then(|value| str::from_utf8(value).ok()?.parse().ok());
     match input[length..].get(..MAX_REASON.min(declared.unwrap_or(0))) {
         Some(reason) => Err(Error::Refused { status, reason: String::from_utf8_lossy(reason).into() }),

@@ -29,7 +29,7 @@ pub enum Error {
     /// What answered is something else, such as a master of Apache Mesos.
     #[error("the peer is not a Mesolith master: {0}")]
     NotMesolith(String),
-    /// A Mesolith daemon answered with an error or a redirect.
+    /// A Mesolith daemon answered with an error.
     #[error("the master refused the link with status {status}: {reason}")]
     Refused {
         /// The HTTP status.
@@ -37,6 +37,9 @@ pub enum Error {
         /// The start of the response's body.
         reason: String,
     },
+    /// A standby has named the `host:port` of the leader.
+    #[error("the master does not lead, and names {0}")]
+    Redirected(String),
     /// The peer dropped its [`Sender`], or its process ended.
     #[error("the peer closed the link")]
     ClosedByPeer,

@@ -12,7 +12,7 @@ fn updates_go_one_at_a_time_and_the_end_frees_the_resources_at_once() {
     assert_eq!(machine.exited(0), ["t1 ended"]);
     assert_eq!(machine.order(Order::Acknowledge(link::Acknowledge { run: 1, uuid: vec![0; 16] })), NOTHING);
     assert_eq!(machine.drain(1), ["t1 TASK_RUNNING", "t1 TASK_FINISHED"]);
-    assert!(machine.store.is_empty());
+    assert!(machine.store.tasks.is_empty());
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn an_abandoned_task_is_ended_with_no_more_updates() {
     machine.launch(1, json!({}));
     machine.started();
     assert_eq!(machine.order(Order::Abandon(link::Abandon { runs: vec![1] })), ["terminate"]);
-    assert_eq!((machine.exited(15), machine.store.len()), (vec!["t1 ended".to_owned()], 0));
+    assert_eq!((machine.exited(15), machine.store.tasks.len()), (vec!["t1 ended".to_owned()], 0));
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn nothing_is_stored_for_a_framework_that_does_not_checkpoint() {
     let mut machine = Machine::new(&[]);
     machine.framework["checkpoint"] = json!(false);
     machine.run(1, json!({}));
-    assert!(machine.store.is_empty() && !machine.launches[0].survives_agent);
+    assert!(machine.store.tasks.is_empty() && !machine.launches[0].survives_agent);
 }
 
 #[test]

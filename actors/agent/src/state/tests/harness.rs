@@ -13,7 +13,8 @@ use std::{
 use mesolith_containerizer::{Command, Event as ProcessEvent, Launch};
 use mesolith_hooks::{Answer, Call, Outcome, Point};
 use mesolith_model::{CallError, Node, executor::Request};
-use mesolith_runtime::{Time, store::Write};
+use mesolith_providers as providers;
+use mesolith_runtime::Time;
 use mesolith_wire::{
     Wire, json,
     link::{self, ToAgent, to_agent::Message as Order, to_master::Message as Report},
@@ -22,7 +23,7 @@ use mesolith_wire::{
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::{Agent, Config, Effect, StreamId};
+use crate::{Agent, Config, Effect, RecoveryError, Stored, StreamId};
 
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const NOTHING: [&str; 0] = [];
@@ -35,7 +36,9 @@ pub struct Machine {
     points: Vec<Point>,
     pub framework: Value,
     pub now: Time,
-    pub store: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// What the next start takes.
+    pub config: Config,
+    pub store: Stored,
     pub launches: Vec<Launch>,
     pub calls: Vec<Call>,
     /// The last update that was sent of each run.
@@ -54,10 +57,9 @@ pub fn merged(mut object: Value, fields: Value) -> Value {
     object
 }
 
-fn new_agent(id: Option<&str>, points: &[Point], now: Time) -> Agent {
-    static UUIDS: AtomicU64 = AtomicU64::new(0);
+pub fn config() -> Config {
     let max_rate = NonZeroU32::MIN;
-    let config = Config {
+    Config {
         node: Node { hostname: "localhost".into(), address: ([127, 0, 0, 1], 5051).into() },
         work_dir: "/work_dir".into(),
         resources: "cpus:8;disk(dev):64".parse().unwrap(),
@@ -80,10 +82,15 @@ fn new_agent(id: Option<&str>, points: &[Point], now: Time) -> Agent {
         max_request_size: 1 << 20,
         max_stream_buffer: 1 << 20,
         hooks: Default::default(),
-    };
+        recovery: Default::default(),
+        collection: Default::default(),
+    }
+}
+
+fn new_agent(config: Config, points: &[Point], now: Time) -> Agent {
+    static UUIDS: AtomicU64 = AtomicU64::new(0);
     let new_uuid = || Uuid::from_u64_pair(1, UUIDS.fetch_add(1, Ordering::Relaxed));
-    Agent::new(Arc::new(config), id.map(|id| id.parse().unwrap()), new_uuid, now)
-        .with_hooks(points.iter().copied().collect())
+    Agent::new(Arc::new(config), None, new_uuid, now).with_hooks(points.iter().copied().collect())
 }
 
 impl Machine {
@@ -95,7 +102,8 @@ impl Machine {
         let (now, points) = (Time::from_nanos(1 << 60), points.to_vec());
         let (store, launches, calls, updates, effects) = Default::default();
         let mut machine = Self {
-            agent: new_agent(None, &points, now),
+            agent: new_agent(config(), &points, now),
+            config: config(),
             points,
             framework,
             now,
@@ -111,15 +119,36 @@ impl Machine {
     }
 
     pub fn connect(&mut self) -> Vec<String> {
-        self.agent.link_opened(self.now);
-        self.order(Order::Registered(link::Registered { agent_id: "a".into(), ..Default::default() }))
+        self.open_link();
+        self.admit(link::Registered::default())
     }
 
-    /// Replaces the agent by one that is rebuilt from the store, and has no link.
+    /// Opens a link, and answers as a provider manager without providers.
+    pub fn open_link(&mut self) {
+        self.agent.link_opened(self.now);
+        let (link, providers, operations) = (self.agent.links.opened, Vec::new(), Vec::new());
+        self.agent.providers_reported(providers::Report::Account { link, providers, operations }, self.now);
+    }
+
+    pub fn admit(&mut self, fields: link::Registered) -> Vec<String> {
+        self.order(Order::Registered(link::Registered { agent_id: "a".into(), ..fields }))
+    }
+
+    /// The Register among the effects of the last input.
+    pub fn registration(&self) -> &link::Register {
+        let mut reports =
+            self.effects.iter().filter_map(|own| if let Effect::Report(own) = own { Some(&**own) } else { None });
+        reports.find_map(|own| if let Report::Register(own) = own { Some(own) } else { None }).unwrap()
+    }
+
+    /// Replaces the agent by one that is rebuilt from the stores, and has no link.
     pub fn restart(&mut self) {
-        self.agent = new_agent(Some("a"), &self.points, self.now);
-        self.agent.restore(self.store.values().map(Vec::as_slice)).unwrap();
-        self.outcome();
+        self.try_restart().unwrap();
+    }
+
+    pub fn try_restart(&mut self) -> Result<Vec<String>, RecoveryError> {
+        self.agent = new_agent(self.config.clone(), &self.points, self.now).recover(&self.store)?;
+        Ok(self.outcome())
     }
 
     pub fn outcome(&mut self) -> Vec<String> {
@@ -130,10 +159,15 @@ impl Machine {
 
     fn describe(&mut self, effect: Effect) -> Option<String> {
         let name = |debug: String| debug.split(['(', ' ']).next().unwrap_or_default().to_lowercase();
+        self.store.apply(&effect);
         match effect {
-            Effect::Store(Write::Put(key, value)) => self.store.insert(key, value).and(None),
-            Effect::Store(Write::Delete(key)) => self.store.remove(&key).and(None),
-            Effect::Identify(_) | Effect::Stats(_) | Effect::Container(Command::Forget(_)) => None,
+            Effect::Store(_) | Effect::Persist(_) | Effect::Identify(_) | Effect::Stats(_) | Effect::Release(_) => None,
+            Effect::Container(Command::Forget(_)) => None,
+            Effect::Providers(request) => {
+                use providers::Request::*;
+                let is_routine = matches!(request, LinkOpened { .. } | Registered(_) | LinkClosed | Resend(_));
+                (!is_routine).then(|| name(format!("{request:?}")))
+            }
             Effect::Report(report) => Some(match *report {
                 Report::Update(link::Update { run, status, .. }) => {
                     let reason =
@@ -143,6 +177,9 @@ impl Machine {
                     line
                 }
                 Report::TaskEnded(ended) => format!("t{} ended", ended.run),
+                Report::OperationUpdate(link::OperationUpdate { status, .. }) => {
+                    format!("{} {}", status.operation_id.as_ref().unwrap().value, status.state().as_str_name())
+                }
                 other => name(format!("{other:?}")),
             }),
             Effect::Container(Command::Launch(launch)) => {

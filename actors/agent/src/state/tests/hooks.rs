@@ -53,7 +53,7 @@ fn a_kill_a_lost_link_or_a_restart_overtakes_a_waiting_launch() {
         machine.launch(1, json!({}));
         overtake(&mut machine);
         assert_eq!(machine.connect().last().unwrap(), &format!("t1 {end}"));
-        assert_eq!((machine.answer(0, pass), machine.drain(1), machine.store.len()), (vec![], vec![], 0));
+        assert_eq!((machine.answer(0, pass), machine.drain(1), machine.store.tasks.len()), (vec![], vec![], 0));
     }
 }
 

@@ -9,15 +9,15 @@ use serde_json::{Value, json};
 use super::harness::{Machine, merged, message};
 use crate::Effect;
 
-fn disk() -> Value {
+pub fn disk() -> Value {
     json!({"name": "disk", "type": "SCALAR", "scalar": {"value": 8}, "reservations": {"type": "STATIC", "role": "dev"}})
 }
 
-fn volume() -> Value {
+pub fn volume() -> Value {
     merged(disk(), json!({"disk": {"persistence": {"id": "logs"}, "volume": {"container_path": "data", "mode": "RW"}}}))
 }
 
-fn convert(machine: &mut Machine, from: &Value, to: &Value) -> Vec<(Kind, String)> {
+pub fn convert(machine: &mut Machine, from: &Value, to: &Value) -> Vec<(Kind, String)> {
     machine.order(Order::Convert(link::Convert {
         consumed: vec![message(from)],
         produced: vec![message(to)],
