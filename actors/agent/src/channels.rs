@@ -3,27 +3,39 @@
 use std::{error::Error, sync::Arc, time::Duration};
 
 use actix::ArbiterHandle;
+use actix_web::{
+    body::{BodySize, MessageBody},
+    http::header::{CONTENT_LENGTH, HeaderMap},
+    web::Bytes,
+};
+use futures::{StreamExt, stream::LocalBoxStream};
 use mesolith_detector::Detector;
-use mesolith_runtime::link;
-use mesolith_stats::{Filter, Stats};
-use mesolith_wire::channel::{ExportFilter, ExportPage, Reply, Request, reply, request};
+use mesolith_runtime::{http, link};
+use mesolith_stats::Filter;
+use mesolith_wire::channel::{ExportFilter, ExportPage, Header, PagePart, ReadPage, Reply, Request, reply, request};
 use tokio::{sync::Semaphore, time::timeout};
 use tracing::{debug, warn};
+
+use crate::http::Edge;
 
 const MOST_CHANNELS: usize = 64;
 /// Longer than the master waits for a reader that stalls.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// A part of a page is sent once it has this size.
+const PART: usize = 256 << 10;
+
+type Outcome<T> = Result<T, Box<dyn Error>>;
 
 /// Opens channels, on another thread than the agent's actor.
 pub(crate) struct Channels {
-    stats: Stats,
+    edge: Edge,
     thread: ArbiterHandle,
     room: Arc<Semaphore>,
 }
 
 impl Channels {
-    pub fn new(stats: Stats, thread: ArbiterHandle) -> Self {
-        Self { stats, thread, room: Arc::new(Semaphore::new(MOST_CHANNELS)) }
+    pub fn new(edge: Edge, thread: ArbiterHandle) -> Self {
+        Self { edge, thread, room: Arc::new(Semaphore::new(MOST_CHANNELS)) }
     }
 
     /// Dials `path` on the master. One that cannot be opened is the master's to give up on.
@@ -31,10 +43,10 @@ impl Channels {
         let Ok(place) = self.room.clone().try_acquire_owned() else {
             return warn!("the master asks for a channel while {MOST_CHANNELS} are open");
         };
-        let (stats, master, path) = (self.stats.clone(), master.clone(), path.to_owned());
+        let (edge, master, path) = (self.edge.clone(), master.clone(), path.to_owned());
         self.thread.spawn_fn(move || {
             actix::spawn(async move {
-                if let Err(cause) = serve(&master, &path, &stats).await {
+                if let Err(cause) = (Channel { edge, page: None }).serve(&master, &path).await {
                     debug!(%cause, "a channel to the master has failed");
                 }
                 drop(place);
@@ -43,29 +55,74 @@ impl Channels {
     }
 }
 
-async fn serve(master: &Detector, path: &str, stats: &Stats) -> Result<(), Box<dyn Error>> {
-    let (socket, host) = master.connect().await?;
-    let (replies, mut requests) = link::dial::<Request, Reply>(socket, &host, path).await?;
-    while let Ok(batch) = timeout(PATIENCE, requests.next()).await? {
-        for request in batch {
-            let reply = answer(request, stats).await.unwrap_or_else(|fault| reply::Message::Refusal(fault.to_string()));
-            replies.send(&Reply { message: Some(reply) });
-        }
-    }
-    Ok(())
+struct Channel {
+    edge: Edge,
+    /// The rest of the page that is being read.
+    page: Option<LocalBoxStream<'static, Outcome<Bytes>>>,
 }
 
-async fn answer(request: Request, stats: &Stats) -> Result<reply::Message, Box<dyn Error>> {
-    let filter = |ExportFilter { framework_id, executor_id, task_id }| Filter { framework_id, executor_id, task_id };
-    match request.message.ok_or("this request is not supported")? {
-        request::Message::CountExports(wanted) => {
-            Ok(reply::Message::ExportCount(stats.summary(filter(wanted)).await?.entries as u64))
+impl Channel {
+    async fn serve(mut self, master: &Detector, path: &str) -> Outcome<()> {
+        let (socket, host) = master.connect().await?;
+        let (replies, mut requests) = link::dial::<Request, Reply>(socket, &host, path).await?;
+        while let Ok(batch) = timeout(PATIENCE, requests.next()).await? {
+            for request in batch {
+                let reply = timeout(PATIENCE, self.answer(request)).await?;
+                let reply = reply.unwrap_or_else(|fault| reply::Message::Refusal(fault.to_string()));
+                replies.send(&Reply { message: Some(reply) });
+            }
         }
-        request::Message::ListExports(list) => {
-            let page = stats.list(filter(list.filter), list.after.map(|after| after.parse()).transpose()?).await?;
-            let next = page.next.map(|next| next.to_string());
-            Ok(reply::Message::ExportPage(ExportPage { entries: page.text, next }))
+        Ok(())
+    }
+
+    async fn answer(&mut self, request: Request) -> Outcome<reply::Message> {
+        let filter =
+            |ExportFilter { framework_id, executor_id, task_id }| Filter { framework_id, executor_id, task_id };
+        let stats = &self.edge.stats;
+        match request.message.ok_or("this request is not supported")? {
+            request::Message::CountExports(wanted) => {
+                Ok(reply::Message::ExportCount(stats.summary(filter(wanted)).await?.entries as u64))
+            }
+            request::Message::ListExports(list) => {
+                let page = stats.list(filter(list.filter), list.after.map(|after| after.parse()).transpose()?).await?;
+                let next = page.next.map(|next| next.to_string());
+                Ok(reply::Message::ExportPage(ExportPage { entries: page.text, next }))
+            }
+            request::Message::ReadPage(ReadPage { target, headers }) => {
+                let part = match target {
+                    Some(target) => self.begin_page(&target, headers).await?,
+                    None => PagePart::default(),
+                };
+                self.fill(part).await.map(reply::Message::PagePart)
+            }
         }
-        request::Message::ReadPage(_) => Err("reading pages is not supported".into()),
+    }
+
+    /// Returns the first part, without data.
+    async fn begin_page(&mut self, target: &str, headers: Vec<Header>) -> Outcome<PagePart> {
+        let mut given = HeaderMap::new();
+        for Header { name, value } in headers {
+            given.append(name.try_into()?, value.try_into()?);
+        }
+        let (mut head, body) = self.edge.page(target.parse()?, given).await.into_parts();
+        if let BodySize::Sized(length) = body.size() {
+            head.headers_mut().insert(CONTENT_LENGTH, length.into());
+        }
+        self.page = Some(http::parts(body).boxed_local());
+        let headers = head
+            .headers()
+            .iter()
+            .map(|(name, value)| Header { name: name.to_string(), value: value.as_bytes().into() });
+        Ok(PagePart { status: Some(head.status().as_u16().into()), headers: headers.collect(), ..PagePart::default() })
+    }
+
+    async fn fill(&mut self, mut part: PagePart) -> Outcome<PagePart> {
+        let mut page = self.page.take().ok_or("no page is being read")?;
+        while part.data.len() < PART {
+            let Some(bytes) = page.next().await else { return Ok(PagePart { is_last: true, ..part }) };
+            part.data.extend_from_slice(&bytes?);
+        }
+        self.page = Some(page);
+        Ok(part)
     }
 }

@@ -63,7 +63,6 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
     let stats_arbiter = Arbiter::new();
     let stats = Stats::start(config.executor_stats, clock.clone(), &stats_arbiter.handle());
     stats.apply(state.exporters());
-    let channels = Channels::new(stats.clone(), stats_arbiter.handle());
     let edge = http::Edge {
         agent: agent.clone(),
         hooks: hooks.clone(),
@@ -72,6 +71,7 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
         config: config.clone(),
     };
 
+    let channels = Channels::new(edge.clone(), stats_arbiter.handle());
     let dialer = Dialer { detector: master, agent: agent.clone(), status: watcher.clone(), channels };
     let (own, settings, own_hooks, own_providers) = (agent.clone(), config, hooks.clone(), providers.clone());
     arbiter.spawn_fn(move || {

@@ -1,18 +1,25 @@
 //! The agent's routes. Workers decode and check here, so that the actor gets only typed input.
 
+mod containers;
 mod executor;
 mod export;
 mod files;
+mod listings;
 mod operator;
 mod state;
 
-use std::{io, net::TcpListener, sync::Arc};
+use std::{collections::BTreeMap, io, net::TcpListener, path::PathBuf, sync::Arc};
 
 use actix::Addr;
-use actix_web::{HttpRequest, HttpResponse, web};
+use actix_web::{
+    HttpResponse,
+    http::{Uri, header::HeaderMap},
+    web,
+};
+use futures::future::LocalBoxFuture;
 use mesolith_runtime::{
     Time,
-    http::{self, Refusal, Server},
+    http::{self, Daemon, Endpoint, Endpoints, Refusal, Sandbox, Server},
     metrics::Metrics,
 };
 use mesolith_stats::Stats;
@@ -21,11 +28,31 @@ use tokio::sync::oneshot;
 use crate::{
     Agent, Config,
     actor::{AgentActor, Input},
+    state::snapshot::Snapshot,
 };
 
-/// Endpoints that Mesos's agent has and this one lacks.
-const UNSUPPORTED: &[&str] =
-    &["/containers", "/files/{rest:.*}", "/flags", "/help", "/logging/toggle", "/monitor/statistics"];
+#[rustfmt::skip]
+const ENDPOINTS: &[Endpoint] = &[
+    Endpoint::action("POST", "/api/v1/executor", "The executor API.").to(|| web::to(executor::call)),
+    Endpoint::action("POST", "/executors/export/{container}/{token}", "Takes a task's statistics: $MESOS_EXPORT_URL."),
+    Endpoint::action("POST", "/api/v1/resource_provider", "The resource provider API."),
+    Endpoint::action("POST", "/api/v1", "The operator API.").to(|| web::to(operator::call)),
+    // pymesos posts there, which Mesos serves only because it routes by prefix.
+    Endpoint::action("POST", "/api/v1/operator", "The same as /api/v1.").to(|| web::to(operator::call)),
+
+    Endpoint::page("/state", "The agent's resources, frameworks, executors and tasks.").to(|| web::to(state::page)),
+    Endpoint::page("/containers", "The running containers, with their use of CPU and memory. ?container_id=")
+        .to(|| web::to(containers::page)),
+    Endpoint::page("/monitor/statistics", "The same as /containers.").to(|| web::to(containers::page)),
+    Endpoint::page("/metrics", "The metrics and the exported numbers, for Prometheus.").to(|| web::to(prometheus)),
+    Endpoint::page("/providers", "The resource providers: connected, disconnected and removed."),
+    Endpoint::page("/resource_providers", "The answer to GET_RESOURCE_PROVIDERS.")
+        .to(|| web::to(operator::providers_page)),
+    Endpoint::page("/operations", "The answer to GET_OPERATIONS.").to(|| web::to(operator::operations_page)),
+    Endpoint::page(mesolith_stats::http::LIST_PATH, "What the executors export."),
+
+    Endpoint::unsupported("/containerizer/debug"),
+];
 
 /// What the routes work with.
 #[derive(Clone)]
@@ -40,25 +67,24 @@ pub(crate) struct Edge {
 pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(2));
     let options = http::Options { process_name: "slave(1)", max_body: edge.config.max_request_size, workers };
-    http::serve(listener, options, move |routes| {
-        routes
-            .app_data(web::Data::new(edge.clone()))
-            .route("/api/v1/executor", web::to(executor::call))
-            .route("/api/v1", web::to(operator::call))
-            // pymesos posts there, which Mesos serves only because it routes by prefix.
-            .route("/api/v1/operator", web::to(operator::call))
-            .route("/files/read", web::to(files::read))
-            .route("/state", web::to(state::page))
-            .route("/metrics/snapshot", web::to(metrics_snapshot))
-            .route("/metrics", web::to(prometheus));
-        mesolith_stats::http::add_routes(routes, &edge.stats);
-        edge.hooks.routes(routes);
-        edge.providers.routes(routes);
-        http::add_standard_routes(routes, UNSUPPORTED);
-    })
+    let endpoints = Endpoints::new(ENDPOINTS);
+    http::serve(listener, options, move |routes| edge.mount(&endpoints, routes))
 }
 
 impl Edge {
+    fn mount(&self, endpoints: &Endpoints, routes: &mut web::ServiceConfig) {
+        endpoints.mount(routes, self.clone(), |routes| {
+            mesolith_stats::http::add_routes(routes, &self.stats);
+            self.hooks.routes(routes);
+            self.providers.routes(routes);
+        });
+    }
+
+    /// Answers a GET that the master relays. It reaches no route that changes anything.
+    pub async fn page(&self, target: Uri, headers: HeaderMap) -> HttpResponse {
+        Endpoints::get(|routes| self.mount(&Endpoints::new(ENDPOINTS).pages(), routes), target, headers).await
+    }
+
     async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Agent, Time) -> T + Send + 'static,
@@ -68,19 +94,45 @@ impl Edge {
         answer.await.map_err(Refusal::stopping)
     }
 
-    async fn metrics(&self) -> Result<Metrics, Refusal> {
-        let provided = self.providers.snapshot().await?.total;
-        let mut metrics = self.read(move |state, now| state.metrics_with(&provided, now)).await?;
-        metrics.merge(self.providers.metrics().await?);
-        metrics.merge(self.stats.metrics().await?);
-        metrics.merge(self.hooks.metrics().await);
-        metrics.add_system();
-        Ok(metrics)
+    async fn snapshot(&self) -> Result<Snapshot, Refusal> {
+        self.read(|state, _| state.snapshot()).await
     }
 }
 
-async fn metrics_snapshot(request: HttpRequest, edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
-    Ok(http::metrics_snapshot(&request, &edge.metrics().await?))
+impl Daemon for Edge {
+    fn kind(&self) -> &'static str {
+        "agent"
+    }
+
+    fn flags(&self) -> &BTreeMap<String, String> {
+        &self.config.flags
+    }
+
+    fn metrics(&self) -> LocalBoxFuture<'_, Result<Metrics, Refusal>> {
+        Box::pin(async {
+            let provided = self.providers.snapshot().await?.total;
+            let mut metrics = self.read(move |state, now| state.metrics_with(&provided, now)).await?;
+            metrics.merge(self.providers.metrics().await?);
+            metrics.merge(self.stats.metrics().await?);
+            metrics.merge(self.hooks.metrics().await);
+            metrics.add_system();
+            Ok(metrics)
+        })
+    }
+
+    fn sandbox<'a>(&'a self, path: &'a str) -> LocalBoxFuture<'a, Result<Option<Sandbox>, Refusal>> {
+        Box::pin(async {
+            let own_id = self.read(|state, _| state.id().cloned()).await?;
+            Ok(files::locate(&self.config.work_dir, own_id, path))
+        })
+    }
+
+    fn sandboxes(&self) -> LocalBoxFuture<'_, Result<BTreeMap<String, PathBuf>, Refusal>> {
+        Box::pin(async {
+            let snapshot = self.snapshot().await?;
+            web::block(move || files::attached(&snapshot)).await.map_err(Refusal::stopping)
+        })
+    }
 }
 
 async fn prometheus(edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {

@@ -1,25 +1,95 @@
 //! `/api/v1`: the operator API.
 
 use actix_web::{HttpRequest, HttpResponse, web};
-use mesolith_model::{CallError, call_type};
-use mesolith_runtime::http::{self, Refusal};
-use mesolith_wire::v1::agent::{Call, Response, call::Type, response};
+use mesolith_model::{CallError, Format, call_type};
+use mesolith_runtime::{
+    Time,
+    http::{self, Field, Refusal, Reply, argument, listed},
+};
+use mesolith_wire::{
+    json,
+    v1::agent::{Call, Response, call::Type, response},
+};
 
-pub(super) async fn call(request: HttpRequest, payload: web::Payload) -> Result<HttpResponse, Refusal> {
+use super::{
+    Edge,
+    listings::{self, Listing},
+};
+
+type Answer = Result<HttpResponse, Refusal>;
+
+pub(super) async fn call(request: HttpRequest, payload: web::Payload, edge: web::Data<Edge>) -> Answer {
     let (call, reply) = http::read_call::<Call>(&request, payload).await?;
-    Ok(match answer(&call) {
-        Ok(response) => reply.message(&response),
-        Err(fault) => reply.refuse(fault.into()),
+    Ok(carry_out(call, &reply, &edge).await.unwrap_or_else(|refusal| reply.refuse(refusal)))
+}
+
+async fn carry_out(call: Call, reply: &Reply, edge: &Edge) -> Answer {
+    let kind: Type = call_type(call.r#type).map_err(CallError::from)?;
+    if http::is_shared_call(call.r#type) {
+        return http::answer_shared_call(&call, reply, edge).await;
+    }
+    if kind == Type::MarkResourceProviderGone {
+        let wanted = argument(call.mark_resource_provider_gone, kind.as_str_name())?;
+        return edge.providers.mark_gone(&wanted.resource_provider_id).await.map(|()| reply.ok());
+    }
+    if let Some((field, write)) = listing(kind) {
+        let snapshot = edge.snapshot().await?;
+        return reply.stream_in(head(kind), field, move |fields| write(fields, &snapshot)).await;
+    }
+    let response = answer(kind, edge).await?;
+    reply.build(|| response).await
+}
+
+fn listing(kind: Type) -> Option<(Field, Listing)> {
+    Some(match kind {
+        Type::GetState => (("get_state", 9), listings::state),
+        Type::GetContainers => (("get_containers", 10), listings::containers),
+        Type::GetFrameworks => (("get_frameworks", 11), listings::frameworks),
+        Type::GetExecutors => (("get_executors", 12), listings::executors),
+        Type::GetTasks => (("get_tasks", 13), listings::tasks),
+        _ => return None,
     })
 }
 
-fn answer(call: &Call) -> Result<Response, CallError> {
-    match call_type(call.r#type)? {
-        Type::GetHealth => Ok(Response {
-            r#type: Some(response::Type::GetHealth.into()),
-            get_health: Some(response::GetHealth { healthy: true }),
-            ..Response::default()
-        }),
-        other => Err(CallError::Unsupported(format!("the operator call {}", other.as_str_name()))),
+fn head(kind: Type) -> Response {
+    Response { r#type: response::Type::from_str_name(kind.as_str_name()).map(Into::into), ..Response::default() }
+}
+
+async fn answer(kind: Type, edge: &Edge) -> Result<Response, Refusal> {
+    let mut response = head(kind);
+    match kind {
+        Type::GetAgent => {
+            let snapshot = edge.snapshot().await?;
+            response.get_agent = Some(response::GetAgent {
+                agent_info: Some(snapshot.agent_info(Format::Refined)),
+                drain_config: snapshot.drain.map(|drain| drain.config),
+                estimated_drain_start_time: snapshot.drain.map(|drain| listed::time(Time::from_nanos(drain.since))),
+            });
+        }
+        Type::GetOperations => {
+            let mut operations = edge.snapshot().await?.operations;
+            operations.extend(edge.providers.snapshot().await?.operations);
+            response.get_operations = Some(response::GetOperations { operations });
+        }
+        Type::GetResourceProviders => {
+            let resource_providers = edge.providers.snapshot().await?.providers;
+            response.get_resource_providers = Some(response::GetResourceProviders { resource_providers });
+        }
+        other => return Err(Refusal::not_supported(format!("the operator call {}", other.as_str_name()))),
     }
+    Ok(response)
+}
+
+pub(super) async fn providers_page(request: HttpRequest, edge: web::Data<Edge>) -> Answer {
+    page(Type::GetResourceProviders, &request, &edge).await
+}
+
+pub(super) async fn operations_page(request: HttpRequest, edge: web::Data<Edge>) -> Answer {
+    page(Type::GetOperations, &request, &edge).await
+}
+
+/// An answer as a page, which the master can relay.
+async fn page(kind: Type, request: &HttpRequest, edge: &Edge) -> Answer {
+    let response = answer(kind, edge).await?;
+    http::render(request, move || Ok(json::to_vec(&response))).await
 }

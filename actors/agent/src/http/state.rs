@@ -4,75 +4,99 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use actix_web::{HttpRequest, HttpResponse, web};
 use mesolith_model::{
-    Attributes, ContainerId, ExecutorId, Format, Framework, MESOLITH_VERSION, MESOS_VERSION, Resources, Role,
+    Attributes, ContainerId, Domain, ExecutorId, Format, Framework, Resources, Role,
     legacy::{self, AGENT_CAPABILITIES, Each, Legacy, Reserved},
 };
-use mesolith_runtime::http::{self, Refusal};
-use mesolith_wire::{json::AsJson, v1};
-use serde::{Serialize, Serializer};
+use mesolith_runtime::{
+    Time,
+    http::{self, Messages, Refusal},
+};
+use mesolith_wire::{
+    json::AsJson,
+    v1::{self, agent::response::get_resource_providers::ResourceProvider},
+};
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::Edge;
-use crate::state::snapshot::{ContainerView, FrameworkView, Snapshot};
+use crate::state::snapshot::{ContainerFacts, ContainerView, FrameworkView, Snapshot};
 
 pub(super) async fn page(request: HttpRequest, edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
-    let snapshot = edge.read(|state, _| state.snapshot()).await?;
-    http::render(&request, move || serde_json::to_vec(&agent(&snapshot))).await
+    let (mut snapshot, provided) = (edge.snapshot().await?, edge.providers.snapshot().await?);
+    snapshot.total += &provided.total;
+    http::document(&request, move |out| serde_json::to_writer(out, &agent(&snapshot, &provided.providers))).await
 }
 
-/// Resources as a list of messages.
-struct Full(Resources);
-
-impl Serialize for Full {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.to_wire(Format::Both, None).iter().map(AsJson))
-    }
+/// Of an executor. As in Mesos, the source of a command task is its id.
+pub(super) fn name_and_source(facts: &ContainerFacts) -> (&str, &str) {
+    facts
+        .executor
+        .as_ref()
+        .map_or(("Command task", facts.executor_id.as_str()), |own| (own.info.name(), own.info.source()))
 }
 
-fn agent(snapshot: &Snapshot) -> impl Serialize {
+fn full(resources: Resources) -> Messages<v1::Resource> {
+    Messages(resources.to_wire(Format::Both, None))
+}
+
+fn provider(provider: &ResourceProvider) -> Value {
+    let total = Each(provider.total_resources.iter().map(AsJson));
+    json!({"resource_provider_info": AsJson(&provider.resource_provider_info), "total_resources": total})
+}
+
+fn agent(snapshot: &Snapshot, providers: &[ResourceProvider]) -> impl Serialize {
     #[derive(Serialize)]
     struct Page<'a, F> {
-        version: &'a str,
-        mesolith_version: &'a str,
+        #[serde(flatten)]
+        version: Value,
         id: &'a str,
         pid: String,
         hostname: &'a str,
         #[serde(skip_serializing_if = "Option::is_none")]
         master_hostname: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        domain: Option<&'a Domain>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        drain_config: Option<AsJson<'a, v1::DrainConfig>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        estimated_drain_start_time_seconds: Option<f64>,
         start_time: f64,
         capabilities: &'a [&'a str],
         flags: &'a BTreeMap<String, String>,
         attributes: Legacy<&'a Attributes>,
         resources: Legacy<&'a Resources>,
         reserved_resources: Reserved<'a>,
-        reserved_resources_full: BTreeMap<&'a Role, Full>,
+        reserved_resources_full: BTreeMap<&'a Role, Messages<v1::Resource>>,
         reserved_resources_allocated: Reserved<'a>,
         unreserved_resources: Legacy<Resources>,
-        unreserved_resources_full: Full,
+        unreserved_resources_full: Messages<v1::Resource>,
         unreserved_resources_allocated: Legacy<Resources>,
-        resource_providers: [(); 0],
+        resource_providers: Value,
         frameworks: F,
         completed_frameworks: F,
     }
     let (config, total) = (&snapshot.config, &snapshot.total);
     Page {
-        version: MESOS_VERSION,
-        mesolith_version: MESOLITH_VERSION,
+        version: http::version(),
         id: snapshot.id.as_ref().map_or("", |id| id.as_str()),
         pid: config.node.agent_pid(),
         hostname: &config.node.hostname,
         master_hostname: snapshot.master_hostname.as_deref(),
+        domain: config.domain.as_ref(),
+        drain_config: snapshot.drain.as_ref().map(|drain| AsJson(&drain.config)),
+        estimated_drain_start_time_seconds: snapshot.drain.map(|drain| Time::from_nanos(drain.since).as_secs_f64()),
         start_time: snapshot.started.as_secs_f64(),
         capabilities: AGENT_CAPABILITIES,
         flags: &config.flags,
         attributes: Legacy(&config.attributes),
         resources: Legacy(total),
         reserved_resources: Reserved(total),
-        reserved_resources_full: legacy::by_role(total).into_iter().map(|(role, own)| (role, Full(own))).collect(),
+        reserved_resources_full: legacy::by_role(total).into_iter().map(|(role, own)| (role, full(own))).collect(),
         reserved_resources_allocated: Reserved(&snapshot.used),
         unreserved_resources: Legacy(total.unreserved()),
-        unreserved_resources_full: Full(total.unreserved()),
+        unreserved_resources_full: full(total.unreserved()),
         unreserved_resources_allocated: Legacy(snapshot.used.unreserved()),
-        resource_providers: [],
+        resource_providers: providers.iter().map(provider).collect(),
         frameworks: frameworks(snapshot, &snapshot.frameworks),
         completed_frameworks: frameworks(snapshot, &snapshot.completed_frameworks),
     }
@@ -95,7 +119,7 @@ fn frameworks<'a>(snapshot: &'a Snapshot, views: &'a [FrameworkView]) -> impl Se
 
 fn executors<'a>(snapshot: &'a Snapshot, views: &'a [Arc<ContainerView>]) -> impl Serialize {
     #[derive(Serialize)]
-    struct Page<'a, T> {
+    struct Page<'a, T, C> {
         id: &'a ExecutorId,
         name: &'a str,
         source: &'a str,
@@ -107,24 +131,23 @@ fn executors<'a>(snapshot: &'a Snapshot, views: &'a [Arc<ContainerView>]) -> imp
         labels: Option<Legacy<&'a v1::Labels>>,
         tasks: T,
         queued_tasks: T,
-        completed_tasks: T,
+        completed_tasks: C,
     }
     Each(views.iter().map(|view| {
-        let (facts, spec) = (&view.facts, view.facts.executor.as_ref());
-        let runs = snapshot.id.as_ref().map(|id| snapshot.config.runs_dir(id, &facts.framework, &facts.executor_id));
-        let used = view.tasks.iter().chain(&view.queued_tasks).map(|task| &task.resources);
+        let (facts, spec, (name, source)) = (&view.facts, view.facts.executor.as_ref(), name_and_source(&view.facts));
+        let ended = view.completed_tasks.iter().chain(&view.terminated_tasks);
         Page {
             id: &facts.executor_id,
-            name: spec.map_or("Command task", |spec| spec.info.name()),
-            source: spec.map_or(facts.executor_id.as_str(), |spec| spec.info.source()),
+            name,
+            source,
             container: &facts.id,
-            directory: runs.map(|runs| runs.join(facts.id.as_str()).to_string_lossy().into_owned()),
+            directory: snapshot.sandbox(view).map(|folder| folder.to_string_lossy().into_owned()),
             role: &facts.role,
-            resources: Legacy(used.chain(spec.map(|spec| &spec.resources)).sum()),
+            resources: Legacy(view.resources()),
             labels: spec.and_then(|spec| spec.info.labels.as_ref()).map(Legacy),
             tasks: legacy::tasks(&view.tasks),
             queued_tasks: legacy::tasks(&view.queued_tasks),
-            completed_tasks: legacy::tasks(&view.completed_tasks),
+            completed_tasks: Each(ended.map(|task| Legacy(&**task))),
         }
     }))
 }
