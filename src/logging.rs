@@ -37,6 +37,11 @@ pub fn warnings_to_stderr() {
     let _ = subscriber(Level::WARN, false, Outputs::default()).try_init();
 }
 
+/// Logs all but debugging to stderr, as text.
+pub fn info_to_stderr() {
+    let _ = subscriber(Level::INFO, false, Outputs::default()).try_init();
+}
+
 /// From now on stderr gets nothing but errors. This does not affect an embedder's own subscriber.
 pub fn be_quiet() {
     QUIET.store(true, Ordering::Relaxed);
