@@ -194,6 +194,11 @@ impl MasterActor {
 
 impl Actor for MasterActor {
     type Context = Context<Self>;
+
+    /// What the state has recalled has deadlines, which must run even if nobody calls.
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        self.carry_out(ctx);
+    }
 }
 
 impl Handler<Input> for MasterActor {
