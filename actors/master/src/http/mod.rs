@@ -14,6 +14,7 @@ mod relay;
 mod reservations;
 mod roles;
 mod scheduler;
+mod ui;
 
 use std::{io, net::TcpListener};
 
@@ -66,15 +67,23 @@ const ENDPOINTS: &[Endpoint] = &[
     Endpoint::action("POST", "/destroy-volumes", "Destroys persistent volumes. Form: slaveId, volumes")
         .to(|| reservations::form(Type::DestroyVolumes)),
 
+    Endpoint::page("/", "The web UI."),
+    Endpoint::page("/ui", "A 303 to the web UI."),
+    Endpoint::page("/ui/usage.json", "Total, used and offered resources over the last 6 hours. ?since="),
+    Endpoint::page("/ui/{name:.*}", "A file of the web UI."),
+
     Endpoint::unsupported("/registrar(1)/registry"),
 ];
 
 pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
     let options = http::Options { process_name: "master", max_body: edge.config.max_request_size, workers };
-    let endpoints = Endpoints::new(ENDPOINTS);
+    let (endpoints, ui) = (Endpoints::new(ENDPOINTS), ui::Ui::default());
     http::serve(listener, options, move |routes| {
-        endpoints.mount(routes, edge.clone(), |routes| edge.hooks.routes(routes));
+        endpoints.mount(routes, edge.clone(), |routes| {
+            edge.hooks.routes(routes);
+            ui.add_routes(routes, &edge);
+        });
     })
 }
 
