@@ -85,3 +85,15 @@ fn a_silent_agent_is_unreachable_and_comes_back_with_its_tasks() {
     assert_eq!(scheduler.until("t", "TASK_RUNNING")["state"], "TASK_RUNNING");
     assert_eq!(master.metric("master/slave_reregistrations"), 1.0);
 }
+
+#[test]
+fn a_master_that_misses_too_many_agents_stops_and_keeps_them() {
+    let cluster = Cluster::new();
+    let mut master = cluster.master(&[]);
+    cluster.agent(&master, &[]).stop(Signal::KILL);
+    master.stop(Signal::KILL);
+    let complaint = master.complaint(&["--agent_reregister_timeout=10ms", "--recovery_agent_removal_limit=50%"]);
+    assert!(complaint.contains("1 of the 1 agents in the registry have not come back"), "{complaint}");
+    master.start(&["--agent_reregister_timeout=10mins"]);
+    assert_eq!(master.metric("master/slaves_recovering"), 1.0);
+}

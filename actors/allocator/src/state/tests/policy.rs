@@ -186,3 +186,16 @@ fn scraps_go_first_to_the_owner_of_a_reservation_that_lacks_them() {
     cluster.agent(1, "cpus(dev):1;cpus(prod):2;mem:8", vec![holding("p", "prod", "cpus(prod):1")]);
     assert_eq!(cluster.round(), ["p a1 cpus(prod):1;mem:8", "f a1 cpus(dev):1"]);
 }
+
+#[test]
+fn nothing_is_offered_of_a_withheld_agent_or_during_a_pause() {
+    for (change, cause) in [
+        ((|on| Change::Withhold(AgentKey(1), on)) as fn(bool) -> Change, Cause::AgentDeactivated),
+        (Change::Pause, Cause::MasterRecovering),
+    ] {
+        let mut cluster = Cluster::new(config());
+        cluster.quota("dev", "cpus:1", None).framework("f", "dev").agent(1, "cpus:1", vec![]).apply(change(true));
+        assert_eq!((cluster.round().len(), cluster.causes("f", "dev", &[])), (0, vec![(cause, "a1".into())]));
+        assert_eq!(cluster.apply(change(false)).round(), ["f a1 cpus:1"]);
+    }
+}
