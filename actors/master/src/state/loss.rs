@@ -26,9 +26,9 @@ use super::{
 pub(super) enum Fate {
     /// It is silent, and may return with its tasks.
     Unreachable,
-    /// It ends its tasks and exits, and may return without them.
+    /// It ends its tasks, forgets its id, and exits.
     Left,
-    /// The same, on the master's order.
+    /// It is told to end its tasks and exit, and may return without them.
     Maintenance,
     /// A new agent has its address, so it has lost its work_dir, or the answer with its id.
     Replaced,
@@ -225,13 +225,13 @@ impl Fate {
     /// An agent that may return brings the true ends of its operations with it.
     fn of_operations(self) -> OperationState {
         match self {
-            Self::Unreachable | Self::Left | Self::Maintenance => OperationState::OperationUnreachable,
-            Self::Replaced | Self::Gone => OperationState::OperationGoneByOperator,
+            Self::Unreachable | Self::Maintenance => OperationState::OperationUnreachable,
+            Self::Left | Self::Replaced | Self::Gone => OperationState::OperationGoneByOperator,
         }
     }
 }
 
-/// The order to end all tasks and exit. An agent of revision 0 can only be made to exit.
+/// The order to end all tasks and exit. An agent of revision 0 can only be turned away.
 pub(super) fn dismissal(revision: u32, reason: String, forget_id: bool) -> Message {
     match revision {
         0 => Message::Refused(link::Refused { reason }),
