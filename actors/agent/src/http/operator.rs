@@ -61,7 +61,7 @@ async fn answer(kind: Type, edge: &Edge) -> Result<Response, Refusal> {
         Type::GetAgent => {
             let snapshot = edge.snapshot().await?;
             response.get_agent = Some(response::GetAgent {
-                agent_info: Some(snapshot.agent_info(Format::Refined)),
+                agent_info: Some(snapshot.agent_info(Format::Both)),
                 drain_config: snapshot.drain.map(|drain| drain.config),
                 estimated_drain_start_time: snapshot.drain.map(|drain| listed::time(Time::from_nanos(drain.since))),
             });
