@@ -23,7 +23,8 @@ impl Daemon {
         let (work_dir, log) =
             (format!("--work_dir={}", folder.join(kind).display()), folder.join(format!("{kind}.log")));
         let mut command = Command::new(program);
-        command.args([kind, "--ip=127.0.0.1", "--port=0", &work_dir]).args(flags).env_clear();
+        command.args([kind, "--ip=127.0.0.1", &work_dir]).args(flags).env_clear();
+        command.args(flags.iter().all(|flag| !flag.starts_with("--port=")).then_some("--port=0"));
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         let mut daemon = Self { child: command.stderr(File::create(&log)?).spawn()?, address: String::new() };
         while daemon.child.try_wait()?.is_none() {

@@ -116,8 +116,7 @@ fn a_store_that_is_cut_short_or_too_new_stops_the_start_and_costs_no_task() {
         let whole = fs::read(&path).unwrap();
         // SQLite's header has the format at 60.
         let newer = [&whole[..60], &99_u32.to_be_bytes(), &whole[64..]].concat();
-        for (bytes, cause) in [(&whole[..0], "it is empty"), (&whole[..5000], "damaged"), (&newer, "format version 99")]
-        {
+        for (bytes, cause) in [(&whole[..0], "cut short"), (&whole[..5000], "damaged"), (&newer, "format version 99")] {
             fs::write(&path, bytes).unwrap();
             let said = scene.agent.complaint(&[]);
             assert!(said.contains(cause) && said.contains(path.to_str().unwrap()), "{said}");
@@ -140,7 +139,7 @@ fn a_lost_log_is_noticed_and_only_without_strict_are_its_tasks_given_up() {
     scene.agent.start(&["--no-strict"]);
     scene.scheduler.until("t", "TASK_GONE");
     wait_gone(scene.pid);
-    assert_eq!((id_of(&scene.agent), scene.meta("tasks.damaged").exists()), (scene.id.clone(), true));
+    assert_eq!((id_of(&scene.agent), scene.meta("tasks.db.damaged").exists()), (scene.id.clone(), true));
     assert!(scene.agent.metric("slave/recovery_errors") >= 1.0);
 }
 

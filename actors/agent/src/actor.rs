@@ -1,7 +1,7 @@
 //! The actix shell around the agent's state: it feeds the state, stores what that writes, and only then carries out
 //! the other effects.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
 use mesolith_containerizer::{
@@ -27,7 +27,7 @@ use mesolith_wire::{
 };
 use tokio::sync::{oneshot, watch};
 
-use crate::{Agent, Effect, StreamId, disk};
+use crate::{Agent, Effect, Outbox, StreamId, disk};
 
 pub(crate) enum Input {
     LinkOpened(link::Sender<ToMaster>),
@@ -95,17 +95,14 @@ pub(crate) struct AgentActor {
     peers: Peers,
     link: Option<link::Sender<ToMaster>>,
     streams: BTreeMap<StreamId, EventSender<Event>>,
-    /// Effects in order, each with the ticket of the last write before it.
-    held: VecDeque<(u64, Effect)>,
-    submitted: u64,
-    committed: u64,
+    outbox: Outbox,
     flush_is_due: bool,
 }
 
 impl AgentActor {
     pub fn new(state: Agent, clock: Clock, peers: Peers) -> Self {
-        let (alarm, streams, held) = Default::default();
-        Self { state, clock, alarm, peers, link: None, streams, held, submitted: 0, committed: 0, flush_is_due: false }
+        let (alarm, streams, outbox) = Default::default();
+        Self { state, clock, alarm, peers, link: None, streams, outbox, flush_is_due: false }
     }
 
     /// One transaction then takes the writes of all the messages that are in the mailbox now.
@@ -116,33 +113,17 @@ impl AgentActor {
     }
 
     fn submit(&mut self) {
-        let (mut writes, mut durable, mut changes, mut others) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for effect in self.state.effects() {
-            match effect {
-                Effect::Store(write) => writes.push(write),
-                Effect::Stats(change) => changes.push(change),
-                Effect::Identify(_) | Effect::Estate(_) | Effect::Persist(_) => durable.push(effect),
-                other => others.push(other),
-            }
+        let Peers { durable, tasks, stats, .. } = &self.peers;
+        match self.outbox.take(self.state.effects(), |own| disk::settle(durable, own), |own| tasks.submit(own)) {
+            Ok(changes) if changes.is_empty() => {}
+            Ok(changes) => stats.apply(changes),
+            Err(fault) => self.fail(&fault),
         }
-        if !durable.is_empty()
-            && let Err(fault) = disk::settle(&self.peers.durable, durable)
-        {
-            return self.fail(&fault);
-        }
-        if !changes.is_empty() {
-            self.peers.stats.apply(changes);
-        }
-        if !writes.is_empty() {
-            self.submitted = self.peers.tasks.submit(writes);
-        }
-        self.held.extend(others.into_iter().map(|effect| (self.submitted, effect)));
     }
 
     fn release(&mut self, ctx: &mut Context<Self>) {
-        let (mut calls, mut requests, mut linked) = (Vec::new(), Vec::new(), false);
-        let (ready, mut commands) = (self.held.partition_point(|(ticket, _)| *ticket <= self.committed), Vec::new());
-        for (_, effect) in self.held.drain(..ready) {
+        let (mut calls, mut requests, mut commands) = (Vec::new(), Vec::new(), Vec::new());
+        for effect in self.outbox.release() {
             match effect {
                 Effect::Report(report) => {
                     let report = ToMaster { message: Some(*report) };
@@ -166,14 +147,11 @@ impl AgentActor {
                 Effect::Hook(call) => calls.push(*call),
                 Effect::Link { run, sandbox, links } => {
                     self.state.linked(run, disk::link(&sandbox, &links), self.clock.now());
-                    linked = true;
+                    self.flush_soon(ctx);
                 }
                 Effect::Unlink { sandbox, links } => disk::unlink(&sandbox, &links),
                 Effect::Store(_) | Effect::Identify(_) | Effect::Estate(_) | Effect::Persist(_) | Effect::Stats(_) => {}
             }
-        }
-        if linked {
-            self.flush_soon(ctx);
         }
         if !requests.is_empty() {
             self.peers.providers.send(requests);
@@ -188,16 +166,15 @@ impl AgentActor {
 
     /// Without its store the agent could not keep its word, so nothing more leaves it.
     fn fail(&mut self, fault: &store::Error) {
-        self.held.clear();
+        self.outbox = Outbox::default();
         self.peers.status.send_modify(|status| status.failure = Some(fault.to_string()));
     }
 
-    /// Reports that were meant for one link must not reach the next ahead of its registration.
     fn replace_link(&mut self, link: Option<link::Sender<ToMaster>>) {
         if self.peers.status.borrow().failure.is_none() {
             self.submit();
         }
-        self.held.retain(|(_, effect)| !matches!(effect, Effect::Report(_) | Effect::DropLink));
+        self.outbox.forget_link();
         self.link = link;
     }
 }
@@ -234,7 +211,7 @@ impl Handler<Input> for AgentActor {
             Input::Call { caller, call, verdict } => _ = verdict.send(self.state.call(&caller, call, now)),
             Input::StreamClosed(stream) => self.state.stream_closed(stream),
             Input::StreamDrained(stream) => self.state.stream_drained(stream, now),
-            Input::Committed(Ok(ticket)) => self.committed = ticket,
+            Input::Committed(Ok(ticket)) => self.outbox.committed(ticket),
             Input::Committed(Err(fault)) => self.fail(&fault),
             Input::Close => self.state.close(now),
             Input::Leave => self.state.leave(now),
@@ -291,7 +268,7 @@ impl Handler<Wake> for AgentActor {
         self.peers.status.send_if_modified(|status| {
             let now = Status {
                 registered: self.state.is_registered(),
-                closed: self.state.is_closed() && self.held.is_empty(),
+                closed: self.state.is_closed() && self.outbox.is_empty(),
                 failure: status.failure.clone(),
                 departure: self.state.departure().map(String::from),
                 linked: self.link.is_some(),

@@ -1,9 +1,9 @@
 //! The Mesolith agent.
 //!
 //! It owns the tasks and executors of one machine and their status updates, and serves the executor API and the
-//! sandboxes. It takes orders from the master, calls from executors and events from the containerizer, and sends
-//! reports, events and commands back, each only after what it depends on is stored. [`start`] runs it; [`Agent`] is
-//! the state inside, which has no I/O and no clock.
+//! sandboxes. It takes orders from the master, calls from executors, events from the containerizer and reports from the
+//! provider manager, and sends reports, events and commands back, each only after what it depends on is stored.
+//! [`start`] runs it; [`Agent`] is the state inside, which has no I/O and no clock.
 
 mod actor;
 mod channels;
@@ -11,12 +11,14 @@ mod config;
 mod dialer;
 mod disk;
 mod http;
+mod outbox;
 mod running;
 mod state;
 mod stores;
 mod usage;
 
 pub use config::{Config, Recovery};
+pub use outbox::Outbox;
 pub use running::{Running, start};
 pub use state::{Agent, Effect, Reconfiguration, RecoveryError, Stored, StreamId};
 pub use stores::StartError;

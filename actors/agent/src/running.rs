@@ -1,6 +1,6 @@
 //! Starts an agent: its stores, its actor with the containerizer and the link beside it, and its HTTP server.
 
-use std::{io, net::TcpListener, sync::Arc, time::Duration};
+use std::{io, net::TcpListener, path::Path, sync::Arc, time::Duration};
 
 use actix::{Addr, Arbiter, Context, dev::channel};
 use mesolith_containerizer::{Containerizer, collector::Collector};
@@ -18,7 +18,7 @@ use crate::{
     channels::Channels,
     dialer::Dialer,
     http,
-    stores::Stores,
+    stores::{Stores, open_or_set_aside},
 };
 
 /// How long an agent that leaves waits for its master to confirm that.
@@ -42,7 +42,7 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
     let (config, clock) = (Arc::new(config), Clock::new());
     let new = Agent::new(config.clone(), None, Uuid::new_v4, clock.now()).with_hooks(config.hooks.points());
     let stores = Stores::open(&config)?;
-    let state = stores.recover(new, &config)?;
+    let mut state = stores.recover(new, &config)?;
 
     // The store and the containerizer need the agent's address before it can be made, so its mailbox comes first.
     let (sender, mailbox) = channel::channel(0);
@@ -56,10 +56,8 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
     let (arbiter, (outcome, started)) = (Arbiter::new(), std::sync::mpsc::channel());
 
     let hooks = HookManager::start(config.hooks.clone(), agent.clone().recipient())?;
-    let (store, max_stream_buffer) = (folder.join("providers.db"), config.max_stream_buffer);
-    let settings = mesolith_providers::Config { store, max_stream_buffer, limits: Default::default() };
-    let providers = Providers::start(settings, clock.clone(), &arbiter.handle(), agent.clone().recipient())
-        .inspect_err(|_| _ = (arbiter.stop(), hooks.stop()))?;
+    let providers = providers(&config, &folder, &clock, &arbiter, &agent, &mut state);
+    let providers = providers.inspect_err(|_| _ = (arbiter.stop(), hooks.stop()))?;
     let stats_arbiter = Arbiter::new();
     let stats = Stats::start(config.executor_stats, clock.clone(), &stats_arbiter.handle());
     stats.apply(state.exporters());
@@ -73,26 +71,21 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
 
     let channels = Channels::new(edge.clone(), stats_arbiter.handle());
     let dialer = Dialer { detector: master, agent: agent.clone(), status: watcher.clone(), channels };
-    let (own, settings, own_hooks, own_providers) = (agent.clone(), config, hooks.clone(), providers.clone());
+    let (own_hooks, own_providers) = (hooks.clone(), providers.clone());
+    let peers = move |containerizer| Peers {
+        containerizer,
+        collector,
+        providers: own_providers,
+        hooks: own_hooks,
+        stats,
+        durable,
+        tasks,
+        status,
+    };
     arbiter.spawn_fn(move || {
-        let keeper = mesolith_containerizer::Config {
-            work_dir: settings.work_dir.clone(),
-            recovery_timeout: settings.recovery_timeout,
-        };
-        let containerizer = Containerizer::start(keeper, state.processes().cloned().collect(), own.recipient());
-        _ = outcome.send(containerizer.map(|containerizer| {
-            let peers = Peers {
-                containerizer,
-                collector,
-                providers: own_providers,
-                hooks: own_hooks,
-                stats,
-                durable,
-                tasks,
-                status,
-            };
-            Context::with_receiver(mailbox).run(AgentActor::new(state, clock, peers));
-            actix::spawn(dialer.keep_linked(settings.registration_backoff_factor));
+        _ = outcome.send(containerizer(&config, &state, &dialer.agent).map(|containerizer| {
+            Context::with_receiver(mailbox).run(AgentActor::new(state, clock, peers(containerizer)));
+            actix::spawn(dialer.keep_linked(config.registration_backoff_factor));
         }));
     });
     let serve = || {
@@ -101,6 +94,30 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
     };
     let server = serve().inspect_err(|_: &StartError| _ = (arbiter.stop(), stats_arbiter.stop()))?;
     Ok(Running { server, arbiter, stats_arbiter, hooks, providers, agent, status: watcher, _lock: lock })
+}
+
+fn containerizer(config: &Config, state: &Agent, agent: &Addr<AgentActor>) -> Result<Addr<Containerizer>, StartError> {
+    let (work_dir, recovery_timeout) = (config.work_dir.clone(), config.recovery_timeout);
+    let settings = mesolith_containerizer::Config { work_dir, recovery_timeout };
+    Ok(Containerizer::start(settings, state.processes().cloned().collect(), agent.clone().recipient())?)
+}
+
+fn providers(
+    config: &Config,
+    folder: &Path,
+    clock: &Clock,
+    thread: &Arbiter,
+    agent: &Addr<AgentActor>,
+    state: &mut Agent,
+) -> Result<Providers, StartError> {
+    let (store, max_stream_buffer, mut errors) = (folder.join("providers.db"), config.max_stream_buffer, 0);
+    let providers = open_or_set_aside(&store, config, &mut errors, || {
+        let settings =
+            mesolith_providers::Config { store: store.clone(), max_stream_buffer, limits: Default::default() };
+        Ok(Providers::start(settings, clock.clone(), &thread.handle(), agent.clone().recipient())?)
+    });
+    state.count_recovery_errors(errors);
+    providers
 }
 
 fn collector(config: &Config, state: &Agent, agent: &Addr<AgentActor>) -> io::Result<Collector> {

@@ -75,24 +75,16 @@ impl Stores {
         let (lock, folder) = (store::lock_dir(&config.work_dir)?, config.work_dir.join("meta"));
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(|fault| at(&folder, fault))?;
         let (had_tasks, mut moved_aside) = (folder.join(TASKS).exists(), 0);
-        let mut open = |name, durability, was_in_use| {
+        let mut open = |name, durability| {
             let path = folder.join(name);
-            match open(&path, durability, was_in_use) {
-                Err(store::Error { fault: Fault::Damaged(fault), .. }) if !config.recovery.strict => {
-                    warn!(?path, fault, "moving a damaged store to *.damaged, since --strict is off");
-                    move_aside(&path).map_err(|fault| at(&path, fault))?;
-                    moved_aside += 1;
-                    open(&path, durability, false)
-                }
-                outcome => outcome,
-            }
+            let open = || Ok(Store::open(&path, Options { durability, format: FORMAT })?);
+            open_or_set_aside(&path, config, &mut moved_aside, open)
         };
-        let durable = open(DURABLE, Durability::PowerLoss, had_tasks)?;
-        let tasks = open(TASKS, Durability::ProcessCrash, !durable.load()?.is_empty())?;
+        let (durable, tasks) = (open(DURABLE, Durability::PowerLoss)?, open(TASKS, Durability::ProcessCrash)?);
         Ok(Self { lock, folder, durable, tasks, had_tasks, moved_aside })
     }
 
-    /// Gives a new agent what its last run has left. An error changes nothing.
+    /// Gives a new agent what its last run has left. A refusal changes no record.
     pub fn recover(&self, new: Agent, config: &Config) -> Result<Agent, StartError> {
         let read = |path: &Path| fs::read_to_string(path).map(|text| text.trim().to_owned()).unwrap_or_default();
         let (last, boot) = (read(&self.folder.join(BOOT)), read(Path::new("/proc/sys/kernel/random/boot_id")));
@@ -117,33 +109,39 @@ impl Stores {
         Ok(agent)
     }
 
-    /// SQLite takes a log that was cut short for one whose last commits never happened.
+    /// A store that has lost its log, or was put back from a copy, is sound and lacks the latest tasks.
     fn check_complete(&self, agent: &mut Agent, config: &Config) -> Result<(), StartError> {
         match mesolith_containerizer::unexpected_survivors(&config.work_dir, agent.processes()) {
             0 => Ok(()),
             count => agent
-                .tolerate(Invalid(format!("{TASKS} lacks {count} of the tasks that still run, so it was cut short")))
+                .tolerate(Invalid(format!("{TASKS} lacks {count} of the tasks that still run")))
                 .map_err(|fault| StartError::Damaged { folder: self.folder.clone(), fault }),
         }
     }
 }
 
-/// SQLite would take an empty file for a new store.
-fn open(path: &Path, durability: Durability, was_in_use: bool) -> Result<Store, store::Error> {
-    if was_in_use && path.metadata().is_ok_and(|file| file.len() == 0) {
-        return Err(store::Error { path: path.into(), fault: Fault::Damaged("it is empty".into()) });
-    }
-    Store::open(path, Options { durability, format: FORMAT })
-}
-
-fn move_aside(path: &Path) -> io::Result<()> {
-    for suffix in ["-shm", "-wal", ""] {
-        match fs::rename(path.with_extension(format!("db{suffix}")), path.with_extension(format!("damaged{suffix}"))) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            _ => {}
+/// Unless the agent is strict, a store that is damaged is set aside and counted, and `open` gets an empty one.
+pub(crate) fn open_or_set_aside<T>(
+    path: &Path,
+    config: &Config,
+    count: &mut u64,
+    open: impl Fn() -> Result<T, StartError>,
+) -> Result<T, StartError> {
+    use mesolith_providers::StartError as Providers;
+    match open() {
+        Err(
+            fault @ (StartError::Store(store::Error { fault: Fault::Damaged(_), .. })
+            | StartError::Providers(
+                Providers::Damaged { .. } | Providers::Store(store::Error { fault: Fault::Damaged(_), .. }),
+            )),
+        ) if !config.recovery.strict => {
+            warn!(%fault, "moving a store to *.damaged, since --strict is off");
+            store::set_aside(path)?;
+            *count += 1;
+            open()
         }
+        outcome => outcome,
     }
-    Ok(())
 }
 
 fn at(path: &Path, fault: io::Error) -> store::Error {

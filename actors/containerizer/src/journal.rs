@@ -232,6 +232,18 @@ mod tests {
         assert_eq!(reader.statuses["a"], 256);
     }
 
+    /// A real keeper wrote it: three containers started, the second exited, and the agent went.
+    #[test]
+    fn a_journal_of_version_1_is_read_whole() {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/v1.journal");
+        let Record::Header(header) = frame::take(&fs::read(&path).unwrap()).0.remove(0) else { panic!("no header") };
+        let reader = Reader::open(&path, &header.boot).unwrap().unwrap();
+        assert_eq!((reader.runs.len(), reader.detached), (3, true));
+        assert_eq!(reader.statuses, [(reader.runs[1].container.clone(), 3 << 8)].into());
+        let is_whole = |run: &Run| run.survives_agent && run.keeper == reader.keeper && run.process.pid > 0;
+        assert!(reader.runs.iter().all(|run| is_whole(run) && run.sandbox.ends_with(run.container.as_bytes())));
+    }
+
     #[test]
     fn a_journal_from_another_boot_says_nothing() {
         let directory = tempfile::tempdir().unwrap();

@@ -4,6 +4,7 @@ mod commands;
 mod departures;
 mod drains;
 mod executors;
+mod fixtures;
 mod harness;
 mod hooks;
 mod links;
