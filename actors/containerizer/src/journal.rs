@@ -36,9 +36,12 @@ enum Record {
     /// The keeper has seen its agent go. From here on it starts nothing, and only appends.
     #[prost(bool, tag = "4")]
     Detached(bool),
+    /// No agent has come in time, and the keeper kills all that is left. Earlier builds pass over it.
+    #[prost(bool, tag = "5")]
+    Expired(bool),
 }
 
-frame::framed!(Record, "1, 2, 3, 4");
+frame::framed!(Record, "1, 2, 3, 4, 5");
 
 #[derive(Clone, PartialEq, Message)]
 struct Header {
@@ -110,6 +113,10 @@ impl Writer {
         self.append(Record::Detached(true))
     }
 
+    pub fn expired(&mut self) -> io::Result<()> {
+        self.append(Record::Expired(true))
+    }
+
     pub fn forget(&mut self, container: &str) -> io::Result<()> {
         self.forgotten += usize::from(self.remembered.remove(container));
         if self.forgotten > self.remembered.len() + SLACK { self.compact() } else { Ok(()) }
@@ -161,6 +168,8 @@ pub struct Reader {
     pub detached: bool,
     pub runs: Vec<Run>,
     pub statuses: HashMap<String, i32>,
+    /// The containers that have exited since the recovery timeout passed, if it has.
+    pub expired: Option<HashSet<String>>,
     file: File,
     offset: u64,
 }
@@ -174,6 +183,7 @@ impl Reader {
             detached: false,
             runs: Vec::new(),
             statuses: HashMap::new(),
+            expired: None,
             file: File::open(path)?,
             offset: 0,
         };
@@ -205,7 +215,11 @@ impl Reader {
         match record {
             Record::Header(_) => {}
             Record::Started(run) => self.runs.push(run),
-            Record::Exited(exit) => drop(self.statuses.insert(exit.container, exit.status)),
+            Record::Exited(exit) => {
+                self.expired.iter_mut().for_each(|expired| _ = expired.insert(exit.container.clone()));
+                self.statuses.insert(exit.container, exit.status);
+            }
+            Record::Expired(_) => _ = self.expired.get_or_insert_default(),
             Record::Detached(_) => self.detached = true,
         }
     }

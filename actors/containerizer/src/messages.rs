@@ -122,6 +122,8 @@ pub enum Event {
         /// The cause, for the task's owner to read.
         message: String,
     },
+    /// It was killed since no agent had come within the recovery timeout. `Exited` follows.
+    Expired(ContainerId),
     /// Its main process has ended, and its process group has been killed.
     Exited {
         /// The container.

@@ -38,10 +38,12 @@ pub enum Report {
     Warning(String),
     #[prost(string, tag = "5")]
     Prepared(String),
+    #[prost(string, tag = "6")]
+    Expired(String),
 }
 
 crate::frame::framed!(Request, "1, 2, 3, 4, 5, 6");
-crate::frame::framed!(Report, "1, 2, 3, 4, 5");
+crate::frame::framed!(Report, "1, 2, 3, 4, 5, 6");
 
 /// What a new keeper takes over.
 #[derive(Clone, PartialEq, Message)]

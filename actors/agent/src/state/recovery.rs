@@ -116,6 +116,14 @@ impl Agent {
         containers.into_iter().for_each(|id| self.process_ended(id, Outcome::Stopped(news.clone())));
     }
 
+    pub(super) fn expired(&mut self, container: ContainerId) {
+        let message = "The task was killed, since its agent stayed away for longer than --recovery_timeout";
+        self.write_off(
+            [container].into(),
+            &News::from_agent(TaskState::TaskFailed, Reason::ExecutorTerminated, message),
+        );
+    }
+
     /// Passes over what cannot be read, unless the agent is strict.
     pub(crate) fn tolerate(&mut self, fault: Invalid) -> Result<(), Invalid> {
         if self.config.recovery.strict {

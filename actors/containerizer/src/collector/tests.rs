@@ -49,6 +49,15 @@ fn old_sandboxes_from_before_a_restart_go_with_their_folders_and_one_in_use_ages
 }
 
 #[test]
+fn more_sandboxes_than_are_listed_all_go() {
+    let root = tempfile::tempdir().unwrap();
+    (0..10).for_each(|number| _ = sandbox(root.path(), &number.to_string(), Duration::ZERO));
+    let (_collector, until) =
+        start(root.path(), Policy { delay: Duration::from_millis(300), ..Policy::default() }, &[]);
+    until(10, 0);
+}
+
+#[test]
 fn a_full_disk_takes_young_sandboxes_but_not_the_folders_that_a_launch_needs() {
     let root = tempfile::tempdir().unwrap();
     let (ended, policy) = (sandbox(root.path(), "e", Duration::ZERO), Policy::default());

@@ -14,7 +14,7 @@ use super::{Figures, Policy, Shared};
 use crate::removal;
 
 /// So many of the oldest sandboxes are held in memory. The disk is searched again for the next.
-const MOST_LISTED: usize = if cfg!(test) { 4 } else { 16_384 };
+const MOST_LISTED: usize = if cfg!(test) { 4 } else { 4096 };
 /// The names from the root down to a sandbox. An empty one stands for any.
 const LAYOUT: [&str; 7] = ["", "frameworks", "", "executors", "", "runs", ""];
 /// Lets the ends of a burst of tasks gather.
@@ -43,7 +43,8 @@ impl Worker {
     pub fn run(mut self, on_change: impl Fn(Figures)) {
         let (mut looked, mut told, interval) = (Instant::now(), None, self.policy.disk_watch_interval);
         self.look_at_disk();
-        self.search();
+        on_change(self.figures);
+        self.search(now().saturating_sub(self.policy.delay));
         loop {
             self.figures.pending = self.oldest.len() as u64 + self.unlisted;
             if told.replace(self.figures) != Some(self.figures) {
@@ -61,7 +62,7 @@ impl Worker {
             if looked.elapsed() >= interval {
                 (looked, allowed_age) = (Instant::now(), self.look_at_disk());
             }
-            self.collect(allowed_age);
+            self.collect(now().saturating_sub(allowed_age));
         }
     }
 
@@ -101,38 +102,39 @@ impl Worker {
         }
     }
 
-    fn search(&mut self) {
+    /// Deletes the sandboxes that ended before `limit` as it finds them, and lists the others.
+    fn search(&mut self, limit: Duration) {
         self.unlisted = 0;
-        self.search_below(&self.root.clone(), &LAYOUT);
+        self.search_below(&self.root.clone(), &LAYOUT, limit);
     }
 
-    fn search_below(&mut self, folder: &Path, layout: &[&str]) {
+    fn search_below(&mut self, folder: &Path, layout: &[&str], limit: Duration) {
         let [name, deeper @ ..] = layout else { return };
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             let Some(facts) = entry.metadata().ok().filter(fs::Metadata::is_dir) else { continue };
-            if deeper.is_empty() && !self.shared.lock().in_use.contains(&entry.path()) {
+            if deeper.is_empty() && self.may_remove(&entry.path()) {
                 let ended = facts.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-                self.list(ended.unwrap_or_default().min(now()), entry.path());
+                match ended.unwrap_or_default().min(now()) {
+                    ended if ended < limit => self.remove(entry.path()),
+                    ended => self.list(ended, entry.path()),
+                }
             } else if name.is_empty() || entry.file_name() == *name {
-                self.search_below(&entry.path(), deeper);
+                self.search_below(&entry.path(), deeper, limit);
             }
         }
     }
 
-    fn collect(&mut self, allowed_age: Duration) {
-        let began = now();
-        let is_due = |(ended, _): &(Duration, _)| ended.saturating_add(allowed_age) <= began;
-        loop {
-            if self.oldest.is_empty() && self.unlisted > 0 {
-                self.search();
-            }
-            let before = self.figures.removed;
-            while self.oldest.first().is_some_and(is_due) && !self.shared.lock().stopped {
-                self.oldest.pop_first().into_iter().for_each(|(_, sandbox)| self.remove(sandbox));
-            }
-            if self.figures.removed == before {
-                return;
-            }
+    fn may_remove(&self, sandbox: &Path) -> bool {
+        let sandboxes = self.shared.lock();
+        !sandboxes.stopped && !sandboxes.in_use.contains(sandbox)
+    }
+
+    fn collect(&mut self, limit: Duration) {
+        while self.oldest.first().is_some_and(|(ended, _)| *ended < limit) && !self.shared.lock().stopped {
+            self.oldest.pop_first().into_iter().for_each(|(_, sandbox)| self.remove(sandbox));
+        }
+        if self.oldest.is_empty() && self.unlisted > 0 {
+            self.search(limit);
         }
     }
 

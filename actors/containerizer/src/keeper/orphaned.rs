@@ -52,6 +52,7 @@ impl Keeper {
             self.stop_following(agent_is_here);
         }
         if timed_out.is_some() {
+            let _ = self.journal.expired();
             self.containers.keys().for_each(|id| self.tree.request(id.clone(), Signal::KILL));
         }
     }

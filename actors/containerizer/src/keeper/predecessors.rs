@@ -18,7 +18,7 @@ use rustix::{
 use super::{Keeper, procfs};
 use crate::{
     journal::{self, Reader},
-    protocol::{Exited, Hello, Identity, Report, Run},
+    protocol::{self, Exited, Hello, Identity, Report, Run},
 };
 
 /// How long an earlier keeper that still runs may take to write what it must, and how often to look.
@@ -91,6 +91,9 @@ impl Keeper {
             if is_expected || self.predecessors.status(&container).is_none() {
                 self.follow(run, is_expected);
             }
+        }
+        if !expected.is_empty() && self.channel.is_connected() {
+            find_unrecorded(&mut expected).into_iter().for_each(|run| self.follow(run, true));
         }
         for container in expected {
             self.channel.send(Report::Exited(Exited { container, status: None, stderr_tail: None }));
@@ -170,6 +173,10 @@ impl Keeper {
                     let result = started.and_then(|()| self.journal.exited(&ending.id, status));
                     self.journaled(result);
                 }
+                let mut expired = self.predecessors.journals.iter().flat_map(|journal| &journal.expired);
+                if expired.any(|own| own.contains(&run.container)) {
+                    self.channel.send(Report::Expired(run.container.clone()));
+                }
                 self.tree.ended(ending.id, &run, ending.pidfd.is_some());
                 self.report_exit(run, status);
             }
@@ -201,6 +208,23 @@ impl Keeper {
             self.predecessors.poll_at = Some(now + POLL);
         }
     }
+}
+
+/// Takes those out of `missing` that run although no journal says so, since one was cut short or its keeper killed.
+/// The main process is taken to be the oldest that leads a session and has the container's `MESOS_SANDBOX`.
+fn find_unrecorded(missing: &mut HashSet<String>) -> Vec<Run> {
+    let mut leaders = procfs::all();
+    leaders.retain(|process| process.pid == process.session && !process.ended);
+    leaders.sort_by_key(|process| (process.start, process.pid));
+    let work_dir = std::env::current_dir().ok();
+    let claim = |main: procfs::Process| {
+        let sandbox = procfs::sandbox_of(main.pid)?;
+        let inner = protocol::path(&sandbox).strip_prefix(work_dir.as_ref()?).ok()?;
+        let container = missing.take(inner.file_name()?.to_str()?)?;
+        let (process, keeper) = (main.identity(), Identity::default());
+        Some(Run { container, sandbox, process, keeper, survives_agent: true, wants_stderr: true })
+    };
+    leaders.into_iter().filter_map(claim).collect()
 }
 
 /// Until a keeper has seen its agent go, it may start more containers, or rewrite its journal.

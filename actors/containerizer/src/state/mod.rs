@@ -153,6 +153,11 @@ impl State {
                 let (status, stderr_tail) = (exited.status, exited.stderr_tail);
                 self.effects.events.push(Event::Exited { container: id, status, stderr_tail });
             }
+            Report::Expired(id) => {
+                if let Some((id, Container { phase: Phase::Expected | Phase::Running(_), .. })) = self.find(&id) {
+                    self.effects.events.push(Event::Expired(id));
+                }
+            }
             Report::Warning(message) => tracing::warn!("keeper: {message}"),
         }
     }

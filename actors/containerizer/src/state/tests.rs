@@ -81,6 +81,7 @@ proptest! {
                 Event::Failed { container, .. } => (*container == id(number)).then_some("failed"),
                 Event::Exited { container, .. } => (*container == id(number)).then_some("exited"),
                 Event::Prepared(container) => (*container == id(number)).then_some("prepared"),
+                Event::Expired(container) => (*container == id(number)).then_some("expired"),
             });
             prop_assert!(matches!(story.collect::<Vec<_>>()[..], ["failed"] | ["started", "exited"]), "{}", number);
             let is_launch = |request: &&Request| matches!(request, Request::Launch(spec) if spec.container == number.to_string());

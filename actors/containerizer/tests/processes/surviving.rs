@@ -15,6 +15,7 @@ tests![
     the_recovery_timeout_runs_only_while_there_is_no_agent,
     a_killed_keeper_is_replaced_and_its_containers_are_followed,
     a_container_is_recovered_though_agent_and_keeper_both_died,
+    a_container_is_found_though_its_journal_was_cut_short,
     a_second_agent_and_a_newer_journal_are_refused,
     a_container_that_runs_on_is_noticed_before_a_keeper_would_kill_it,
 ];
@@ -105,7 +106,8 @@ fn the_recovery_timeout_runs_only_while_there_is_no_agent() {
     assert!(is_alive(pid));
     drop(agent);
     wait_gone(&[pid]);
-    assert_eq!(Agent::recover(&work_dir, &["a"]).status("a"), Some(9));
+    let agent = Agent::recover(&work_dir, &["a"]);
+    assert_eq!((agent.next(), agent.status("a")), (Event::Expired(id("a")), Some(9)));
 }
 
 fn a_killed_keeper_is_replaced_and_its_containers_are_followed() {
@@ -140,6 +142,20 @@ fn a_container_is_recovered_though_agent_and_keeper_both_died() {
     agent.send([Command::Terminate(id("a"))]);
     assert_status_of_orphan(agent.status("a"), 15);
     eventually(|| journals(&work_dir) == 1);
+}
+
+fn a_container_is_found_though_its_journal_was_cut_short() {
+    let (work_dir, agent) = agent::start();
+    let pid = surviving(&agent, "a", &format!("(setsid {DAEMON} daemon &); {UNTIL_TOLD}"));
+    agent.pid_in("a", "daemon");
+    drop(agent);
+    for entry in fs::read_dir(work_dir.path().join("meta/keepers")).unwrap() {
+        fs::File::options().write(true).open(entry.unwrap().path()).unwrap().set_len(9).unwrap();
+    }
+    let agent = Agent::recover(&work_dir, &["a"]);
+    assert_eq!(agent.next(), Event::Started { container: id("a"), pid });
+    fs::write(agent.sandbox("a").join("end"), "").unwrap();
+    assert_status_of_orphan(agent.status("a"), 7 << 8);
 }
 
 fn a_second_agent_and_a_newer_journal_are_refused() {

@@ -42,6 +42,17 @@ fn an_executor_whose_end_nobody_saw_leaves_its_tasks_gone() {
 }
 
 #[test]
+fn a_task_that_the_recovery_timeout_has_killed_says_so() {
+    let mut machine = Machine::new(&[]);
+    machine.run(1, json!({}));
+    machine.restart();
+    machine.process(Event::Expired);
+    machine.exited(9);
+    assert_eq!(machine.connect()[1], "t1 TASK_FAILED REASON_EXECUTOR_TERMINATED");
+    assert!(machine.message_of(1).ends_with("--recovery_timeout"));
+}
+
+#[test]
 fn a_reboot_loses_the_tasks_and_keeps_the_id_the_volumes_and_the_updates() {
     let mut machine = Machine::new(&[]).with_executor();
     convert(&mut machine, &disk(), &volume());
