@@ -27,7 +27,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let tasks = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(1000_usize);
-    _ = rustls::crypto::ring::default_provider().install_default();
+    #[expect(deprecated, reason = "reqwest needs a provider even where it speaks no TLS")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let (folder, program) = (tempfile::tempdir()?, Path::new(env!("CARGO_BIN_EXE_mesolith")));
     let master = Daemon::start(program, "master", folder.path(), &[]).await?;
     let (address, resources) =
@@ -40,7 +41,7 @@ async fn main() -> Result<()> {
     framework.info.checkpoint = Some(true);
     let (driver, mut events) = SchedulerDriver::connect(master.address.parse()?, framework).await?;
     timeout(PATIENCE, fill(&driver, &mut events, tasks)).await??;
-    let client = reqwest::Client::builder().no_proxy().build()?;
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
     println!("{tasks} running tasks; load {}", fs::read_to_string("/proc/loadavg")?.trim());
     for _ in 0..RESTARTS {
         // The last offer, and the acknowledgements, arrive meanwhile.
