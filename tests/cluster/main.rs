@@ -13,6 +13,7 @@ mod hooks;
 mod hooks_try;
 mod providers;
 mod recovery;
+mod registry;
 mod reservations;
 mod restarts;
 mod roles;

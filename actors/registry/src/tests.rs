@@ -5,7 +5,7 @@ use mesolith_model::{Quota, Weight};
 use mesolith_runtime::store::{Durability, Options, Store, Write};
 use tokio::sync::mpsc;
 
-use crate::{Fact, Record, Recorded, Registry};
+use crate::{Fact, Record, Recorded, Registry, backup};
 
 struct Owner(mpsc::UnboundedSender<u64>);
 
@@ -66,5 +66,35 @@ fn a_damaged_fact_or_a_newer_format_is_refused_by_name() {
         store.write_now(&[Write::Put(key.into(), vec![0xff])]).unwrap();
         let error = Registry::open(Some(&path)).err().unwrap().to_string();
         assert!(error.contains("registry.db") && error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_backup_reads_the_same_as_people_save_it() {
+    let (facts, mut text) = (vec![quota("a", "cpus:1"), quota("b/c", "mem:2")], Vec::new());
+    backup::write(&facts, &mut text).unwrap();
+    let text = String::from_utf8(text).unwrap();
+    for saved in [text.trim_end().into(), format!("\u{feff}{}", text.replace('\n', " \r\n\r\n"))] {
+        assert_eq!(backup::read(saved.as_bytes()).unwrap(), facts);
+    }
+    assert!((0..text.len() - 1).all(|length| backup::read(&text.as_bytes()[..length]).is_err()));
+}
+
+#[test]
+fn a_bad_backup_is_refused_with_its_line() {
+    let (first, fact) = (r#"{"mesolith_registry":2}"#, r#"{"key":"weight/a","value":{"role":"a","weight":2}}"#);
+    for (lines, expected) in [
+        (&["SQLite format 3"][..], "line 1: this is not the output of"),
+        (&[r#"{"mesolith_registry":99}"#], "line 1: the backup has format version 99"),
+        (&[first, fact], "line 3: the backup is cut short"),
+        (&[first, fact, fact], "line 3: \"weight/a\" occurs twice"),
+        (&[first, &fact.replace("/a", "/b")], "line 2: the key is \"weight/b\", and the value is about"),
+        (&[first, &fact.replace(":2", ":-2")], "line 2: \"weight/a\": "),
+        (&[first, &fact.replace(":2", ":2,\"wieght\":3")], "wieght"),
+        (&[first, "{}"], "line 2: expected \"key\" and \"value\""),
+        (&[first, r#"{"end":true}"#, fact], "line 3: there is more after"),
+    ] {
+        let error = backup::read(lines.join("\n").as_bytes()).unwrap_err().0;
+        assert!(error.contains(expected), "{error}");
     }
 }
