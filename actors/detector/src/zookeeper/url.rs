@@ -10,6 +10,8 @@ use crate::{
 };
 
 const DEFAULT_PORT: u16 = 2181;
+/// A server that is starting may take a connection and never answer.
+const LONGEST_SILENCE: Duration = Duration::from_secs(8);
 
 /// `zk://[USER:PASSWORD@]HOST:PORT,.../PATH`, parsed from that or from a `file://` that holds it. Neither `Display`
 /// nor `Debug` shows the credentials.
@@ -49,6 +51,7 @@ impl Url {
         // The protocol has 31 bits for milliseconds, and servers grant far less.
         let session_timeout = session_timeout.min(Duration::from_secs(86_400));
         let mut connector = Client::connector().with_session_timeout(session_timeout).with_fail_eagerly();
+        connector = connector.with_connection_timeout(LONGEST_SILENCE.min(session_timeout * 2 / 5));
         if let Some(credentials) = &self.credentials {
             connector = connector.with_auth("digest", credentials.as_bytes());
         }

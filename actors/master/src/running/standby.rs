@@ -1,6 +1,6 @@
 //! The routes of a master that does not lead.
 
-use std::{io, net::TcpListener, sync::Arc};
+use std::{collections::BTreeMap, io, net::TcpListener, sync::Arc};
 
 use actix_web::{
     HttpRequest, HttpResponse, ResponseError,
@@ -10,15 +10,18 @@ use actix_web::{
     },
     web,
 };
+use futures::future::LocalBoxFuture;
 use mesolith_runtime::{
     Clock, Time,
-    http::{self, Refusal, Server},
+    http::{self, Daemon, Endpoint, Endpoints, Refusal, Server},
     metrics::Metrics,
 };
 use tokio::sync::watch;
 use uuid::Uuid;
 
 use crate::{Config, Master};
+
+const OWN: &[Endpoint] = &[Endpoint::page("/metrics", "The metrics, for Prometheus.").to(|| web::to(prometheus))];
 
 /// Where requests go: the leader's `host:port`, or why there is none.
 pub(super) type Directions = Result<String, String>;
@@ -34,24 +37,29 @@ pub(super) struct Standby {
 impl Standby {
     pub fn serve(&self, listener: TcpListener) -> io::Result<Server> {
         let options = http::Options { process_name: "master", max_body: self.config.max_request_size, workers: 1 };
-        let standby = web::Data::new(self.clone());
+        let (standby, endpoints) = (self.clone(), Endpoints::new(OWN));
         http::serve(listener, options, move |routes| {
-            routes
-                .app_data(standby.clone())
-                .route("/flags", web::to(flags))
-                .route("/metrics/snapshot", web::to(metrics_snapshot))
-                .route("/metrics", web::to(prometheus));
-            http::add_standard_routes(routes, &[]);
-            routes.default_service(web::to(redirect));
+            endpoints.mount(routes, standby.clone(), |_| ());
+            routes.app_data(web::Data::new(standby.clone())).default_service(web::to(redirect));
         })
+    }
+}
+
+impl Daemon for Standby {
+    fn kind(&self) -> &'static str {
+        "master"
+    }
+
+    fn flags(&self) -> &BTreeMap<String, String> {
+        &self.config.flags
     }
 
     /// A leader's names, so that dashboards find them, with the values of an empty cluster.
-    fn metrics(&self) -> Metrics {
+    fn metrics(&self) -> LocalBoxFuture<'_, Result<Metrics, Refusal>> {
         let mut metrics = Master::new(self.config.clone(), Uuid::nil(), self.started).metrics(self.clock.now());
         metrics.gauge("master/elected", 0.0);
         metrics.add_system();
-        metrics
+        Box::pin(async { Ok(metrics) })
     }
 }
 
@@ -72,14 +80,6 @@ async fn redirect(request: HttpRequest, standby: web::Data<Standby>) -> HttpResp
     refusal.error_response()
 }
 
-async fn flags(request: HttpRequest, standby: web::Data<Standby>) -> HttpResponse {
-    http::json(&request, serde_json::json!({"flags": standby.config.flags}).to_string().into_bytes())
-}
-
-async fn metrics_snapshot(request: HttpRequest, standby: web::Data<Standby>) -> HttpResponse {
-    http::metrics_snapshot(&request, &standby.metrics())
-}
-
-async fn prometheus(standby: web::Data<Standby>) -> HttpResponse {
-    http::prometheus(&standby.metrics())
+async fn prometheus(standby: web::Data<Standby>) -> Result<HttpResponse, Refusal> {
+    Ok(http::prometheus(&standby.metrics().await?))
 }
