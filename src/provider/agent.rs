@@ -17,8 +17,6 @@ use crate::{
 };
 
 const USUAL_AGENT: &str = "127.0.0.1:5051";
-/// The pause after a lost subscription, so that something else on the agent's port is not dialled in a loop.
-pub(super) const LOOK_AGAIN: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) enum Whereabouts {

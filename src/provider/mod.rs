@@ -49,7 +49,11 @@ pub(crate) fn command() -> Command {
             .action(ArgAction::SetTrue)
             .help("If the agent refuses the stored id, as after it was marked gone, offer the disks under a new one"),
     ]);
-    Command::new("provider").about("Run a resource provider").arg_required_else_help(true).subcommand(disk)
+    Command::new("provider")
+        .about("Run a resource provider")
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommand(disk)
 }
 
 fn megabytes(text: &str) -> Result<Scalar, String> {

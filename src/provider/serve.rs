@@ -3,6 +3,8 @@
 //! An operation is stored as pending, then carried out in the folder, and then stored with its result. One that is
 //! pending at the start is carried out again.
 
+use std::time::Duration;
+
 use mesolith_driver::{self as driver, ProviderEvent, ResourceProviderDriver, end_operation};
 use mesolith_model::{Format, Invalid, OperationStateExt, Resources};
 use mesolith_wire::{providers::DiskPool, v1};
@@ -15,6 +17,8 @@ use super::{
 use crate::Error;
 
 const TYPE: &str = "mesolith.disk";
+/// The pause after a lost subscription, so that something else on the agent's port is not dialled in a loop.
+const LOOK_AGAIN: Duration = Duration::from_millis(200);
 
 pub(super) struct Provider {
     folder: Folder,
@@ -70,7 +74,7 @@ impl Provider {
             let info = v1::ResourceProviderInfo { id, name, r#type, ..Default::default() };
             let ended = self.converse(ResourceProviderDriver::start(address, info), agent, &mut is_known).await;
             match ended {
-                Ok(None) => {}
+                Ok(None) => tokio::time::sleep(LOOK_AGAIN).await,
                 Ok(Some(refusal @ driver::Error::Refused { status, .. }))
                     if is_known && self.id.is_some() && (status == 403 || status == 409 && self.settings.rejoin) =>
                 {
@@ -108,7 +112,6 @@ impl Provider {
                 Ok(ProviderEvent::Disconnected { reason }) => {
                     warn!("waiting for the agent: {reason}");
                     if matches!(agent, Whereabouts::Listed { .. }) {
-                        tokio::time::sleep(super::agent::LOOK_AGAIN).await;
                         return Ok(None);
                     }
                 }

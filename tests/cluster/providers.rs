@@ -155,7 +155,10 @@ fn a_provider_that_is_marked_gone_ends_its_operations_and_returns_only_under_a_n
 
     assert!(Provider::spawn(&site, &[]).complaint().contains("--rejoin"));
     let _provider = Provider::start(&site, &["--rejoin"]);
-    assert_ne!(offer_of(&mut scheduler, "RAW").1["provider_id"]["value"], id);
+    let new_id = listed(&site)[0]["id"].clone();
+    assert_ne!(new_id, id);
+    // Offers that were rescinded come first.
+    while offer_of(&mut scheduler, "RAW").1["provider_id"]["value"] != new_id {}
 }
 
 #[test]

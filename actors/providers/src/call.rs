@@ -174,7 +174,6 @@ fn resources(wire: &[v1::Resource], provider: &ResourceProviderId, most: usize) 
             .transpose()
             .map_err(|fault| fault.within("disk.persistence.id"))?;
     }
-    drop(volumes);
     Ok((total, bytes))
 }
 

@@ -94,9 +94,9 @@ impl Entry {
         })
     }
 
-    /// Makes it nobody's, so that no framework hears of it.
-    pub fn disown(&mut self) {
-        (self.wire.framework_id, self.wire.info.id) = (None, None);
+    /// No framework hears of it any more. What it reserves is still that of its framework.
+    pub fn silence(&mut self) {
+        self.wire.info.id = None;
     }
 
     /// Fills in the ids, which a provider may leave out.
@@ -147,7 +147,7 @@ impl Entry {
 
     /// Queues an end that is known only as the latest status.
     pub fn queue_end(&mut self, spare_uuid: Uuid) {
-        let Self { wire: v1::Operation { latest_status, statuses, .. }, .. } = self;
+        let v1::Operation { latest_status, statuses, .. } = &mut self.wire;
         if latest_status.uuid.is_none() || statuses.iter().any(|own| own.uuid == latest_status.uuid) {
             latest_status.uuid = Some(wire_uuid(spare_uuid));
         }

@@ -57,7 +57,7 @@ impl Manager {
         self.unstored.insert(Key::Agent);
         self.named.clear();
         for operation in self.operations.keys().copied().collect::<Vec<_>>() {
-            self.operations.entry(operation).and_modify(|entry| entry.disown());
+            self.operations.entry(operation).and_modify(|entry| entry.silence());
             self.store_operation(operation);
         }
     }
@@ -95,12 +95,13 @@ impl Manager {
         if provider.holdings.settle() {
             self.unstored.insert(Key::Provider(id.clone()));
         }
-        let (total, pending) = (provider.holdings.total(), provider.pending.clone());
+        let total = provider.holdings.total();
         if !self.is_linked() || self.told(id.as_str()).is_some_and(|told| told.total == Some(total)) {
             return;
         }
         if let Some(mut state) = self.state_of(id) {
-            state.operations = pending.values().map(|own| self.operations[own].without_statuses()).collect();
+            let pending = self.providers[id].pending.values();
+            state.operations = pending.map(|own| self.operations[own].without_statuses()).collect();
             self.tell_master(Message::ProviderState(state));
         }
     }

@@ -203,7 +203,7 @@ impl Manager {
             let sequence = self.next_sequence();
             let mut entry = Entry::new(id.clone(), listed.wire, listed.checked, sequence, self.now.as_nanos());
             if is_stale || entry.name().is_some_and(|name| self.named.contains_key(&name)) {
-                entry.disown();
+                entry.silence();
             }
             self.insert_operation(listed.news.operation, entry);
             self.restate(id.as_str());

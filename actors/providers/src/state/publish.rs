@@ -28,7 +28,10 @@ impl Manager {
         self.deadlines.set(Timer::Publish(run), self.now + self.limits.publish_time);
         for id in providers {
             let (request, is_own) = ((self.new_uuid)(), |own: &Resource| own.provider() == Some(id.as_str()));
-            let mut all = in_use.filter(is_own);
+            // What the provider has taken from a running task must not make it refuse the next.
+            let total = self.providers[&id].holdings.total();
+            let mut all =
+                once_each(&in_use.filter(is_own)).filter(|own| total.contains(&[own.clone()].into_iter().collect()));
             all += &needed.filter(is_own);
             let resources = once_each(&all).to_wire(Format::Refined, None);
             let publish_resources = Some(PublishResources { uuid: wire_uuid(request), resources });

@@ -8,6 +8,8 @@ use mesolith_wire::{
 
 use super::{Manager, entry::Entry};
 
+const DISCONNECTED: &str = "Reconciliation: the resource provider is disconnected";
+
 impl Manager {
     pub(super) fn answer(&mut self, questions: OperationQuestions, mut statuses: Vec<OperationStatus>) {
         let OperationQuestions { ticket, framework_id, questions } = questions;
@@ -55,5 +57,3 @@ impl Manager {
         }
     }
 }
-
-const DISCONNECTED: &str = "Reconciliation: the resource provider is disconnected";

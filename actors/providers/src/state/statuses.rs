@@ -26,7 +26,7 @@ impl Manager {
         self.check_owner(id, news.operation)?;
         let entry = self.operations.get(&news.operation);
         let is_stale = news.statuses.iter().any(|status| self.is_foreign(status.agent_id.as_ref()));
-        if is_stale && entry.is_some_and(|entry| entry.wire.framework_id.is_some()) {
+        if is_stale && entry.is_some_and(|entry| entry.name().is_some()) {
             return Ok(Some("The status is dropped, since its 'agent_id' is not that of this agent".into()));
         }
         let remark = entry.is_none().then(|| "The operation is not known, or its end has been acknowledged".into());

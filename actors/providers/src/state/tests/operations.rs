@@ -104,7 +104,7 @@ fn under_a_new_agent_id_no_framework_hears_of_the_old_operations_and_their_resul
     harness.apply(1, "CREATE_DISK", &peer.raw(10));
     harness.request(Request::LinkOpened { link: 2, agent: None });
     let Some(Report::Account { operations, .. }) = harness.reports.pop() else { panic!() };
-    assert!(operations[0].framework_id.is_none() && operations[0].info.id.is_none());
+    assert!(operations[0].framework_id.is_some() && operations[0].info.id.is_none());
     harness.request(Request::Registered("B".parse().unwrap()));
 
     let agent_id = Some(message(json!({"value": "A"})));

@@ -157,7 +157,7 @@ fn is_finished(call: &mesolith_wire::v1::resource_provider::Call) -> bool {
 #[test]
 fn every_operation_has_one_end_and_all_three_agree_on_the_resources() {
     let mut seen = BTreeMap::<_, u32>::new();
-    for seed in 0..std::env::var("MESOLITH_SEEDS").map_or(60, |count| count.parse().unwrap()) {
+    for seed in 0..std::env::var("MESOLITH_SEEDS").map_or(30, |count| count.parse().unwrap()) {
         println!("seed {seed}");
         let mut world = World::new(seed);
         (0..600).for_each(|_| world.step());

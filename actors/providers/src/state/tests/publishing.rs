@@ -28,7 +28,7 @@ fn outcomes(harness: &mut Harness) -> Vec<Result<(), String>> {
 fn a_launch_waits_for_each_of_its_providers_which_hear_of_all_their_resources_in_use() {
     let (mut harness, first) = Harness::with_provider();
     let second = harness.join();
-    let requests = ask(&mut harness, &[first.raw(10), second.raw(20)], &[first.raw(5)]);
+    let requests = ask(&mut harness, &[first.raw(10), second.raw(20)], &[first.raw(5), first.mount(7)]);
     assert_eq!([&requests[0].resources[..], &requests[1].resources], [[first.raw(15)], [second.raw(20)]]);
     assert!(answer(&mut harness, &first, &requests[1], Status::Ok).is_some(), "that one is not its own");
     answer(&mut harness, &first, &requests[0], Status::Ok);
