@@ -60,7 +60,7 @@ fn install(flags: &Flags, outputs: Outputs) {
 
 fn subscriber(level: Level, json: bool, outputs: Outputs) -> tracing::Dispatch {
     let filter = filter_fn(move |event| is_logged(event.target(), *event.level(), level, verbosity()));
-    let format = fmt::fmt().with_max_level(Level::TRACE).with_writer(outputs);
+    let format = fmt::fmt().with_max_level(Level::DEBUG).with_writer(outputs);
     match json {
         true => format.json().flatten_event(true).finish().with(filter).into(),
         false => format.with_target(false).finish().with(filter).into(),
@@ -74,8 +74,7 @@ fn is_logged(target: &str, level: Level, flag: Level, verbosity: u32) -> bool {
         // Below warnings, libraries speak of their own threads and sockets.
         _ if !target.starts_with("mesolith") => level <= flag.min(Level::WARN),
         0 => level <= flag,
-        1 => level <= Level::DEBUG,
-        2.. => true,
+        1.. => level <= Level::DEBUG,
     }
 }
 

@@ -14,10 +14,8 @@ fn both_daemons_serve_health_version_state_and_metrics_and_exit_cleanly_on_sigte
     let mut agent = cluster.agent(&master, &[]);
     for (daemon, prefix, name) in [(&mut agent, "/slave(1)", "slave"), (&mut master, "/master", "master")] {
         assert_eq!(daemon.get("/health").status, 200);
-        assert_eq!(
-            daemon.get("/version").json(),
-            json!({"version": "1.11.0", "mesolith_version": env!("CARGO_PKG_VERSION")})
-        );
+        let versions = daemon.get("/version").json();
+        assert_eq!([&versions["version"], &versions["mesolith_version"]], ["1.11.0", env!("CARGO_PKG_VERSION")]);
         assert_eq!(daemon.get(&format!("{prefix}/state/")).json()["hostname"], "localhost");
         assert_eq!(daemon.metric(&format!("{name}/cpus_total")), 4.0);
         assert!(daemon.get("/metrics").text().contains(&format!("\nmesos_{name}_cpus_capacity 4")));
@@ -32,9 +30,9 @@ fn what_is_not_built_says_so_and_a_mistyped_path_is_not_found() {
     let master = cluster.master(&[]);
     let scheduler = Scheduler::subscribe(&master, json!({}));
     let replies = [
-        master.get("/maintenance/status"),
-        master.post("/api/v1", &json!({"type": "DRAIN_AGENT"})),
-        scheduler.call("RECONCILE_OPERATIONS", json!({})),
+        master.get("/profiler/start"),
+        master.post("/api/v1", &json!({"type": "UNKNOWN"})),
+        scheduler.call("UNKNOWN", json!(null)),
     ];
     for reply in replies {
         assert_eq!((reply.status, reply.text().contains("not supported")), (501, true), "{}", reply.text());

@@ -6,10 +6,8 @@ use mesolith_model::Task;
 use mesolith_runtime::http::{Fields, listed};
 use mesolith_wire::v1::agent::response::{get_executors::Executor, get_frameworks::Framework};
 
-use crate::{
-    state::snapshot::{ContainerView, FrameworkView, Snapshot},
-    usage,
-};
+use super::containers::{measure, message};
+use crate::state::snapshot::{ContainerView, FrameworkView, Snapshot};
 
 pub(super) type Listing = fn(&mut Fields, &Snapshot) -> io::Result<()>;
 
@@ -52,5 +50,5 @@ pub(super) fn frameworks(fields: &mut Fields, snapshot: &Snapshot) -> io::Result
 }
 
 pub(super) fn containers(fields: &mut Fields, snapshot: &Snapshot) -> io::Result<()> {
-    fields.list(("containers", 1), usage::measure(snapshot).into_iter().map(super::containers::message))
+    fields.list(("containers", 1), measure(snapshot).into_iter().map(message))
 }

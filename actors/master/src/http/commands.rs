@@ -30,7 +30,7 @@ pub(super) fn of_call(call: Call) -> Result<Command, Refusal> {
     Ok(match call.r#type() {
         Type::Teardown => Command::Teardown(argument(call.teardown, name)?.framework_id.value),
         Type::MarkAgentGone => Command::MarkGone(argument(call.mark_agent_gone, name)?.agent_id.value),
-        Type::DrainAgent => drain(argument(call.drain_agent, name)?)?,
+        Type::DrainAgent => drain(argument(call.drain_agent, name)?),
         Type::DeactivateAgent => Command::Deactivate(argument(call.deactivate_agent, name)?.agent_id.value),
         Type::ReactivateAgent => Command::Reactivate(argument(call.reactivate_agent, name)?.agent_id.value),
         Type::UpdateMaintenanceSchedule => {
@@ -42,15 +42,12 @@ pub(super) fn of_call(call: Call) -> Result<Command, Refusal> {
     })
 }
 
-fn drain(call: call::DrainAgent) -> Result<Command, Refusal> {
+fn drain(call: call::DrainAgent) -> Command {
     let nanoseconds = call
         .max_grace_period
         .map(|period| period.seconds.saturating_mul(1_000_000_000).saturating_add(period.nanos.into()));
-    if nanoseconds.is_some_and(i64::is_negative) {
-        return Err(Refusal::bad_request("max_grace_period must not be negative"));
-    }
     let max_grace_period = nanoseconds.map(|nanoseconds| v1::DurationInfo { nanoseconds });
-    Ok(Command::Drain(call.agent_id.value, v1::DrainConfig { max_grace_period, mark_gone: call.mark_gone }))
+    Command::Drain(call.agent_id.value, v1::DrainConfig { max_grace_period, mark_gone: call.mark_gone })
 }
 
 /// Returns once the command is stored and in force.
