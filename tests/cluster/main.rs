@@ -18,7 +18,6 @@ mod reservations;
 mod restarts;
 mod roles;
 mod run;
-mod simulation;
 mod tasks;
 mod ui;
 mod zookeeper;
