@@ -117,9 +117,12 @@ impl LocalCluster {
         &self.work_dir
     }
 
-    /// Waits for an error after which an agent cannot go on.
+    /// Waits for an error after which the master or an agent cannot go on.
     pub async fn failed(&self) -> Error {
-        select_all(self.agents.iter().map(|agent| Box::pin(agent.failed()))).await.0
+        tokio::select! {
+            error = self.master.failed() => error,
+            (error, ..) = select_all(self.agents.iter().map(|agent| Box::pin(agent.failed()))) => error,
+        }
     }
 
     /// Ends all tasks, stops the daemons, and removes the folder if it is a temporary one.
@@ -168,7 +171,7 @@ fn share_of_ports(index: usize, agents: usize) -> RangeInclusive<u64> {
     first(index)..=first(index + 1) - 1
 }
 
-/// Runs a cluster until a signal comes or an agent fails.
+/// Runs a cluster until a signal comes or a daemon fails.
 pub(crate) fn main(flags: Flags) -> Result<ExitCode, Error> {
     flags.read("resources", |text| Declared::parse(text, Role::any()))?;
     let options = LocalOptions {

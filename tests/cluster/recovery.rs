@@ -2,6 +2,8 @@
 
 use std::{
     fs::{self, File},
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -141,6 +143,21 @@ fn a_lost_log_is_noticed_and_only_without_strict_are_its_tasks_given_up() {
     wait_gone(scene.pid);
     assert_eq!((id_of(&scene.agent), scene.meta("tasks.db.damaged").exists()), (scene.id.clone(), true));
     assert!(scene.agent.metric("slave/recovery_errors") >= 1.0);
+}
+
+#[test]
+fn an_agent_that_is_given_a_standby_registers_with_the_leader_that_it_names() {
+    let cluster = Cluster::new();
+    let (mut scene, standby) = (Scene::new(&cluster, &[]), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (flag, leader) = (format!("--master={}", standby.local_addr().unwrap()), scene.master.address.clone());
+    std::thread::spawn(move || {
+        let (mut socket, _) = standby.accept().unwrap();
+        BufReader::new(&socket).lines().map_while(Result::ok).find(String::is_empty);
+        write!(socket, "HTTP/1.1 307 Temporary Redirect\r\nServer: Mesolith\r\nLocation: //{leader}/link\r\n\r\n")
+    });
+    scene.agent.stop(Signal::TERM);
+    scene.agent.start(&[&flag]);
+    scene.assert_task_finishes();
 }
 
 /// A small file system, until this is dropped.
