@@ -275,9 +275,12 @@ impl Master {
             Some(_) => self.disown(audit, run, holding),
             None if is_reused => self.disown(audit, run, holding),
             None => {
-                if entry.unreachable.remove(&task.id).is_some() || audit.was_unreachable {
-                    let verdict =
-                        Verdict::new(task.reported_state(), Reason::AgentReregistered, "The task's agent is back");
+                let earlier = entry.unreachable.remove(&task.id);
+                if earlier.is_some() || audit.was_unreachable {
+                    // The agent may have died before it stored the acknowledgement of the last update that got through.
+                    let told = earlier.filter(|own| own.run == run).and_then(|own| own.statuses().nth_back(1));
+                    let state = told.map_or(task.reported_state(), |status| status.state());
+                    let verdict = Verdict::new(state, Reason::AgentReregistered, "The task's agent is back");
                     self.notify(&framework, events::update(verdict.status_of(&task, self.now)));
                 }
                 self.locate_doubt(&task);

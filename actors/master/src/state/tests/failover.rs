@@ -255,3 +255,13 @@ fn a_registration_that_a_later_one_has_overtaken_changes_nothing() {
         assert_eq!((cluster.others.pop(), cluster.updates(&client).len()), (Some(Effect::EndLink(AgentKey(0))), 0));
     }
 }
+
+#[test]
+fn a_task_that_is_back_has_the_last_state_that_its_framework_was_told() {
+    let (mut cluster, agent, client, offer) = Cluster::with_offer(json!({}));
+    let launched = cluster.launch(&client, &agent, &offer, &[task(&offer, "t", json!({}))]).remove(0);
+    cluster.update(&agent, &launched, TaskRunning, TaskRunning);
+    fall_silent(&mut cluster);
+    cluster.reregister(&agent, same(&client), &[(&launched, TaskFinished)]);
+    assert_eq!(cluster.updates(&client).pop().unwrap(), "t TASK_RUNNING REASON_AGENT_REREGISTERED");
+}
