@@ -1,27 +1,15 @@
 //! Roles, weights, quota and explanations, through the subcommands and the endpoints.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{
-    harness::{BINARY, Cluster, Daemon, Scheduler, eventually, request},
+    cli::{mesolith, says},
+    harness::{Cluster, Scheduler, eventually, request},
     run::{Run, Site},
 };
-
-/// The exit code, and stdout and stderr together with single spaces.
-fn mesolith(master: &Daemon, line: &str) -> (i32, String) {
-    let output = Command::new(BINARY).args(line.split(' ')).env("MESOS_MASTER", &master.address).output().unwrap();
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    (output.status.code().unwrap(), text.split_whitespace().collect::<Vec<_>>().join(" "))
-}
-
-#[track_caller]
-fn says(master: &Daemon, line: &str, code: i32, part: &str) {
-    let outcome = mesolith(master, line);
-    assert!(outcome.0 == code && outcome.1.contains(part), "{line}: {outcome:?}");
-}
 
 #[test]
 fn weights_and_quota_outlive_a_crash_unless_the_registry_is_in_memory() {

@@ -21,7 +21,7 @@ pub struct Site {
     pub cluster: Cluster,
 }
 
-/// A run under way, whose output goes to files. Dropping it kills it.
+/// A run or another command under way, whose output goes to files. Dropping it kills it.
 pub struct Run {
     child: Child,
     folder: tempfile::TempDir,
@@ -39,7 +39,7 @@ impl Site {
     }
 
     /// A file that does not exist yet, and a script that waits until it does.
-    fn gate(&self) -> (PathBuf, String) {
+    pub fn gate(&self) -> (PathBuf, String) {
         let path = self.cluster.path("gate");
         let script = format!("until [ -e {} ]; do sleep 0.02; done", path.display());
         (path, script)
@@ -48,18 +48,21 @@ impl Site {
 
 impl Run {
     pub fn start(words: &[&str], stdout: Option<Stdio>) -> Self {
+        Self::of(Command::new(BINARY).arg("run").args(words).env_remove("MESOS_MASTER"), stdout)
+    }
+
+    pub fn of(command: &mut Command, stdout: Option<Stdio>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let file = |name| Stdio::from(File::create(folder.path().join(name)).unwrap());
-        let mut command = Command::new(BINARY);
-        command.arg("run").args(words).env_remove("MESOS_MASTER").env("TMPDIR", folder.path());
+        command.env("TMPDIR", folder.path()).stdin(Stdio::null());
         Self { child: command.stdout(stdout.unwrap_or(file("stdout"))).stderr(file("stderr")).spawn().unwrap(), folder }
     }
 
-    fn bytes(&self, name: &str) -> Vec<u8> {
+    pub fn bytes(&self, name: &str) -> Vec<u8> {
         fs::read(self.folder.path().join(name)).unwrap()
     }
 
-    fn text(&self, name: &str) -> String {
+    pub fn text(&self, name: &str) -> String {
         String::from_utf8_lossy(&self.bytes(name)).into()
     }
 
@@ -176,6 +179,29 @@ fn many_tasks_know_their_index_and_are_summed_up() {
     indexes.sort();
     assert_eq!((code, indexes), (1, (0..60).collect()));
     assert!(stderr.ends_with("59 succeeded, 1 failed\n  task 7: Command exited with status 1\n"), "{stderr}");
+}
+
+#[test]
+fn a_failed_task_is_retried_and_its_last_attempt_gives_the_exit_code() {
+    let site = Site::new(&[]);
+    let script = "echo $MESOLITH_TASK_ATTEMPT >&2; exit $((3 - MESOLITH_TASK_ATTEMPT))";
+    let remark = |code, retry, of| format!("mesolith run: Command exited with status {code}; retry {retry} of {of}\n");
+    let (code, _, stderr) = site.run(&["--retries", "5", script]).end();
+    assert_eq!((code, stderr), (0, format!("1\n{}2\n{}3\n", remark(2, 1, 5), remark(1, 2, 5))));
+    assert_eq!(site.run(&["--retries", "1", script]).end().0, 1);
+    let (code, _, stderr) = site.run(&["-n", "3", "--retries", "2", script]).end();
+    assert!(code == 0 && stderr.ends_with("3 succeeded, 0 failed, 6 retries\n"), "{stderr}");
+}
+
+#[test]
+fn a_task_that_is_lost_with_its_agent_and_its_output_is_retried_on_another() {
+    let mut site = Site::new(&[]);
+    let mut run = site.run(&["--retries", "1", "echo try; [ $MESOLITH_TASK_ATTEMPT = 2 ] || sleep 600"]);
+    run.until("stdout", "try");
+    site.agent.stop(Signal::KILL);
+    let _other = site.cluster.agent(&site.master, &[]);
+    let (code, stdout, stderr) = run.end();
+    assert!(code == 0 && stdout == "try\ntry\n" && stderr.contains("TASK_LOST"), "{code} {stdout} {stderr}");
 }
 
 #[test]
