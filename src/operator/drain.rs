@@ -58,31 +58,45 @@ pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
         let drain = call::DrainAgent { agent_id: agent.wire_id(), max_grace_period, mark_gone: Some(mark_gone) };
         master.call(call::Type::DrainAgent, Call { drain_agent: Some(drain), ..Call::default() })
     };
-    change(master, matches, chosen.iter().map(|agent| agent.own).collect(), matches.get_flag("wait"), drain)
+    let is_done = |agent: &Agent| agent.state == "removed" || (agent.state == "drained" && !mark_gone);
+    let is_enough = |agent: &Agent| !matches.get_flag("wait") || is_done(agent);
+    change(master, matches, chosen.iter().map(|agent| agent.own).collect(), is_enough, drain)
 }
 
 pub fn deactivate(master: &Master, matches: &ArgMatches) -> Result<String, String> {
     let all = agents::fetch(master)?;
-    change(master, matches, names::find_each(options::words(matches, "agent"), &all)?, false, |agent| {
-        let deactivate_agent = Some(call::DeactivateAgent { agent_id: agent.wire_id() });
-        master.call(call::Type::DeactivateAgent, Call { deactivate_agent, ..Call::default() })
-    })
+    change(
+        master,
+        matches,
+        names::find_each(options::words(matches, "agent"), &all)?,
+        |_| true,
+        |agent| {
+            let deactivate_agent = Some(call::DeactivateAgent { agent_id: agent.wire_id() });
+            master.call(call::Type::DeactivateAgent, Call { deactivate_agent, ..Call::default() })
+        },
+    )
 }
 
 pub fn reactivate(master: &Master, matches: &ArgMatches) -> Result<String, String> {
     let all = agents::fetch(master)?;
-    change(master, matches, names::find_each(options::words(matches, "agent"), &all)?, false, |agent| {
-        let reactivate_agent = Some(call::ReactivateAgent { agent_id: agent.wire_id() });
-        master.call(call::Type::ReactivateAgent, Call { reactivate_agent, ..Call::default() })
-    })
+    change(
+        master,
+        matches,
+        names::find_each(options::words(matches, "agent"), &all)?,
+        |_| true,
+        |agent| {
+            let reactivate_agent = Some(call::ReactivateAgent { agent_id: agent.wire_id() });
+            master.call(call::Type::ReactivateAgent, Call { reactivate_agent, ..Call::default() })
+        },
+    )
 }
 
-/// Makes a call for each agent, and reports the states that they are then in.
+/// Makes a call for each agent, and reports their states once each of those `is_enough`.
 fn change<T>(
     master: &Master,
     matches: &ArgMatches,
     mut chosen: Vec<&Agent>,
-    waits: bool,
+    is_enough: impl Fn(&Agent) -> bool,
     call: impl Fn(&Agent) -> Result<T, Fault>,
 ) -> Result<String, String> {
     let mut faults = Vec::new();
@@ -92,8 +106,7 @@ fn change<T>(
         let all = agents::fetch(master)?;
         let present = |old: &&Agent| all.iter().find(|own| own.id == old.id).cloned().unwrap_or_else(|| old.removed());
         let changed = Vec::from_iter(chosen.iter().map(present));
-        let is_settled = |agent: &Agent| !matches!(agent.state, "draining" | "recovering");
-        Ok((!waits || changed.iter().all(is_settled)).then_some(changed))
+        Ok(changed.iter().all(&is_enough).then_some(changed))
     })?;
     let line = |agent: &Agent| format!("Agent {} is {}.\n", agent.label(), agent.state);
     super::partly(options::show(matches, &changed, |changed| changed.iter().map(line).collect()), &faults)

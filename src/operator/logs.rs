@@ -12,7 +12,7 @@ use reqwest::StatusCode;
 
 use super::{
     Master, format,
-    master::patiently,
+    master::{patiently, wait_for},
     names::Named,
     options::{self, switch},
     sandbox::{self, File},
@@ -55,7 +55,7 @@ pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
         // Until its first update it has no sandbox, or still that of an earlier task with its id.
         let has_begun = |own: &Task| own.has_ended() || !own.history.is_empty();
         let probe = || Ok(task.refreshed(master)?.or(Some(task.clone())).filter(has_begun));
-        task = super::master::wait_for(probe)?;
+        task = wait_for(probe)?;
     }
     let (stdout, stderr) = (io::stdout(), io::stderr());
     let files = match options::word(matches, "file") {
@@ -90,7 +90,6 @@ fn follow(master: &Master, task: &Task, copies: &mut [Copy<'_>]) -> Result<(), S
             is_quiet &= !copy.advance(patiently(|| copy.fetch(PIECE))?)?;
         }
         if checked.elapsed() >= STATE_INTERVAL {
-            // A master that has just started does not know the task until its agent is back, and cannot relay either.
             if patiently(|| task.refreshed(master))?.is_none_or(|own| own.has_ended()) {
                 return copies.iter_mut().try_for_each(|copy| Ok(copy.end = patiently(|| copy.file.size())?));
             }

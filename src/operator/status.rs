@@ -110,6 +110,7 @@ fn render(status: &Status, now: f64) -> String {
     let term = status.elected.map(|time| format!("leading for {}", format::age(now - time)));
     let mut text = table::fields([
         ("Master", Vec::from_iter([Some(status.master.clone()), version, term].into_iter().flatten()).join(", ")),
+        ("Web UI", format!("http://{}/", status.master)),
         ("Agents", list(&status.agents)),
         ("Frameworks", list(&status.frameworks)),
         ("Tasks", list(&status.tasks)),
@@ -154,6 +155,7 @@ mod tests {
         };
         let expected = "\
 Master       m:5050, Mesolith 1, leading for 3m
+Web UI       http://m:5050/
 Agents       1 active, 1 deactivated
 Frameworks   none
 Tasks        2 running, 1 killing

@@ -216,6 +216,11 @@ impl Task {
         let launches = fetch(master, &[("framework_id", &self.framework_id), ("task_id", &self.id)], ALL)?.tasks;
         let is_same = |own: &Self| self.container_id().is_none_or(|id| own.container_id().is_some_and(|own| own == id));
         let same = latest_launches(launches.into_iter().filter(is_same).collect()).pop();
+        let is_awaited = |agent: &agents::Agent| agent.id == self.agent_id && agent.state == "recovering";
+        if same.is_none() && agents::fetch(master)?.iter().any(is_awaited) {
+            let text = format!("the master has restarted, and agent {} is not back", self.agent());
+            return Err(Fault { status: None, text });
+        }
         Ok(same.map(|own| Self { framework_name: self.framework_name.clone(), hostname: self.hostname.clone(), ..own }))
     }
 
