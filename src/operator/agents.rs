@@ -1,6 +1,6 @@
 //! `mesolith agents`: every agent, with its state and the use of its resources.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, net::IpAddr};
 
 use clap::{ArgMatches, Command};
 use mesolith_model::{Attributes, legacy::Legacy};
@@ -164,7 +164,9 @@ impl Named for Agent {
     }
 
     fn is_called(&self, word: &str) -> bool {
-        [&self.hostname, &format!("{}:{}", self.hostname, self.port), &self.address].iter().any(|own| *own == word)
+        let short = self.hostname.split('.').next().filter(|_| self.hostname.parse::<IpAddr>().is_err());
+        let with_port = format!("{}:{}", self.hostname, self.port);
+        [&self.hostname, &with_port, &self.address].iter().any(|own| *own == word) || short == Some(word)
     }
 }
 
@@ -227,11 +229,9 @@ m-S0  node:5051  active  2      0.5/4  128MB/8GB  -     5m   level:3;rack:a
     }
 
     #[test]
-    fn an_agent_is_called_by_its_host_with_or_without_the_port() {
-        let agent = Agent::from(agent(json!({})));
-        assert_eq!(
-            ["node", "node:5051", "10.0.0.1:5051", "node:1"].map(|word| agent.is_called(word)),
-            [true, true, true, false]
-        );
+    fn an_agent_is_called_by_its_host_with_or_without_the_domain_or_the_port() {
+        let on = |host: &str| Agent { hostname: host.into(), ..agent(json!({})).into() };
+        assert!(["a.b", "a", "a.b:5051", "10.0.0.1:5051"].iter().all(|word| on("a.b").is_called(word)));
+        assert!(!on("a.b").is_called("a.b:1") && !on("10.0.0.1").is_called("10"));
     }
 }
