@@ -3,13 +3,14 @@
 use std::{error::Error, time::Duration};
 
 use mesolith_detector::CONNECT_TIMEOUT;
-use reqwest::{RequestBuilder, Response, StatusCode};
+use reqwest::{RequestBuilder, Response, StatusCode, header::LOCATION, redirect::Policy};
 use tokio::runtime::Runtime;
 
 use crate::terminal::printable;
 
 /// Longer than a master may take to ask its agents, or to send a heartbeat.
 const PATIENCE: Duration = Duration::from_secs(60);
+const MOST_REDIRECTS: usize = 5;
 const LONGEST_REASON: usize = 4096;
 /// The most memory that one answer may take.
 pub const LARGEST_ANSWER: usize = 2 << 30;
@@ -25,7 +26,8 @@ pub struct Fault {
 impl Fault {
     /// Whether the same request may succeed in a while.
     pub fn may_pass(&self) -> bool {
-        matches!(self.status, None | Some(StatusCode::SERVICE_UNAVAILABLE | StatusCode::GATEWAY_TIMEOUT))
+        let passing = [StatusCode::TEMPORARY_REDIRECT, StatusCode::SERVICE_UNAVAILABLE, StatusCode::GATEWAY_TIMEOUT];
+        self.status.is_none_or(|status| passing.contains(&status))
     }
 
     fn unanswered(peer: &str, error: reqwest::Error) -> Self {
@@ -48,7 +50,7 @@ impl From<Fault> for String {
     }
 }
 
-/// It keeps its connections, and follows redirects.
+/// It keeps its connections.
 pub struct Client {
     pub http: reqwest::Client,
     /// Taken only by `drop`.
@@ -60,7 +62,7 @@ impl Client {
     pub fn new() -> Result<Self, String> {
         #[expect(deprecated, reason = "reqwest needs a provider even where it speaks no TLS")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).referer(false);
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(Policy::none());
         let http = http.connect_timeout(CONNECT_TIMEOUT).read_timeout(PATIENCE).build();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         Ok(Self {
@@ -83,7 +85,7 @@ impl Drop for Client {
 
 /// The head of a success.
 pub async fn send(peer: &str, request: RequestBuilder) -> Result<Response, Fault> {
-    let response = request.send().await.map_err(|error| Fault::unanswered(peer, error))?;
+    let response = follow_redirects(request).await.map_err(|error| Fault::unanswered(peer, error))?;
     let status = response.status();
     if status.is_success() {
         return Ok(response);
@@ -91,6 +93,21 @@ pub async fn send(peer: &str, request: RequestBuilder) -> Result<Response, Fault
     let reason = read(peer, response, LONGEST_REASON).await?;
     let reason = printable(String::from_utf8_lossy(&reason).trim(), 500);
     Err(Fault { status: Some(status), text: format!("{peer} answers {status}: {reason}") })
+}
+
+/// If reqwest followed them itself, its error would name the first address, and not the one that failed.
+async fn follow_redirects(request: RequestBuilder) -> reqwest::Result<Response> {
+    let (http, request) = request.build_split();
+    let (mut request, mut redirects) = (request?, 0..MOST_REDIRECTS);
+    loop {
+        let again = request.try_clone();
+        let response = http.execute(request).await?;
+        let location = response.headers().get(LOCATION).filter(|_| response.status() == StatusCode::TEMPORARY_REDIRECT);
+        let target = location.and_then(|location| response.url().join(location.to_str().ok()?).ok());
+        let (Some(again), Some(target), Some(_)) = (again, target, redirects.next()) else { return Ok(response) };
+        request = again;
+        *request.url_mut() = target;
+    }
 }
 
 /// A whole body.

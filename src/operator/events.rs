@@ -166,7 +166,7 @@ impl Reader {
             task_id: Some(status.task_id.value),
             framework_id: Some(framework_id.value),
             agent_id: status.agent_id.map(|id| id.value),
-            message: status.message.filter(|message| !message.trim().is_empty()),
+            message: status.message,
             ..Change::default()
         })
     }
@@ -183,8 +183,8 @@ impl Change {
             }
             None => framework.or(agent).unwrap_or_default(),
         };
-        let cause = self.message.as_ref().map(|message| message.trim().into()).or(self.reason.map(format::plain));
-        let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+        let cause = format::cause(self.message.as_deref(), self.reason);
+        let cause = if cause.is_empty() { cause } else { format!(": {cause}") };
         let (time, state) = (format::instant(self.time), format::plain(self.state));
         printable(&format!("{time}  {:9}  {state:12}  {subject}{cause}", self.kind), LONGEST_LINE) + "\n"
     }

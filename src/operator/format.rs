@@ -108,6 +108,15 @@ pub fn plain(constant: &str) -> String {
     constant.split_once('_').map_or(constant, |(_, rest)| rest).to_lowercase()
 }
 
+/// The message of a status update, and its reason.
+pub fn cause(message: Option<&str>, reason: Option<&str>) -> String {
+    match (message.unwrap_or_default().trim(), reason.map(plain)) {
+        ("", reason) => reason.unwrap_or_default(),
+        (message, Some(reason)) => format!("{message} ({reason})"),
+        (message, None) => message.into(),
+    }
+}
+
 /// A number with its noun.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

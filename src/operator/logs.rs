@@ -8,10 +8,11 @@ use std::{
 };
 
 use clap::{Arg, ArgMatches, Command, value_parser};
+use mesolith_model::quoted;
 use reqwest::StatusCode;
 
 use super::{
-    Master, format,
+    Master,
     master::{patiently, wait_for},
     names::Named,
     options::{self, switch},
@@ -76,9 +77,11 @@ pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
 }
 
 fn missing(task: &Task, name: &str, fault: &Fault) -> String {
-    let state = format::plain(&task.state);
-    let hint = if task.has_ended() { "\nIt may never have started, or its sandbox has been removed." } else { "" };
-    format!("cannot find the {name} of task {} ({state}): {}{hint}", task.label(), fault.text)
+    let hint = match task.has_ended() && ["stdout", "stderr"].contains(&name) {
+        true => "; it never started, or its sandbox has been removed",
+        false => "",
+    };
+    format!("task {} has no file {}{hint}\n{}", task.label(), quoted(name), fault.text)
 }
 
 /// Returns when the task has ended, or nobody reads on.

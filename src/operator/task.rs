@@ -54,7 +54,7 @@ fn render(task: &Task, now: f64) -> String {
         ("Task", task.id.clone()),
         ("Name", task.name.clone()),
         ("State", state(task, now)),
-        ("Cause", task.latest().filter(|_| task.went_wrong()).map(Status::cause).unwrap_or_default()),
+        ("Cause", task.cause()),
         ("Health", health.unwrap_or_default().into()),
         ("Framework", named(&task.framework_name, &task.framework_id)),
         ("Agent", named(&task.hostname, &task.agent_id)),
@@ -98,7 +98,7 @@ mod tests {
         let expected = r"Task       a
 Name       名前
 State      failed 5m ago, after 2.5s
-Cause      oh\u{1b} no
+Cause      oh\u{1b} no (container_limitation)
 Framework  web (m-0001)
 Agent      m-S0
 Role       dev

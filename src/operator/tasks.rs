@@ -242,20 +242,18 @@ impl Task {
         self.has_ended() && self.state != TaskState::TaskFinished.as_str_name()
     }
 
+    /// Why it went wrong, or nothing.
+    pub fn cause(&self) -> String {
+        let last = self.latest().filter(|_| self.went_wrong());
+        last.map(|status| format::cause(status.message.as_deref(), status.reason.as_deref())).unwrap_or_default()
+    }
+
     pub fn framework(&self) -> String {
         names::label_or_id(self.framework_name.as_deref(), &self.framework_id)
     }
 
     pub fn agent(&self) -> String {
         names::label_or_id(self.hostname.as_deref(), &self.agent_id)
-    }
-}
-
-impl Status {
-    /// Its message, or else its reason.
-    pub fn cause(&self) -> String {
-        let message = self.message.as_deref().map(str::trim).filter(|message| !message.is_empty());
-        message.map(String::from).or_else(|| Some(format::plain(self.reason.as_ref()?))).unwrap_or_default()
     }
 }
 
@@ -288,8 +286,7 @@ pub fn render(tasks: &[Task], now: f64) -> String {
     let row = |task: &Task| {
         let amount = |name| Some(format::quantity(name, task.resources.get(name)?.as_f64()?));
         let [cpus, mem] = ["cpus", "mem"].map(|name| amount(name).unwrap_or_default());
-        let cause = task.latest().filter(|_| task.went_wrong()).map(Status::cause).unwrap_or_default();
-        let (name, cause) = (printable(&task.name, LONGEST_NAME), printable(&cause, LONGEST_MESSAGE));
+        let (name, cause) = (printable(&task.name, LONGEST_NAME), printable(&task.cause(), LONGEST_MESSAGE));
         let (state, age) = (format::plain(&task.state), format::since(task.started(), now));
         [task.id.clone(), state, name, task.framework(), task.agent(), cpus, mem, age, cause]
     };
@@ -320,7 +317,7 @@ pub mod tests {
     #[test]
     fn a_row_has_a_cause_only_if_the_task_went_wrong() {
         let expected = r"ID  STATE     NAME  FRAMEWORK   AGENT  CPUS  MEM   AGE  CAUSE
-a   failed    名前  web (0001)  m-S0   0.5   32MB  10s  oh\u{1b} no
+a   failed    名前  web (0001)  m-S0   0.5   32MB  10s  oh\u{1b} no (container_limitation)
 b   finished  名前  web (0001)  m-S0   0.5   32MB  10s  -
 ";
         assert_eq!(render(&[task("a", "TASK_FAILED"), task("b", "TASK_FINISHED")], 110.0), expected);

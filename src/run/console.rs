@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, MutexGuard, mpsc, oneshot};
 
 use crate::terminal::{self, write_all};
 
-const BAR: &str = "{wide_bar} {pos}/{len}  {msg}  {elapsed} ({eta} left)";
+const BAR: &str = "{bar:20} {pos}/{len} in {elapsed}, {eta} left: {wide_msg}";
 const QUEUED_WRITES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -98,6 +98,7 @@ pub fn cause(status: &TaskStatus) -> String {
     match (status.state(), status.message().trim_end()) {
         (state, "") => format!("the task ended as {}", state.as_str_name()),
         (TaskState::TaskFailed, message) => message.into(),
+        (_, message) if status.reason() == Reason::AgentDraining => format!("its agent is being drained: {message}"),
         (state, message) => format!("{}: {message}", state.as_str_name()),
     }
 }
@@ -141,6 +142,13 @@ mod tests {
         let mut failed = status(TaskFailed, "no such program");
         failed.set_reason(Reason::ContainerLaunchFailed);
         assert_eq!(single(&failed), (127, Some("no such program".into())));
+    }
+
+    #[test]
+    fn a_drain_is_named_as_the_cause_of_a_kill() {
+        let mut killed = status(TaskKilled, "SIGTERM");
+        killed.set_reason(Reason::AgentDraining);
+        assert_eq!(single(&killed), (1, Some("its agent is being drained: SIGTERM".into())));
     }
 
     #[test]

@@ -137,7 +137,7 @@ fn logs_are_exact_in_a_pipe_and_harmless_at_a_terminal() {
     let master = &site.master;
     assert_eq!(start(master, "logs job.1").end(), (0, "1\n2\n3\n".into(), "no \x1b[31mluck\n".into()));
     assert_eq!(start(master, "logs job.1 -f -n 2 --file stdout").end(), (0, "2\n3\n".into(), String::new()));
-    says(master, "logs job.1 --file nothing", 1, "cannot find the nothing of task job.1");
+    says(master, "logs job.1 --file nothing", 1, r#"task job.1 of shop (0000) has no file "nothing""#);
     scheduler.launch("large", r"head -c 3000000 /dev/zero | tr '\0' '\377'");
     scheduler.until("large", "TASK_FINISHED");
     let mut large = start(master, "logs large");
@@ -166,10 +166,11 @@ fn a_closed_pipe_ends_a_command_quietly_and_a_full_disk_does_not() {
     let into = |line: &str, stdout: Stdio| {
         Run::of(Command::new(BINARY).args(line.split(' ')).args(["--master", &master.address]), Some(stdout)).end()
     };
+    let closed_pipe = || std::io::pipe().map(|(_, writer)| writer.into()).unwrap();
     for line in ["tasks", "status --json", "logs -f web.1"] {
-        assert_eq!(into(line, std::io::pipe().unwrap().1.into()), (0, String::new(), String::new()), "{line}");
+        assert_eq!(into(line, closed_pipe()), (0, String::new(), String::new()), "{line}");
     }
-    assert_eq!(into("events", std::io::pipe().unwrap().1.into()).0, 0);
+    assert_eq!(into("events", closed_pipe()).0, 0);
     let (code, _, stderr) = into("tasks", File::create("/dev/full").unwrap().into());
     assert!(code == 1 && stderr.contains("No space left"), "{stderr}");
 }
@@ -254,13 +255,13 @@ fn a_quota_for_a_resource_that_no_agent_has_is_refused_or_warned_of() {
 fn the_commands_on_roles_print_json_too() {
     let (mut scheduler, site) = shop();
     let master = &site.master;
+    scheduler.launch("t", &format!(r#"printf '{{"rows":\r\n\t7}}' | {BINARY} export -"#));
+    scheduler.until("t", "TASK_FINISHED");
     assert_eq!(json_of(master, "weights set dev=2"), json!([{"role": "dev", "weight": 2.0}]));
     assert_eq!(column(master, "quota set dev --limit cpus:3", "limit"), json!([{"cpus": 3.0}]));
     assert_eq!(column(master, "roles", "used"), json!([{"cpus": 0.5, "mem": 32.0}]));
     assert_eq!(json_of(master, "explain 0000")["name"], "shop");
     assert_eq!(json_of(master, "reservations release --orphaned"), json!([]));
-    scheduler.launch("t", &format!(r#"printf '{{"rows":\r\n\t7}}' | {BINARY} export -"#));
-    scheduler.until("t", "TASK_FINISHED");
     assert_eq!(json_of(master, "stats --framework shop --task t")[0]["tasks"]["t"]["stats"], json!({"rows": 7}));
 }
 
