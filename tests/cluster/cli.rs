@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use crate::{
     harness::{BINARY, Cluster, Daemon, Scheduler, eventually, read_pid, wait_gone},
     run::{Run, Site},
+    zookeeper::{self, await_lead, has},
 };
 
 const HOSTILE: &str = "日本\x1b[2J\u{9b}\n";
@@ -55,11 +56,9 @@ fn column(master: &Daemon, line: &str, field: &str) -> Value {
 fn at_terminal(master: &Daemon, line: &str, input: &str) -> Option<String> {
     let mut script = Command::new("script");
     script.args(["-qec", &format!("{BINARY} {line}"), "/dev/null"]).env("MESOS_MASTER", &master.address);
-    let Ok(mut child) = script.env("TERM", "xterm").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn() else {
-        assert!(std::env::var_os("MESOLITH_TEST_ALL").is_none(), "`script` of util-linux is not installed");
-        eprintln!("skipped: `script` of util-linux is not installed");
-        return None;
-    };
+    let child = script.env("TERM", "xterm").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+    has("`script` of util-linux", child.is_ok())?;
+    let mut child = child.unwrap();
     let mut keyboard = child.stdin.take().unwrap();
     keyboard.write_all(input.as_bytes()).unwrap();
     Some(String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap())
@@ -347,6 +346,25 @@ fn the_leader_is_found_in_a_list_or_by_a_redirect_and_a_failure_names_the_addres
     let (code, _, stderr) =
         Run::of(Command::new(BINARY).args(["tasks", "--master", "zk://u:secret@a:b/c"]), None).end();
     assert!(code == 2 && stderr.contains("--master") && !stderr.contains("secret"), "{stderr}");
+}
+
+#[test]
+fn the_leader_is_found_in_zookeeper_and_events_leave_one_that_hangs() {
+    let Some((cluster, zookeeper)) = zookeeper::start() else { return };
+    let (url, flag) = (zookeeper.url(), format!("--zk={}", zookeeper.url()));
+    let first = cluster.master(&[&flag, "--zk_session_timeout=4secs"]);
+    await_lead(&first);
+    let (second, _agent) = (cluster.master(&[&flag]), cluster.agent(&first, &[&format!("--master={url}")]));
+    let through_zookeeper = |words: &[&str]| Run::of(Command::new(BINARY).args(words).env("MESOS_MASTER", &url), None);
+    let events = through_zookeeper(&["events"]);
+    events.until("stderr", "listening");
+    assert_eq!(through_zookeeper(&["run", "--name=one", "echo hello"]).end().1, "hello\n");
+    assert_eq!(mesolith(&second, "logs one"), (0, "hello".into()));
+
+    first.signal(Signal::STOP);
+    events.until("stderr", "leads no more; events may be missed\nmesolith events: listening");
+    assert_eq!(through_zookeeper(&["run", "--name=two", "true"]).end().0, 0);
+    events.until("stdout", "finished      task-0 of two");
 }
 
 #[test]
