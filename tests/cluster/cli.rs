@@ -261,7 +261,7 @@ fn the_commands_on_roles_print_json_too() {
     assert_eq!(column(master, "roles", "used"), json!([{"cpus": 0.5, "mem": 32.0}]));
     assert_eq!(json_of(master, "explain 0000")["name"], "shop");
     assert_eq!(json_of(master, "reservations release --orphaned"), json!([]));
-    assert_eq!(json_of(master, "stats --framework shop --task t")[0]["tasks"]["t"]["stats"], json!({"rows": 7}));
+    assert_eq!(json_of(master, "stats --framework shop --task t")[0]["stats"], json!({"rows": 7}));
 }
 
 #[test]
