@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use actix::Addr;
 use actix_web::{HttpRequest, web};
 use mesolith_runtime::{http, metrics::Metrics};
 use serde_json::Value;
@@ -14,7 +13,8 @@ use tokio::sync::oneshot;
 
 use crate::{
     Answer, Call, Chain, Dispatcher, HookManager, Outcome,
-    actor::{Calls, Deliver, Describe, Measure, Shutdown},
+    actor::{Describe, Measure, Shutdown},
+    desk::{Deliver, Desk},
 };
 
 /// Only a process that not even SIGKILL ends takes this long.
@@ -26,13 +26,13 @@ pub struct Hooks(Arc<Reach>);
 
 enum Reach {
     Empty(Deliver),
-    Manager(Addr<HookManager>),
+    Manager(Arc<Desk>),
 }
 
 impl Drop for Reach {
     fn drop(&mut self) {
-        if let Reach::Manager(manager) = self {
-            manager.do_send(Shutdown { done: mpsc::channel().0, exit: true });
+        if let Reach::Manager(desk) = self {
+            desk.manager.do_send(Shutdown { done: mpsc::channel().0, exit: true });
         }
     }
 }
@@ -45,7 +45,7 @@ impl Hooks {
         })))
     }
 
-    /// Starts calls, each of which gets one answer, in any order. It never blocks.
+    /// Starts calls, each of which gets one answer, in any order. It never blocks, but runs `stamp` and `policy` itself.
     pub fn call(&self, calls: Vec<Call>) {
         let pass = |call: Call| Answer {
             ticket: call.ticket,
@@ -54,7 +54,7 @@ impl Hooks {
         match &*self.0 {
             _ if calls.is_empty() => {}
             Reach::Empty(deliver) => deliver(calls.into_iter().map(pass).collect()),
-            Reach::Manager(manager) => manager.do_send(Calls(calls)),
+            Reach::Manager(desk) => desk.call(calls),
         }
     }
 
@@ -62,14 +62,14 @@ impl Hooks {
     pub async fn metrics(&self) -> Metrics {
         match &*self.0 {
             Reach::Empty(_) => Metrics::default(),
-            Reach::Manager(manager) => manager.send(Measure).await.unwrap_or_default(),
+            Reach::Manager(desk) => desk.manager.send(Measure).await.unwrap_or_default(),
         }
     }
 
     fn describe(&self, take: impl FnOnce(Value) + Send + 'static) {
         match &*self.0 {
             Reach::Empty(_) => take(Dispatcher::new(&Chain::default()).page()),
-            Reach::Manager(manager) => manager.do_send(Describe(Box::new(take))),
+            Reach::Manager(desk) => desk.manager.do_send(Describe(Box::new(take))),
         }
     }
 
@@ -87,9 +87,9 @@ impl Hooks {
     /// Ends the programs, and waits for that: each has half a second from the end of its input. Open calls and later
     /// ones are answered as if their hooks had failed.
     pub fn stop(&self) {
-        if let Reach::Manager(manager) = &*self.0 {
+        if let Reach::Manager(desk) = &*self.0 {
             let (done, dropped) = mpsc::channel();
-            manager.do_send(Shutdown { done, exit: false });
+            desk.manager.do_send(Shutdown { done, exit: false });
             let _ = dropped.recv_timeout(LONGEST_STOP);
         }
     }

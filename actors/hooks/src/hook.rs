@@ -74,6 +74,11 @@ pub trait Hook: Send + Sync + 'static {
         self.points()
     }
 
+    /// What is allowed in its parameters but may be a mistake. It is logged at the start.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// May change or veto a task before the master accounts for it. Its ids must stay.
     fn pre_master_launch_task(&self, call: &Context, task: &mut v1::TaskInfo) -> impl Future<Output = Verdict> + Send {
         async { Ok(()) }

@@ -16,6 +16,7 @@
 
 mod actor;
 mod chain;
+mod desk;
 mod handle;
 mod hook;
 mod kinds;

@@ -18,7 +18,8 @@ pub(crate) struct Built {
     pub hook: Arc<dyn AnyHook>,
     pub points: Points,
     pub default_points: Points,
-    /// If not, it never waits either, and the manager calls it directly.
+    pub warnings: Vec<String>,
+    /// If not, it never waits either, and needs no thread.
     pub may_block: bool,
 }
 
@@ -56,7 +57,8 @@ impl Registry {
     ) {
         let build = move |parameters: &Parameters| {
             let hook = make(parameters)?;
-            Ok(Built { points: hook.points(), default_points: hook.default_points(), hook: Arc::new(hook), may_block })
+            let (points, default_points, warnings) = (hook.points(), hook.default_points(), hook.warnings());
+            Ok(Built { hook: Arc::new(hook), points, default_points, warnings, may_block })
         };
         self.0.insert(name.into(), Arc::new(build));
     }

@@ -1,15 +1,25 @@
-//! Runs the calls of one hook as tasks, on the manager's thread or on a thread of the hook's own.
+//! Runs the calls of one hook, on the manager's thread or on a thread of the hook's own.
 
-use std::{any::Any, cell::Cell, io, panic::AssertUnwindSafe, pin::pin, sync::Arc, thread};
+use std::{
+    any::Any,
+    cell::Cell,
+    future::poll_fn,
+    io,
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::pin,
+    sync::{Arc, mpsc},
+    task::Poll,
+    thread,
+};
 
-use actix::Addr;
 use futures::{
-    FutureExt,
-    future::{AbortRegistration, Abortable, poll_fn},
+    FutureExt, StreamExt,
+    future::{AbortRegistration, Abortable},
+    stream::FuturesUnordered,
 };
 use tokio::{runtime, sync::oneshot};
 
-use crate::{HookManager, Reply, Request, Stop, actor::Replied, chain::Module, hook::AnyHook};
+use crate::{Reply, Request, Stop, desk::Desk, hook::AnyHook};
 
 thread_local! {
     static IN_HOOK: Cell<bool> = const { Cell::new(false) };
@@ -22,80 +32,91 @@ pub fn panic_is_contained() -> bool {
 }
 
 pub struct Runner {
-    /// Every unfinished call holds a clone, so the count tells how many there are.
-    hook: Arc<Arc<dyn AnyHook>>,
-    most_unfinished: usize,
-    runtime: runtime::Handle,
-    /// Its drop ends the hook's thread.
-    _thread: Option<oneshot::Sender<()>>,
+    pub desk: Arc<Desk>,
+    /// The hook's place in the chain.
+    pub index: usize,
+    pub hook: Arc<dyn AnyHook>,
 }
 
 impl Runner {
     /// For a hook that waits and never blocks, on the runtime of the caller.
-    pub fn here(hook: Arc<dyn AnyHook>) -> Self {
-        Self { hook: Arc::new(hook), most_unfinished: usize::MAX, runtime: runtime::Handle::current(), _thread: None }
+    pub fn start_here(self) {
+        tokio::spawn(self.serve(false));
     }
 
-    pub fn on_own_thread(hook: Arc<dyn AnyHook>, module: &Module) -> io::Result<Self> {
-        let (keep, dropped) = oneshot::channel::<()>();
-        let (started, handle) = std::sync::mpsc::channel();
-        thread::Builder::new().name(format!("hook-{}", module.name)).spawn(move || {
+    /// The thread ends when the result is dropped.
+    pub fn start_on_own_thread(self, name: &str) -> io::Result<oneshot::Sender<()>> {
+        let ((keep, dropped), (started, outcome)) = (oneshot::channel::<()>(), mpsc::channel());
+        thread::Builder::new().name(format!("hook-{name}")).spawn(move || {
             IN_HOOK.set(true);
             let runtime =
                 runtime::Builder::new_current_thread().enable_all().on_thread_start(|| IN_HOOK.set(true)).build();
             match runtime {
                 Ok(runtime) => {
-                    let _ = started.send(Ok(runtime.handle().clone()));
+                    let _ = started.send(Ok(keep));
+                    runtime.spawn(self.serve(true));
                     let _ = runtime.block_on(dropped);
                     runtime.shutdown_background();
                 }
                 Err(error) => drop(started.send(Err(error))),
             }
         })?;
-        let runtime = handle.recv().map_err(io::Error::other)??;
-        let most_unfinished = 1024 + 4 * module.limits.max_in_flight * module.points.iter().count();
-        Ok(Self { hook: Arc::new(hook), most_unfinished, runtime, _thread: Some(keep) })
+        outcome.recv().map_err(io::Error::other)?
     }
 
-    /// Starts calls, in order. Each sends its reply to the manager unless it is aborted.
-    pub fn run(&self, requests: Vec<(Request, AbortRegistration)>, manager: &Addr<HookManager>) {
-        // A blocked thread cannot even drop the calls that have timed out, and they must not pile up.
-        if Arc::strong_count(&self.hook) > self.most_unfinished {
-            let blocked = |id| Replied(id, Err(Stop::Fail("its thread is blocked by an earlier call".into())));
-            return requests.into_iter().for_each(|(request, _)| manager.do_send(blocked(request.context.id)));
-        }
-        let call = |(request, abort): (Request, _)| {
-            let (hook, manager) = (self.hook.clone(), manager.clone());
-            Abortable::new(
-                async move { manager.do_send(Replied(request.context.id, ask(&**hook, request).await)) },
-                abort,
-            )
+    /// Starts calls in order, and replies to each that is not aborted.
+    async fn serve(self, may_block: bool) {
+        let Self { desk, index, hook } = &self;
+        let start = |(request, abort): (Request, AbortRegistration)| async move {
+            let call = async { Abortable::new(ask(&**hook, &request), abort).await.ok() };
+            Some((request.context.id, contained(call).await.unwrap_or_else(|panic| Some(Err(panic)))?))
         };
-        let calls: Vec<_> = requests.into_iter().map(call).collect();
-        // One task from outside wakes the thread once for all.
-        self.runtime.spawn(async move { calls.into_iter().for_each(|call| drop(tokio::spawn(call))) });
-    }
-}
-
-/// Runs a call of a hook that never waits, which is then worth no task.
-pub fn at_once(hook: &dyn AnyHook, request: Request) -> Reply {
-    ask(hook, request).now_or_never().unwrap_or_else(|| Err(Stop::Fail("it has tried to wait".into())))
-}
-
-async fn ask(hook: &dyn AnyHook, request: Request) -> Reply {
-    let mut subject = (*request.subject).clone();
-    let verdict = {
-        let mut call = pin!(AssertUnwindSafe(async { hook.run(&request.context, &mut subject).await }).catch_unwind());
+        let mut calls = FuturesUnordered::new();
         poll_fn(|context| {
-            let outer = IN_HOOK.replace(true);
-            let polled = call.as_mut().poll(context);
-            IN_HOOK.set(outer);
-            polled
+            in_hook(false, || {
+                calls.extend(desk.requests(*index, context.waker()).into_iter().map(start));
+                let mut has_replied = false;
+                while let Poll::Ready(Some(ended)) = calls.poll_next_unpin(context) {
+                    let Some((id, reply)) = ended else { continue };
+                    desk.reply(*index, id, reply, may_block && !calls.is_empty());
+                    has_replied = true;
+                }
+                if has_replied {
+                    desk.settle();
+                }
+            });
+            Poll::Pending
         })
         .await
-    };
-    verdict.unwrap_or_else(|panic| Err(Stop::Fail(format!("it panicked: {}", message(&*panic)))))?;
+    }
+}
+
+/// Runs a call of a hook that never waits, which is then worth no thread.
+pub fn at_once(hook: &dyn AnyHook, request: Request) -> Reply {
+    contained(ask(hook, &request)).now_or_never().unwrap_or_else(|| Err(Stop::Fail("it has tried to wait".into())))?
+}
+
+async fn ask(hook: &dyn AnyHook, request: &Request) -> Reply {
+    let mut subject = (*request.subject).clone();
+    hook.run(&request.context, &mut subject).await?;
     Ok((subject != *request.subject).then_some(subject))
+}
+
+/// Turns a panic into a failure, also one in the drop of a future that `call` gives up.
+async fn contained<T>(call: impl Future<Output = T>) -> Result<T, Stop> {
+    let mut call = pin!(call);
+    poll_fn(|context| match in_hook(true, || catch_unwind(AssertUnwindSafe(|| call.as_mut().poll(context)))) {
+        Ok(polled) => polled.map(Ok),
+        Err(panic) => Poll::Ready(Err(Stop::Fail(format!("it panicked: {}", message(&*panic))))),
+    })
+    .await
+}
+
+fn in_hook<T>(is_in_hook: bool, work: impl FnOnce() -> T) -> T {
+    let outer = IN_HOOK.replace(is_in_hook);
+    let result = work();
+    IN_HOOK.set(outer);
+    result
 }
 
 fn message(panic: &(dyn Any + Send)) -> &str {

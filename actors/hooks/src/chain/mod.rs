@@ -11,7 +11,7 @@ use reqwest::Url;
 pub(crate) use self::modules::Limits;
 pub use self::modules::Modules;
 use self::modules::{Definition, Source};
-use crate::{Daemon, Parameters, Points, Registry, hook::AnyHook, members::unknown};
+use crate::{Daemon, Parameters, Points, Registry, hook::AnyHook, members::unknown, registry::Built};
 
 /// The hooks that a daemon runs, in order. The default has none.
 #[derive(Clone, Debug, Default)]
@@ -32,7 +32,7 @@ pub(crate) struct Module {
 
 #[derive(Clone)]
 pub(crate) enum Kind {
-    Rust { builtin: String, hook: Arc<dyn AnyHook>, may_block: bool },
+    Rust { builtin: String, hook: Arc<dyn AnyHook>, may_block: bool, warnings: Vec<String> },
     Program { path: PathBuf, arguments: Vec<String>, parameters: Parameters },
     Webhook { url: Url, parameters: Parameters },
 }
@@ -61,11 +61,20 @@ impl Chain {
         if seen.is_empty() && !modules.0.is_empty() {
             warnings.push("--modules defines hooks, but --hooks chooses none".into());
         }
-        Ok(Self { warnings, ..Self::of(hooks) })
+        let mut chain = Self::of(hooks);
+        chain.warnings.extend(warnings);
+        Ok(chain)
     }
 
     fn of(hooks: Vec<Module>) -> Self {
-        Self { points: hooks.iter().flat_map(|hook| hook.points.iter()).collect(), hooks, warnings: Vec::new() }
+        let warnings = |hook: &Module| match &hook.kind {
+            Kind::Rust { warnings, .. } => {
+                warnings.iter().map(|own| format!("hook \"{}\": {own}", hook.name)).collect()
+            }
+            _ => Vec::new(),
+        };
+        let points = hooks.iter().flat_map(|hook| hook.points.iter()).collect();
+        Self { points, warnings: hooks.iter().flat_map(warnings).collect(), hooks }
     }
 
     /// The points at which it has a hook.
@@ -73,12 +82,12 @@ impl Chain {
         self.points
     }
 
-    /// What was given and has no effect.
+    /// What was given and has no effect, or may be a mistake.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
 
-    /// The same hooks at no other points than these.
+    /// The same hooks at no other points than these, with the warnings of those that are left.
     #[must_use]
     pub fn only(&self, points: Points) -> Self {
         let narrow = |hook: &Module| Module { points: hook.points.filter(|point| points.has(point)), ..hook.clone() };
@@ -115,7 +124,8 @@ fn rust(builtin: &str, definition: &Definition, registry: &Registry) -> Result<(
     if let Some(idle) = points.iter().find(|point| !built.points.has(*point)) {
         return Err(format!("points: it has nothing to do at {idle}, only at {}", built.points));
     }
-    Ok((Kind::Rust { builtin: builtin.into(), hook: built.hook, may_block: built.may_block }, points))
+    let Built { hook, may_block, warnings, .. } = built;
+    Ok((Kind::Rust { builtin: builtin.into(), hook, may_block, warnings }, points))
 }
 
 impl Kind {

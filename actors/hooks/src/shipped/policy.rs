@@ -1,10 +1,12 @@
 //! `policy`: vetoes tasks that ask for too much, or lack a label or a resource.
 
-use mesolith_model::{Amount, Invalid, Name, Resource, Resources, Role, Scalar, quoted};
+use mesolith_model::{Amount, Invalid, Name, Resource, Resources, Role, Scalar, nearest, quoted};
 use mesolith_wire::v1;
 
 use super::parameter;
 use crate::{Context, Hook, Parameters, Point, Points, Stop, Verdict, members::only};
+
+const STANDARD: [&str; 5] = ["cpus", "gpus", "mem", "disk", "ports"];
 
 pub struct Policy {
     caps: Vec<(Name, Scalar)>,
@@ -62,9 +64,26 @@ fn read_caps(text: &str) -> Result<Vec<(Name, Scalar)>, Invalid> {
     Resource::parse_list(text, &Role::any())?.into_iter().map(cap).collect()
 }
 
+/// An agent may have resources of any name, and `tpus` is as near to `cpus` as `cpu` is, so this cannot be an error.
+fn doubt(key: &str, name: &str) -> Option<String> {
+    if STANDARD.contains(&name) {
+        return None;
+    }
+    let lower = name.to_ascii_lowercase();
+    let meant = nearest(&lower, STANDARD.into_iter()).or(STANDARD.into_iter().find(|own| lower.starts_with(own)));
+    let guess = meant.map(|meant| format!(" (did you mean \"{meant}\"?)")).unwrap_or_default();
+    Some(format!("{key}: {} is not a standard resource{guess}; only one of exactly this name counts", quoted(name)))
+}
+
 impl Hook for Policy {
     fn points(&self) -> Points {
         Points::from_iter([Point::PreMasterLaunchTask, Point::PreAgentLaunchTask])
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let caps = self.caps.iter().map(|(name, _)| ("max_resources", name));
+        let required = self.required_resources.iter().map(|name| ("required_resources", name));
+        caps.chain(required).filter_map(|(key, name)| doubt(key, name.as_str())).collect()
     }
 
     async fn pre_master_launch_task(&self, _: &Context, task: &mut v1::TaskInfo) -> Verdict {

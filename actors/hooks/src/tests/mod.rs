@@ -23,6 +23,7 @@ use crate::*;
 
 const PRE: Point = Point::PreMasterLaunchTask;
 const POST: Point = Point::PostMasterLaunchTask;
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Has every point, and changes nothing.
 struct Idle;
@@ -127,7 +128,7 @@ fn eventually<T>(mut probe: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = probe() {
             return found;
         }
-        assert!(start.elapsed() < Duration::from_secs(60), "waited in vain");
+        assert!(start.elapsed() < PATIENCE, "waited in vain");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -1,6 +1,10 @@
 //! Registered hooks, and the manager around them.
 
-use std::sync::Mutex;
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, mpsc},
+    thread::{self, ThreadId},
+};
 
 use actix::{Actor, Handler, System};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -18,10 +22,31 @@ impl Hook for Moody {
             "error" => drop("x".parse::<u8>()?),
             "block" => drop(self.0.lock()),
             "wait" => std::future::pending().await,
+            "bomb" => {
+                let _bomb = Bomb;
+                std::future::pending().await
+            }
+            "quick" => {}
             _ => tokio::time::sleep(Duration::from_millis(1)).await,
         }
         Ok(())
     }
+}
+
+struct Bomb;
+
+impl Drop for Bomb {
+    fn drop(&mut self) {
+        panic!("dropped");
+    }
+}
+
+/// A running chain, and its answers with the threads that gave them.
+fn started(chain: Chain) -> (Hooks, mpsc::Receiver<(Answer, ThreadId)>) {
+    let (sender, answers) = mpsc::channel();
+    let deliver =
+        move |batch: Vec<_>| batch.into_iter().for_each(|own| drop(sender.send((own, thread::current().id()))));
+    (Hooks::start(chain, Arc::new(deliver)).unwrap(), answers)
 }
 
 fn moody(fields: Value, gate: Arc<Mutex<()>>) -> Chain {
@@ -45,15 +70,75 @@ fn the_changes_of_a_call_that_fails_are_dropped() {
 }
 
 #[test]
-fn a_hook_that_blocks_times_out_keeps_no_growing_backlog_and_recovers() {
+fn a_hook_that_blocks_times_out_keeps_no_backlog_and_recovers() {
     let gate = Arc::new(Mutex::new(()));
     let closed = gate.lock().unwrap();
     let session = Session::start(moody(json!({"timeout": "20ms", "points": [PRE.name()]}), gate.clone())).unwrap();
     assert_eq!(cause(session.run(named("block")).unwrap()), "no reply within 20ms");
-    let last_cause = || cause(session.run_all(vec![named("block"); 64]).unwrap().remove(0).outcome);
-    eventually(|| (last_cause() == "its thread is blocked by an earlier call").then_some(()));
+    // On a busy machine the first call may time out before it has blocked the thread.
+    eventually(|| {
+        let later = named("block");
+        for answer in session.run_all(vec![later.clone(); 200]).unwrap() {
+            assert!(cause(answer.outcome).starts_with("no reply within 20ms"));
+        }
+        (Arc::strong_count(&later.agent) == 1).then_some(())
+    });
     drop(closed);
     eventually(|| matches!(session.run(named("t")).unwrap(), Outcome::Passed { .. }).then_some(()));
+}
+
+#[test]
+fn a_call_that_blocks_holds_up_no_earlier_reply_and_no_other_hook() {
+    let gate = Arc::new(Mutex::new(()));
+    let (_closed, own) = (gate.lock().unwrap(), gate.clone());
+    let mut registry = Registry::default();
+    registry.register("moody", move |_| Ok(Moody(own.clone()))).register("idle", |_| Ok(Idle));
+    let hooks =
+        json!([{"name": "moody", "timeout": "1hrs", "points": [PRE.name()]}, {"name": "idle", "timeout": "1hrs"}]);
+    let (hooks, answers) = started(load(&hooks, &registry, Daemon::Master).unwrap());
+    hooks.call(vec![Call { ticket: 1, ..named("quick") }, named("block")]);
+    assert_eq!(answers.recv_timeout(PATIENCE).unwrap().0.ticket, 1);
+    hooks.call(vec![call(2, POST)]);
+    assert_eq!(answers.recv_timeout(PATIENCE).unwrap().0, Answer { ticket: 2, outcome: unchanged() });
+}
+
+#[test]
+fn a_hook_goes_on_after_a_panic_in_the_drop_of_a_call_that_has_timed_out() {
+    let session = Session::start(moody(json!({"timeout": "100ms"}), Arc::default())).unwrap();
+    assert_eq!(cause(session.run(named("bomb")).unwrap()), "no reply within 100ms");
+    eventually(|| matches!(session.run(named("quick")).unwrap(), Outcome::Passed { .. }).then_some(()));
+}
+
+#[test]
+fn a_shipped_hook_that_never_waits_answers_on_the_callers_thread_and_a_registered_one_does_not() {
+    let shipped = load(&json!([{"name": "stamp"}, {"name": "policy"}]), &Registry::default(), Daemon::Master).unwrap();
+    for (chain, is_here) in [(shipped, true), (moody(json!({}), Arc::default()), false)] {
+        let (hooks, answers) = started(chain);
+        hooks.call(vec![named("quick")]);
+        let (answer, thread) = answers.recv_timeout(PATIENCE).unwrap();
+        assert!(matches!(answer.outcome, Outcome::Passed { subject: Some(_), .. }), "{answer:?}");
+        assert_eq!(thread == thread::current().id(), is_here);
+    }
+}
+
+#[test]
+fn calls_that_come_while_other_threads_are_at_work_pass_each_hook_once_and_in_order() {
+    struct Witness(Arc<Mutex<Vec<String>>>);
+    impl Hook for Witness {
+        async fn pre_master_launch_task(&self, _: &Context, task: &mut v1::TaskInfo) -> Verdict {
+            self.0.lock().unwrap().push(task.name.clone());
+            Ok(())
+        }
+    }
+    let (seen, mut registry) = (Arc::new(Mutex::new(Vec::new())), Registry::default());
+    let own = seen.clone();
+    registry.register("witness", move |_| Ok(Witness(own.clone()))).register("idle", |_| Ok(Idle));
+    let hooks = ["idle", "stamp", "witness"].map(|name| json!({"name": name, "timeout": "1hrs", "max_in_flight": 8}));
+    let (hooks, answers) = started(load(&json!(hooks), &registry, Daemon::Master).unwrap());
+    let names: Vec<_> = (0..2000).map(|number| number.to_string()).collect();
+    (0..).zip(&names).for_each(|(ticket, name)| hooks.call(vec![Call { ticket, ..named(name) }]));
+    let tickets: BTreeSet<_> = names.iter().map(|_| answers.recv_timeout(PATIENCE).unwrap().0.ticket).collect();
+    assert_eq!((tickets.len(), &*seen.lock().unwrap()), (names.len(), &names));
 }
 
 #[test]

@@ -62,6 +62,25 @@ fn policy_caps_resources_and_limits_and_requires_labels() {
 }
 
 #[test]
+fn policy_warns_of_each_resource_that_is_not_a_standard_one_and_still_caps_it() {
+    let warnings = |parameters| chain("policy", &parameters, Daemon::Master).unwrap().warnings().to_vec();
+    assert!(
+        warnings(json!({"max_resources": "cpus:1;gpus:0;mem:1;disk:1", "required_resources": ["ports"]})).is_empty()
+    );
+    for (name, meant) in [("cpu", "cpus"), ("gpu", "gpus"), ("memory", "mem"), ("DISK", "disk"), ("fpgas", "")] {
+        let guess = if meant.is_empty() { String::new() } else { format!(" (did you mean \"{meant}\"?)") };
+        for (key, value) in [("max_resources", json!(format!("mem:1;{name}:1"))), ("required_resources", json!([name]))]
+        {
+            let start = format!("hook \"policy\": {key}: \"{name}\" is not a standard resource{guess};");
+            let warnings = warnings(json!({key: value}));
+            assert!(matches!(&warnings[..], [only] if only.starts_with(&start)), "{warnings:?}");
+        }
+    }
+    let asks = task(json!({"resources": scalars(&[("fpgas", 2.0)])}));
+    assert!(matches!(run("policy", &json!({"max_resources": "fpgas:1"}), PRE, asks), Outcome::Rejected { .. }));
+}
+
+#[test]
 fn audit_writes_a_line_for_each_call_without_variables_and_follows_a_rotation() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("audit.jsonl");

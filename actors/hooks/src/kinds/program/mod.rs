@@ -5,7 +5,7 @@ mod supervisor;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use tokio::sync::{Notify, oneshot};
@@ -13,6 +13,7 @@ use tokio::sync::{Notify, oneshot};
 pub use self::supervisor::Supervisor;
 use crate::{
     Context, Hook, Parameters, Stop, Subject, Verdict,
+    desk::locked,
     protocol::{Envelope, Requests},
 };
 
@@ -43,7 +44,7 @@ struct OpenCalls {
 
 impl Exchange {
     fn calls(&self) -> MutexGuard<'_, OpenCalls> {
-        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.calls)
     }
 }
 
