@@ -1,13 +1,14 @@
 //! ACCEPTs that wait for the pre hooks of their tasks. Each holds its offers whole, since a hook may resize a task.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, mem, time::Duration};
 
+use mesolith_allocator::Holding;
 use mesolith_hooks::{Outcome, Point, Subject};
 use mesolith_model::{
-    AgentId, ExecutorId, FrameworkId, TaskSpec,
+    AgentId, ExecutorId, Framework, FrameworkId, Resources, Role, TaskSpec,
     scheduler::{Rejected, Step},
 };
-use mesolith_wire::v1::{TaskState, task_status::Reason};
+use mesolith_wire::v1::{self, TaskState, task_status::Reason};
 
 use super::{
     Master,
@@ -58,7 +59,7 @@ impl Master {
                 return Step::Rejected(Rejected { task: named(&spec), reason: Reason::TaskInvalid, fault });
             }
             framework.waiting.insert(spec.id.clone(), place.clone());
-            let task = spec.clone().into_wire(&framework.spec, &pool.holding.role);
+            let task = describe(&spec, &framework.spec, &pool.holding.role);
             self.ask_about_task(Point::PreMasterLaunchTask, &pool, task, Ticket::Launch(place));
             unanswered.insert(index);
             Step::Launch(spec)
@@ -86,19 +87,11 @@ impl Master {
         waiting.unanswered.remove(&place.step);
         if let (Some(Subject::Task(task)), Some((Step::Launch(old), names))) = (subject, &mut waiting.steps[place.step])
         {
-            // The manager has checked both. Were the id to differ, the task could no longer be found.
-            match Step::launch(*task, waiting.pool.holding.framework.as_str()) {
-                Step::Launch(new) if new.id == old.id => {
-                    // The claim that it was sent with is still to be checked against the offer.
-                    let allocation = old.allocation.take().filter(|role| role != waiting.pool.holding.role.as_str());
-                    (**old, *names) =
-                        (TaskSpec { allocation: allocation.or(new.allocation.clone()), ..*new }, changed_by);
-                }
-                _ => {
-                    let message = format!("The hook {} has made the task invalid", changed_by.join(" or "));
-                    return self.stop_waiting(place, Verdict::new(TaskState::TaskError, Reason::TaskInvalid, message));
-                }
+            if !revise(old, task, &waiting.pool.holding) {
+                let message = format!("The hook {} has made the task invalid", changed_by.join(" or "));
+                return self.stop_waiting(place, Verdict::new(TaskState::TaskError, Reason::TaskInvalid, message));
             }
+            *names = changed_by;
         }
         self.go_ahead(&place.agent, place.accept);
     }
@@ -156,4 +149,49 @@ impl Master {
         waiting.tasks().for_each(|task| _ = framework.waiting.remove(&task.id));
         Some(waiting)
     }
+}
+
+/// What [`TaskSpec::into_wire`] gives, without a copy of the parts that it would drop.
+fn describe(spec: &TaskSpec, framework: &Framework, role: &Role) -> v1::TaskInfo {
+    let executor = spec.executor().map(|executor| executor.to_wire(framework, role).into());
+    v1::TaskInfo { resources: spec.resources.to_wire(framework.format(), Some(role)), executor, ..spec.info.clone() }
+}
+
+/// Puts the hooks' result in the place of a task, or says that it is no valid form of that task.
+fn revise(spec: &mut TaskSpec, mut task: Box<v1::TaskInfo>, holding: &Holding) -> bool {
+    // Labels break no rule, and most hooks change nothing else: that case is spared a parse.
+    let labels = task.labels.take();
+    spec.info.labels = None;
+    if !is_same(spec, &mut task, &holding.role) {
+        // The manager has checked both. Were the id to differ, the task could no longer be found.
+        let Some(new) = TaskSpec::parse(*task, holding.framework.as_str()).ok().filter(|new| new.id == spec.id) else {
+            return false;
+        };
+        // The claim that it was sent with is still to be checked against the offer.
+        let claim = spec.allocation.take().filter(|role| role != holding.role.as_str());
+        *spec = TaskSpec { allocation: claim.or(new.allocation), ..new };
+    }
+    spec.info.labels = labels;
+    true
+}
+
+/// It takes `task` apart as a spec has it, and puts it together again.
+fn is_same(spec: &TaskSpec, task: &mut v1::TaskInfo, role: &Role) -> bool {
+    let are_same = |wire: &[v1::Resource], own: &Resources| {
+        let mut claims = wire.iter().filter_map(|resource| resource.allocation_info.as_ref()?.role.as_ref());
+        claims.all(|claim| claim == role.as_str()) && Resources::from_wire(wire).is_ok_and(|new| new == *own)
+    };
+    let (resources, mut executor) = (mem::take(&mut task.resources), task.executor.take());
+    let is_executor_same = match (spec.executor(), &mut executor) {
+        (Some(old), Some(new)) => {
+            let resources = mem::take(&mut new.resources);
+            let is_same = old.info == **new && are_same(&resources, &old.resources);
+            new.resources = resources;
+            is_same
+        }
+        (old, new) => old.is_none() && new.is_none(),
+    };
+    let is_same = is_executor_same && spec.info == *task && are_same(&resources, &spec.resources);
+    (task.resources, task.executor) = (resources, executor);
+    is_same
 }
