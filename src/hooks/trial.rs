@@ -1,6 +1,7 @@
 //! `mesolith hooks try`: runs a chain with no cluster, and shows what it changes.
 
 use std::{
+    collections::BTreeSet,
     io::{self, Write},
     process::ExitCode,
 };
@@ -10,7 +11,7 @@ use mesolith_model::Invalid;
 use serde_json::Value;
 
 use super::{changes, load, samples::Samples};
-use crate::{Error, flags::Flags, logging, resources::Declared};
+use crate::{Error, flags::Flags, logging, process, resources::Declared};
 
 /// The points in the order in which a cluster reaches them.
 const ORDER: [Point; Point::ALL.len()] = [
@@ -38,6 +39,9 @@ pub fn main(flags: Flags, registry: &Registry) -> Result<ExitCode, Error> {
         return Err(flags.error("hooks", "no hook has a point to run at"));
     }
     logging::to_stderr(&flags);
+    process::seal_descriptors();
+    let warnings: BTreeSet<_> = master.warnings().iter().chain(agent.warnings()).collect();
+    warnings.into_iter().for_each(|warning| tracing::warn!("{warning}"));
     let failed = |error: io::Error| Error(format!("cannot run the hooks: {error}"));
     let sandbox = tempfile::tempdir().map_err(failed)?;
     let (master, agent) = (Session::start(master).map_err(failed)?, Session::start(agent).map_err(failed)?);

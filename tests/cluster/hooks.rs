@@ -1,11 +1,14 @@
 //! Hooks at every point of real daemons.
 
-use std::fs;
+use std::{
+    fs,
+    process::{Command, Stdio},
+};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Daemon, Scheduler, command_task, eventually, read_pid, wait_gone};
+use crate::harness::{BINARY, Cluster, Daemon, Scheduler, command_task, eventually, read_pid, wait_gone};
 
 /// Records each request, and runs the code in its argument. `r` is the request, and `reply` what goes back.
 const PROGRAM: &str = "
@@ -39,9 +42,13 @@ fn start(points: &[&str], code: &str) -> (Scheduler, Daemon, Daemon, Cluster) {
 }
 
 fn request_at(cluster: &Cluster, point: &str) -> Value {
-    eventually(point, || {
+    request_where(cluster, point, |request| request["point"] == point)
+}
+
+fn request_where(cluster: &Cluster, what: &str, wanted: impl Fn(&Value) -> bool) -> Value {
+    eventually(what, || {
         let text = fs::read_to_string(cluster.path("requests")).ok()?;
-        text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()).find(|own| own["point"] == point)
+        text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()).find(&wanted)
     })
 }
 
@@ -171,4 +178,55 @@ fn a_busy_program_ends_with_its_daemon_however_that_ends() {
         master.stop(signal);
         wait_gone(read_pid(&cluster.path("hook.pid")));
     }
+}
+
+#[test]
+fn a_program_gets_no_descriptor_that_the_daemon_has_inherited() {
+    let program = ["sh", "-c", "ls -l /proc/$$/fd > part; mv part listing; cat > /dev/null"];
+    let hook = json!({"name": "h", "program": program, "points": ["agent_lost", "post_fetch"], "timeout": "1secs"});
+    let (cluster, modules) = (Cluster::new(), format!("--modules={}", json!({"hooks": [hook]})));
+    let master = cluster.master(&[]);
+    let own = "--ip=127.0.0.1 --port=0 --work_dir=work";
+    for words in [
+        format!("master {own}"),
+        format!("agent {own} --master={}", master.address),
+        "hooks try --points=agent_lost".into(),
+    ] {
+        let (folder, mut shell) = (tempfile::tempdir_in(cluster.path("")).unwrap(), Command::new("sh"));
+        shell.args(["-c", r#"exec "$@" 7> secret"#, "sh", BINARY]).args(words.split(' ')).args(["--hooks=h", &modules]);
+        let mut child = shell.current_dir(&folder).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let listing = eventually("the listing", || fs::read_to_string(folder.path().join("listing")).ok());
+        child.kill().and_then(|()| child.wait()).unwrap();
+        assert!(listing.contains("pipe:") && !listing.contains("secret"), "{words}: {listing}");
+    }
+}
+
+#[test]
+fn whatever_a_hook_changes_beside_the_labels_reaches_the_agent_or_is_refused() {
+    let code = "if r['point'] == 'pre_master_launch_task': \
+        t = reply['task'] = label(r['task']); e = t['executor']; exec(t['name'])";
+    let points = ["pre_master_launch_task", "pre_agent_launch_task"];
+    let (mut scheduler, _master, _agent, cluster) = start(&points, code);
+    let mut launch = |id: &str, code: &str| {
+        let (offer, scalar) = (scheduler.offer(0.5), json!({"value": 0.01}));
+        let resources = json!([{"name": "cpus", "type": "SCALAR", "scalar": scalar}]);
+        let executor = json!({"executor_id": {"value": id}, "command": {"value": "sleep 600"}, "resources": resources});
+        let task = json!({"name": code, "task_id": {"value": id}, "agent_id": offer["agent_id"], "resources": resources, "executor": executor});
+        scheduler.accept(&offer, json!([{"type": "LAUNCH", "launch": {"task_infos": [task]}}]));
+    };
+    for (id, code, path, expected) in [
+        ("a", "pass", "/name", json!("pass")),
+        ("b", "t['data'] = 'eA=='", "/data", json!("eA==")),
+        ("c", "t['resources'][0]['scalar']['value'] = 0.02", "/resources/0/scalar/value", json!(0.02)),
+        ("d", "e['name'] = 'n'", "/executor/name", json!("n")),
+        ("e", "e['resources'][0]['scalar']['value'] = 0.02", "/executor/resources/0/scalar/value", json!(0.02)),
+    ] {
+        launch(id, code);
+        let request =
+            request_where(&cluster, id, |own| own["point"] == points[1] && own["task"]["task_id"]["value"] == id);
+        assert_eq!(request["task"].pointer(path), Some(&expected), "{request}");
+        assert_eq!(keys(&request["task"]["labels"]["labels"]), points[..1]);
+    }
+    launch("f", "for own in t['resources'] + e['resources']: own['allocation_info'] = {'role': 'other'}");
+    assert!(scheduler.until("f", "TASK_ERROR")["message"].as_str().unwrap().contains("allocated to the role"));
 }

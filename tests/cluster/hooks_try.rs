@@ -1,5 +1,7 @@
 //! `mesolith hooks try`, with the hooks in `examples/hooks/`.
 
+mod https;
+
 use std::{fs, path::Path, process::Command};
 
 use serde_json::json;
@@ -57,6 +59,14 @@ fn the_shipped_hooks_need_only_their_names_and_later_points_see_the_changed_task
     let (code, stdout, stderr) = try_with(BINARY, &["--hooks=policy,stamp,audit"]);
     assert!(code == 0 && stdout.contains("\npre_agent_launch_task: no change\n"), "{stdout}{stderr}");
     assert!(stderr.contains(r#""labels":{"agent_hostname":"agent.example","framework_name":"example"}"#), "{stderr}");
+}
+
+#[test]
+fn a_misspelt_cap_is_pointed_out_once() {
+    let modules = r#"--modules={"hooks": [{"name": "policy", "parameters": {"max_resources": "cpu:4"}}]}"#;
+    let (code, _, stderr) = try_with(BINARY, &["--hooks=policy", modules]);
+    let warning = r#"max_resources: "cpu" is not a standard resource (did you mean "cpus"?)"#;
+    assert_eq!((code, stderr.matches(warning).count()), (0, 1), "{stderr}");
 }
 
 #[test]
