@@ -49,7 +49,7 @@ impl World {
         leader.command(command, env).then(|| env.note(name))
     }
 
-    /// Takes a machine down, or brings it up again.
+    /// Schedules a machine for maintenance and mostly takes it down, or brings it up again.
     fn maintain(&mut self) -> Option<()> {
         let (env, leader) = (&mut self.env, self.leader.as_mut()?);
         let machine = machine(env.rng.usize(..self.hosts.len()));
@@ -58,7 +58,8 @@ impl World {
         }
         let window = Window { machine_ids: machine.clone(), unavailability: Default::default() };
         leader.command(Command::Schedule(Schedule { windows: vec![window] }), env);
-        leader.command(Command::StartMaintenance(machine), env).then(|| env.note("a machine goes down for maintenance"))
+        (!env.one_in(3) && leader.command(Command::StartMaintenance(machine), env))
+            .then(|| env.note("a machine goes down for maintenance"))
     }
 
     /// SIGUSR1.

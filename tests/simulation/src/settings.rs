@@ -42,7 +42,10 @@ pub fn master(env: &mut Env) -> mesolith_master::Config {
         max_stream_buffer: 1 << 20,
         hooks: hooks::chain(Daemon::Master, env),
         registry: None,
-        sharing: Default::default(),
+        sharing: mesolith_master::Sharing {
+            offer_contention_timeout: env.one_in(4).then_some(SECOND),
+            ..Default::default()
+        },
         recovery: mesolith_master::Recovery {
             agent_reregister_timeout: SECOND * 8,
             agent_removal_interval: if env.one_in(4) { SECOND * 2 } else { Duration::ZERO },

@@ -205,6 +205,11 @@ impl Scheduler {
                 let offers = vec![self.offers.pop()?.id.value];
                 self.send(Call::Decline { offers, refusal: SECOND }, env);
             }
+            9 if env.rng.bool() => {
+                let agent_id = v1::AgentId { value: env.pick(self.tasks.values())?.agent.clone() };
+                let executor_id = v1::ExecutorId { value: plans::EXECUTOR.into() };
+                self.send(Call::Shutdown(v1::scheduler::call::Shutdown { executor_id, agent_id }), env);
+            }
             _ => self.accept(env)?,
         }
         Some(())

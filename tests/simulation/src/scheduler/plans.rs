@@ -22,6 +22,9 @@ use crate::{
     oracle::{TaskTruth, host_of, things},
 };
 
+/// The id of each framework's custom executor.
+pub const EXECUTOR: &str = "e";
+
 /// The offers of one agent, as the steps so far have left them.
 struct Pool {
     agent: v1::AgentId,
@@ -62,7 +65,7 @@ impl Scheduler {
             task.command = command;
         } else {
             let resources = "mem:1".parse::<Resources>().unwrap().to_wire(Format::Refined, None);
-            let executor_id = v1::ExecutorId { value: "e".into() };
+            let executor_id = v1::ExecutorId { value: EXECUTOR.into() };
             task.executor = Some(v1::ExecutorInfo { executor_id, command, resources, ..Default::default() }.into());
         }
         let agent = pool.agent.value.clone();
