@@ -76,7 +76,8 @@ impl Daemon {
             Lane::Keeper => return self.commands.pop_front().map(|command| machine.keeper.obey(command, env)),
             Lane::Commit => {
                 self.outbox.committed(machine.disk.tasks.commit(env)?);
-                return Some(self.release(machine, env));
+                self.release(machine, env);
+                return Some(());
             }
             Lane::Dial => self.dial(machine, env)?,
             Lane::Orders => self.listen(machine, env)?,
@@ -145,7 +146,10 @@ impl Daemon {
 
     fn submit(&mut self, machine: &mut Machine, env: &mut Env) {
         let (mut durable, index) = (Vec::new(), machine.index);
-        let settle = |effects| Ok::<_, Infallible>(durable = effects);
+        let settle = |effects| {
+            durable = effects;
+            Ok::<_, Infallible>(())
+        };
         _ = self.outbox.take(self.agent.effects(), settle, |writes| machine.disk.tasks.submit(writes));
         durable.iter().for_each(|effect| machine.disk.settle(effect, index, env));
         if self.agent.departure().is_some() {

@@ -40,10 +40,14 @@ impl Executor {
 
     /// Lets the agent hear from it.
     pub fn speak(&mut self, agent: &mut Agent, env: &mut Env) -> Option<()> {
-        let Some(stream) = self.stream else { return Some(self.subscribe(agent, env)) };
+        let Some(stream) = self.stream else {
+            self.subscribe(agent, env);
+            return Some(());
+        };
         if self.is_awaited && self.wire.down.is_empty() && self.wire.up.is_open() {
             self.is_awaited = false;
-            return Some(agent.stream_drained(stream, env.now));
+            agent.stream_drained(stream, env.now);
+            return Some(());
         }
         match self.wire.up.receive(env.now)? {
             Arrival::Message(status) => _ = agent.call(&self.caller, Call::Update(status.into()), env.now).unwrap(),

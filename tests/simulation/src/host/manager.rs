@@ -65,6 +65,8 @@ impl ManagerShell {
     fn take_call(&mut self, call: Incoming, provider: &mut Provider, env: &mut Env) {
         match call {
             Incoming::Subscribe(own) => match self.state.subscribe(provider.stream.unwrap(), own, env.now) {
+                // The refusal waits for the store, and this provider does not.
+                Err(CallError::Conflict(_)) if self.committed < self.submitted => provider.crash(env),
                 Err(CallError::Conflict(_)) => provider.retire(),
                 outcome => outcome.expect("the manager knows the provider that it has given an id"),
             },

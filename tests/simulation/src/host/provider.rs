@@ -79,7 +79,10 @@ impl Provider {
     }
 
     pub fn listen(&mut self, env: &mut Env) -> Option<()> {
-        let Arrival::Message(event) = self.wire.down.receive(env.now)? else { return Some(self.crash(env)) };
+        let Arrival::Message(event) = self.wire.down.receive(env.now)? else {
+            self.crash(env);
+            return Some(());
+        };
         env.trace("provider <-", &(&self.id, event.r#type()));
         if let Some(own) = event.subscribed {
             if self.id.replace(own.provider_id).is_none() {
