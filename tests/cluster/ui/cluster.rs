@@ -79,7 +79,8 @@ fn a_framework_says_why_it_gets_no_offers_and_can_be_torn_down() {
     browser.sees(".heading .badge", "Disconnected");
 
     browser.open(&master, &format!("/frameworks/{}?tab=offers", scheduler.id));
-    browser.sees(".causes", &format!("In an offer to this framework|node-1: {MARKUP} has held"));
+    browser
+        .sees(".causes", &format!("In an offer to this framework|node-1{MARKUP} has held|cpus3.5|ports[31000-32000]"));
     browser.click(".tabs a", "Details");
     browser.sees(".facts", "javascript:alert(1)|10m");
     browser.lacks("a", "javascript:");
@@ -180,7 +181,7 @@ fn hooks_show_their_failures_and_maintenance_its_windows() {
     operate(&master, "UPDATE_MAINTENANCE_SCHEDULE", json!({"schedule": {"windows": windows}}));
     operate(&master, "START_MAINTENANCE", json!({"machines": [idle]}));
     browser.open(&master, "/maintenance");
-    browser.sees("tr", "node-1|Scheduled|2096|for 2h|has not answered");
+    browser.sees("tr", "node-1|Scheduled|2096|for 2h|no answer");
     browser.sees("tr", &format!("{MARKUP}|Down"));
     browser.is_sound();
 

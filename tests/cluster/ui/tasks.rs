@@ -147,6 +147,8 @@ fn an_executor_shows_its_statistics_as_a_tree_with_live_charts() {
 
     export(json!({"json": r#"{"rows": 42}"#, "task_id": {"value": "t"}}));
     browser.sees("select", "Task t");
+    browser.eval("location.hash = `${location.hash.split('?')[0]}/browse`");
+    browser.sees(NAMES, "pid");
     browser.click(".tabs a", "Output");
     browser.sees(".output", "started");
     browser.click(".tabs a", "Tasks");

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{Browser, MARKUP, launch, start};
-use crate::harness::Cluster;
+use crate::harness::{Cluster, eventually};
 
 #[test]
 fn each_view_of_an_empty_cluster_says_so_and_the_page_outlasts_its_master() {
@@ -84,4 +84,22 @@ fn the_keyboard_reaches_a_task_and_the_theme_and_the_menu_follow_the_window() {
     browser.click(".sidebar a", "Agents");
     browser.sees("tr", "node-1");
     browser.lacks(".sidebar a", "Agents");
+}
+
+#[test]
+fn a_hidden_tab_gives_up_its_stream_and_catches_up_when_it_is_shown() {
+    let Some(mut browser) = Browser::start() else { return };
+    let (mut scheduler, master, _agent, _cluster) = start(&[]);
+    let hide = |hidden: bool| {
+        format!(
+            "Object.defineProperty(document, 'hidden', {{value: {hidden}, configurable: true}}).dispatchEvent(new Event('visibilitychange'))"
+        )
+    };
+    browser.open(&master, "/tasks");
+    browser.eval(&hide(true));
+    eventually("the stream's end", || (master.metric("master/operator_event_stream_subscribers") == 0.0).then_some(()));
+    launch(&mut scheduler, "t", "sleep 600");
+    browser.lacks("[role=alert], td", "");
+    browser.eval(&hide(false));
+    browser.sees("tr", MARKUP);
 }

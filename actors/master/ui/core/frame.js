@@ -66,7 +66,7 @@ export function poll(key, seconds, load) {
         }
         if (!signal.aborted) redraw();
       }
-      setTimeout(again, Math.max(seconds * 1000, Math.min((performance.now() - began) * 8, 30_000)));
+      setTimeout(again, Math.max(seconds * 1000, Math.min((performance.now() - began) * 4, 30_000)));
     };
     again();
     return source;

@@ -48,6 +48,7 @@ export function hooks(agentId) {
 }
 
 function hook(own) {
+  const latency = (milliseconds) => `${number(Number(milliseconds.toPrecision(3)))} ms`;
   const figure = (name, value, tone) => h('div', { 'data-tone': tone }, h('dt', name), h('dd', value));
   const about = [
     own.kind,
@@ -66,8 +67,8 @@ function hook(own) {
       figure('Restarts', number(own.restarts)),
       figure('In flight', number(own.in_flight)),
       figure('Queued', number(own.queued)),
-      figure('Median', `${number(own.latency_ms.p50)} ms`),
-      figure('99th percentile', `${number(own.latency_ms.p99)} ms`),
+      figure('Median', latency(own.latency_ms.p50)),
+      figure('99th percentile', latency(own.latency_ms.p99)),
     ),
     own.latest_failures.length > 0 && table(FAILURES, own.latest_failures),
   );

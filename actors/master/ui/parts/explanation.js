@@ -1,11 +1,12 @@
 // Why a framework gets no offers: the master's `/explain`.
 
 import { h } from '../core/dom.js';
-import { capital, counted, duration, percent, relative, word } from '../core/format.js';
+import { capital, counted, duration, now, percent, word } from '../core/format.js';
 import { url, watch } from '../core/http.js';
+import { amount } from '../core/resources.js';
 import { card, empty, loaded, notice } from './layout.js';
 import { table } from './table.js';
-import { agentLink, ago, frameworkLink, roleLink } from './values.js';
+import { agentLink, ago, chips, frameworkLink, roleLink } from './values.js';
 
 const HOPEFUL = ['offered', 'pending'];
 
@@ -50,20 +51,29 @@ function cause({ cause, summary, count, agents }) {
   );
 }
 
+/** Chips for resources in the form `cpus(web):2;mem:512`. */
+function resourceChips(text) {
+  const entry = (part) => {
+    const [, name = part, remark, value] = part.match(/^([^([{<:]+)(.*):(.*)$/s) ?? [];
+    return [name, Number.isFinite(Number(value)) ? amount(name, Number(value)) : value, remark];
+  };
+  return chips(text.split(';').map(entry));
+}
+
 function example({ id, free, until, offer }) {
-  const held = offer && [
-    frameworkLink(offer.framework_id),
-    ' has held ',
-    h('code', offer.resources),
-    ` for ${duration(offer.held_secs)}; `,
-  ];
+  const held =
+    offer &&
+    h(
+      'div',
+      h('span', frameworkLink(offer.framework_id), ` has held for ${duration(offer.held_secs)}`),
+      resourceChips(offer.resources),
+    );
+  const rest = free ? h('div', 'Free', resourceChips(free)) : !offer && h('div', 'Nothing is free');
   return h(
-    'li',
+    'li.example',
     { key: id },
     agentLink(id),
-    ': ',
-    held,
-    free ? [h('code', free), ' is free'] : 'nothing is free',
-    until && `; the filter ends ${relative(until)}`,
+    h('div', held, rest),
+    until && h('span.time', `for ${duration(Math.max(1, until - now()))} more`),
   );
 }

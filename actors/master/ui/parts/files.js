@@ -122,7 +122,10 @@ export function browser({ agentId, root }) {
   ];
   const [key, text] = [({ name }) => name, ({ name }) => name.toLowerCase()];
   const none = empty('folder', 'This folder is empty');
-  return [trail, loaded(source, (rows) => list({ noun: 'file', rows, columns, key, text, order: 'name', none }))];
+  return [
+    parts.length > 0 && trail,
+    loaded(source, (rows) => list({ noun: 'file', rows, columns, key, text, order: 'name', none })),
+  ];
 }
 
 function readEntry(entry) {

@@ -3,6 +3,7 @@
 import { h } from '../core/dom.js';
 import { number } from '../core/format.js';
 import { chosen, href, hrefWith, route, setQuery } from '../core/router.js';
+import { connection } from '../core/stream.js';
 import { icon } from './icons.js';
 
 /** The head of a page, which also names the browser's tab. `trail` are the links that lead to it. */
@@ -59,7 +60,8 @@ export function notice(tone, ...content) {
 
 /** What `show` makes of the data of a poll, or word of why there is none. */
 export function loaded({ data, error }, show) {
-  if (data !== undefined) return [error && notice('warn', 'This may be out of date. ', error.message), show(data)];
+  const isNews = error && !connection.error;
+  if (data !== undefined) return [isNews && notice('warn', 'This may be out of date. ', error.message), show(data)];
   return h('section.card', error ? empty('warning', 'This could not be loaded', error.message) : spinner('Loading'));
 }
 

@@ -23,7 +23,7 @@ export default function agents() {
       title: title(name),
       cell: (agent) => (agent.total[name] ? usageMeter(name, held(agent.id), agent.total) : NOTHING),
       sort: (agent) => (held(agent.id).used[name] ?? 0) / (agent.total[name] || 1),
-      width: '15%',
+      width: '16%',
       minor,
     };
   const name = (agent) =>

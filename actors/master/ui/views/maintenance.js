@@ -7,7 +7,7 @@ import { allAgents, tasksOfAgent } from '../core/sums.js';
 import { empty, heading, loaded, tabs } from '../parts/layout.js';
 import { bar, meter } from '../parts/meter.js';
 import { list } from '../parts/table.js';
-import { NOTHING, agentLink, ago, badge, frameworkLink, twoLines } from '../parts/values.js';
+import { NOTHING, agentLink, ago, badge, chips, frameworkLink, twoLines } from '../parts/values.js';
 
 const OUT_OF_SERVICE = ['draining', 'drained', 'deactivated'];
 const ANSWERS = new Map([
@@ -55,16 +55,19 @@ function windowCell(rows) {
 }
 
 function schedule(rows) {
-  const answer = ({ framework_id: id, status }) =>
-    h('div', frameworkLink(id.value), h('span.faint', ` ${ANSWERS.get(status) ?? 'has not answered'}`));
+  const answer = ({ framework_id: id, status }) => [
+    frameworkLink(id.value),
+    ANSWERS.get(status),
+    !ANSWERS.has(status) && 'no answer',
+  ];
   const columns = [
     { title: 'Machine', cell: (own) => twoLines(nameOf(own), own.hostname && own.ip), sort: nameOf },
     { title: 'State', cell: ({ state }) => badge(state), sort: ({ state }) => state, width: '124px' },
-    { title: 'Window', cell: windowCell(rows), sort: ({ start }) => start, width: '40%' },
+    { title: 'Window', cell: windowCell(rows), sort: ({ start }) => start, width: '37%' },
     {
       title: 'Inverse offers',
-      cell: ({ answers }) => (answers.length ? answers.map(answer) : NOTHING),
-      width: '24%',
+      cell: ({ answers }) => chips(answers.map(answer)) ?? NOTHING,
+      width: '30%',
       minor: true,
     },
   ];

@@ -59,8 +59,8 @@ export function reservationList(isWanted) {
       orphans > 0 &&
         notice(
           'warn',
-          h('b', `No registered framework can be offered ${counted(orphans, 'reservation')}.`),
-          ' Free orphans with ',
+          h('b', `${counted(orphans, 'orphan')}.`),
+          ' No registered framework can be offered an orphaned reservation. To release them, run ',
           h('code', 'mesolith reservations release --orphaned'),
         ),
       list({

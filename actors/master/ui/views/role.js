@@ -40,7 +40,7 @@ function offers({ name, frameworks }) {
   const subscribed = frameworks.map((id) => cluster.frameworks.get(id)).filter((own) => own?.roles.includes(name));
   if (subscribed.length === 0)
     return h('section.card', empty('frameworks', 'No framework has this role', 'So nobody is offered anything in it.'));
-  const choices = subscribed.map((own) => ({ id: own.id, label: own.name }));
+  const choices = subscribed.map((own) => ({ id: own.id, label: `For ${own.name}` }));
   return [
     h('div.actions', menu('framework', 'Framework', choices)),
     explanation(chosen('framework', choices).id, name),

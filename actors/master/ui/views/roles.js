@@ -24,7 +24,9 @@ export function quotaMeter({ quota }, name) {
   const bounds = marks
     .filter(([, value]) => value !== undefined)
     .map(([kind, value]) => `${kind} ${amount(name, value)}`);
-  const gauge = bar(Math.max(consumed ?? 0, guarantee ?? 0, limit ?? 0), [['used', consumed]], marks);
+  // Only a limit makes the bar look full.
+  const whole = Math.max(consumed ?? 0, limit ?? guarantee) * (limit === undefined ? 1.25 : 1);
+  const gauge = bar(whole, [['used', consumed]], marks);
   return meter(`${title(name)} ${amount(name, consumed)}`, bounds.join(', '), gauge);
 }
 

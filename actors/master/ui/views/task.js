@@ -52,12 +52,18 @@ export default function task(frameworkId, id) {
   return [
     heading({ title: own.name, trail, badge: stateBadge(own), actions: !hasEnded(own) && kill }),
     ending(own),
-    h('div.columns', card(['Details'], details(own)), card(['Timeline'], timeline(own))),
-    tabs([
-      { id: 'output', label: 'Output', show: () => output(sandbox, stream) },
-      { id: 'files', label: 'Sandbox', show: () => browser(sandbox) },
-      { id: 'statistics', label: 'Statistics', show: () => statistics(executor, own.executorId ? id : '') },
-    ]),
+    h(
+      'div.split',
+      h('div.stack', card(['Timeline'], timeline(own)), card(['Details'], details(own))),
+      h(
+        'div.stack',
+        tabs([
+          { id: 'output', label: 'Output', show: () => output(sandbox, stream) },
+          { id: 'files', label: 'Sandbox', show: () => browser(sandbox) },
+          { id: 'statistics', label: 'Statistics', show: () => statistics(executor, own.executorId ? id : '') },
+        ]),
+      ),
+    ),
   ];
 }
 

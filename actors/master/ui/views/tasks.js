@@ -77,7 +77,7 @@ function columns(time) {
       cell: ({ updated }) => ago(updated),
       sort: ({ updated }) => updated,
       numeric: true,
-      width: '100px',
+      width: '108px',
     },
   ];
 }
