@@ -19,7 +19,12 @@ const OPEN_ROWS = 200;
 
 const isBranch = (value) => value !== null && typeof value === 'object';
 const join = (path, name) => (path === undefined ? name : `${path}.${name}`);
-const exact = (value) => (Number.isInteger(value) && Math.abs(value) < 1e15 ? number(value) : String(value));
+
+/** Counts in full, and other numbers to six digits. */
+function figure(value) {
+  const size = Math.abs(value);
+  return size >= 1000 && size < 1e15 ? number(value) : String(Number(value.toPrecision(6)));
+}
 
 function* numbers(value, path) {
   if (Number.isFinite(value)) yield [path, value];
@@ -85,7 +90,7 @@ function charts(series) {
       'section.card.tile',
       { key: path },
       h('h2', h('span', { title: path }, path)),
-      h('p.figure', exact(pointed('statistics', points).values[0])),
+      h('p.figure', figure(pointed('statistics', points).values[0])),
       chart({ key: 'statistics', points, kinds: ['used'], ...bounds(points), label: compact }),
     );
   };
@@ -124,7 +129,11 @@ function tree(stats, series) {
     const isNumber = typeof value === 'number';
     const content = [
       h('span.name', name),
-      h('span.value', { 'data-type': typeof value }, isNumber ? exact(value) : JSON.stringify(value)),
+      h(
+        'span.value',
+        { 'data-type': typeof value, title: isNumber && value },
+        isNumber ? figure(value) : JSON.stringify(value),
+      ),
     ];
     if (!isNumber || !series.has(path)) return h('div.node', content);
     const toggled = pinned.includes(path) ? pinned.filter((own) => own !== path) : [...pinned, path];
