@@ -85,10 +85,12 @@ impl Scheduler {
     }
 
     fn operate(&mut self, pool: &mut Pool, env: &mut Env) -> Option<Step> {
-        let is_disk = |own: &&Resource| *own.name() == Name::DISK;
-        let candidates =
-            pool.left.iter().filter(|own| *own.name() == Name::CPUS).chain(pool.left.iter().filter(is_disk));
-        let subject = env.pick(candidates.chain(pool.left.iter().filter(|own| own.provider().is_some())))?;
+        let weight = |own: &Resource| match () {
+            () if own.is_mount() && own.volume_id().is_some() => 6,
+            () if own.provider().is_some() => 3,
+            () => usize::from([Name::CPUS, Name::DISK].contains(own.name())),
+        };
+        let subject = env.pick(pool.left.iter().flat_map(|own| std::iter::repeat_n(own, weight(own))))?;
         let mut wire = operation_on(subject, &self.info.roles[0], env);
         let id = (!env.one_in(4)).then(|| format!("o{}", env.serial()));
         wire.id = id.clone().map(|value| v1::OperationId { value });
