@@ -1,7 +1,7 @@
 //! How soon a standby serves when the leader is gone: `cargo bench --bench failover [-- AGENTS...]`.
 //!
-//! It needs Debian's `zookeeper`. Each argument is a number of agents in the registry, of which a tenth are admitted and
-//! the rest unreachable. The clock starts when ZooKeeper reports the leader's node gone.
+//! It needs Debian's `zookeeper`. Each argument is a number of agents in the registry, of which a tenth are admitted
+//! and the rest unreachable. The clock starts when ZooKeeper reports the leader's node gone.
 
 #[path = "harness/daemon.rs"]
 #[allow(dead_code, reason = "other benchmarks use the rest")]
@@ -47,8 +47,8 @@ async fn main() -> Result<()> {
         let mut rounds = failovers(&url, &folder.path().join(size.to_string())).await?;
         for (column, what) in ["a standby serves", "a running agent is back"].into_iter().enumerate() {
             rounds.sort_by_key(|round| round[column]);
-            let [median, most] = [ROUNDS / 2, ROUNDS - 1].map(|place| rounds[place][column]);
-            println!("{size} agents in the registry: {what} after {median:.0?} (the slowest of {ROUNDS}: {most:.0?})");
+            let [median, most] = [ROUNDS / 2, ROUNDS - 1].map(|place| rounds[place][column].as_millis());
+            println!("{size} agents in the registry: {what} after {median} ms (the slowest of {ROUNDS}: {most} ms)");
         }
     }
     Ok(())

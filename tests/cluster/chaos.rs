@@ -1,5 +1,5 @@
-//! Three masters, ZooKeeper and five agents, each in a network namespace, are killed, frozen and cut off at random while
-//! a framework runs tasks and an operator sets weights.
+//! Three masters, ZooKeeper and five agents, each in a network namespace, are killed, frozen and cut off at random
+//! while a framework runs tasks and an operator sets weights.
 //!
 //! `CHAOS_SEED`, `CHAOS_TASKS` and `CHAOS_SECONDS` choose the faults and the size. With `CHAOS_LOGS`, a folder, the
 //! daemons' logs outlast the test.

@@ -88,9 +88,7 @@ fn a_standby_redirects_and_takes_over_at_once_from_a_leader_that_stops_or_restar
     assert_eq!([&first, &second].map(|master| master.metric("master/elected")), [1.0, 0.0]);
     let mut children = inspect(&zookeeper, async |client| client.list_children("/mesos").await.unwrap());
     children.sort();
-    assert!(
-        matches!(&children[..], [one, two, other] if one.starts_with("json.info_0") && two.len() == 20 && other == "log_replicas")
-    );
+    assert_eq!(children, ["json.info_0000000001", "json.info_0000000002", "log_replicas"]);
 
     assert_eq!(set_weight(&first.address, "a"), Some(200));
     assert!(first.stop(Signal::TERM).success());

@@ -53,8 +53,8 @@ pub fn start(config: Config, listener: TcpListener) -> io::Result<Running> {
     Ok(running)
 }
 
-/// Starts one of several masters on a socket. It is a standby until it is elected, and again whenever it is deposed. The
-/// registry is in ZooKeeper, unless the config has none. It must be called within an actix `System`.
+/// Starts one of several masters on a socket. It is a standby until it is elected, and again whenever it is deposed.
+/// The registry is in ZooKeeper, unless the config has none. It must be called within an actix `System`.
 pub fn stand(config: Config, election: Election, listener: TcpListener) -> Running {
     let (running, mut supervisor) = Running::new();
     // The session must live on whatever the caller's thread does.

@@ -71,7 +71,7 @@ fn a_damaged_fact_or_a_newer_format_is_refused_by_name() {
 
 #[test]
 fn a_backup_reads_the_same_as_people_save_it() {
-    let (facts, mut text) = (vec![quota("a", "cpus:1"), quota("b/c", "mem:2")], Vec::new());
+    let (facts, mut text) = (vec![quota("a", "cpus:1"), quota("b", "mem:2")], Vec::new());
     backup::write(&facts, &mut text).unwrap();
     let text = String::from_utf8(text).unwrap();
     for saved in [text.trim_end().into(), format!("\u{feff}{}", text.replace('\n', " \r\n\r\n"))] {

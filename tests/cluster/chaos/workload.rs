@@ -13,13 +13,16 @@ use tokio::time::interval;
 
 use crate::harness::PATIENCE;
 
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+
 /// The last status of each task, whose id is `JOB.ATTEMPT`.
 pub type Outcomes = BTreeMap<String, TaskStatus>;
 
 #[derive(Default)]
 struct Workload {
     due: VecDeque<usize>,
-    open: BTreeMap<String, Option<TaskStatus>>,
+    /// The tasks that have not ended, with the last news of each.
+    open: BTreeMap<String, (Instant, Option<TaskState>)>,
     ended: Outcomes,
 }
 
@@ -50,9 +53,8 @@ pub async fn run(url: &str, jobs: usize, duration: Duration, record: &Path) -> O
         match event {
             Some(Event::Offers(offers)) => offers.iter().for_each(|offer| own.launch(&driver, offer, record)),
             Some(Event::Update(status)) if own.note(&status) => progress = Instant::now(),
-            Some(Event::Subscribed { .. }) | None => {
-                driver.reconcile(own.open.keys().map(|id| TaskId { value: id.clone() }));
-            }
+            Some(Event::Subscribed { .. }) => own.reconcile(&driver, Duration::ZERO),
+            None => own.reconcile(&driver, LONGEST_SILENCE),
             _ => {}
         }
     }
@@ -69,17 +71,25 @@ impl Workload {
         {
             let seconds = if job % 20 == 0 { 5.0 } else { (job % 5) as f64 / 5.0 };
             task.command = Some(shell(format!("echo {id} >> {}; exec sleep {seconds}", record.display())));
-            self.open.insert(id, None);
+            self.open.insert(id, (Instant::now(), None));
             self.due.pop_front();
         }
         driver.launch(plan, Duration::from_millis(100));
+    }
+
+    fn reconcile(&self, driver: &SchedulerDriver, silence: Duration) {
+        let quiet = self.open.iter().filter(|(_, (heard, _))| heard.elapsed() >= silence);
+        let quiet: Vec<_> = quiet.map(|(id, _)| TaskId { value: id.clone() }).collect();
+        if !quiet.is_empty() {
+            driver.reconcile(quiet);
+        }
     }
 
     /// Returns whether this ends the task. A job whose task is said not to have finished gets another.
     fn note(&mut self, status: &TaskStatus) -> bool {
         let (id, state) = (&status.task_id.value, status.state());
         let Some(last) = self.open.get_mut(id) else { return false };
-        *last = Some(status.clone());
+        *last = (Instant::now(), Some(state));
         if !state.is_terminal() && state != TaskState::TaskUnknown {
             return false;
         }

@@ -1,8 +1,9 @@
 //! Reads and writes the registry in ZooKeeper.
 //!
-//! A commit adds as many pieces as it needs, and the last request moves the head's range over them, so it is all or none
-//! at any size. When the stream has grown long, a commit writes all entries afresh and the range starts with those.
-//! Every request is fenced: it sets the head at the version that this writer left, while its candidate's node exists.
+//! A commit adds as many pieces as it needs, and the last request moves the head's range over them, so it is all or
+//! none at any size. When the stream has grown long, a commit writes all entries afresh and the range starts with
+//! those. Every request is fenced: it sets the head at the version that this writer left, while its candidate's node
+//! exists.
 
 use std::time::{Duration, SystemTime};
 
