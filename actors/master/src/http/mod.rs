@@ -45,7 +45,7 @@ const ENDPOINTS: &[Endpoint] = &[
     Endpoint::page("/maintenance/status", "The machines that are scheduled or down.").to(|| web::to(commands::status)),
     Endpoint::page("/metrics", "The metrics, for Prometheus.").to(|| web::to(prometheus)),
     Endpoint::page("/redirect", "A 307 to the leading master.").to(|| web::to(redirect)),
-    Endpoint::action("GET", mesolith_stats::http::LIST_PATH, "What the executors of all agents export.")
+    Endpoint::page(mesolith_stats::http::LIST_PATH, "What the executors of all agents export.")
         .to(|| web::to(exported::page)),
     Endpoint::action("GET", relay::ROUTE, "A read-only page of an agent.").to(|| web::to(relay::page)),
 

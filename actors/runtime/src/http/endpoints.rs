@@ -46,7 +46,7 @@ impl Endpoint {
     }
 
     fn has_json_name(&self) -> bool {
-        self.is_page && self.handler.is_some()
+        self.is_page && self.handler.is_some() && !self.path.ends_with(".json")
     }
 
     fn matches(&self, path: &str) -> bool {

@@ -83,7 +83,7 @@ async fn toggle(request: HttpRequest) -> Result<HttpResponse, Refusal> {
     let query = Form::of_query(&request);
     if query.get("level").or(query.get("duration")).is_some() {
         let (level, duration) = (query.require("level")?, query.require("duration")?);
-        let refuse = |_| Refusal::bad_request(format!("level is {}; expected 0, 1 or 2", quoted(level)));
+        let refuse = |_| Refusal::bad_request(format!("level is {}; expected 0 or more", quoted(level)));
         let duration = parse_duration(duration).map_err(|fault| Refusal::bad_request(fault.within("duration").0))?;
         logging::set_verbosity(level.parse().map_err(refuse)?, duration);
     }
