@@ -87,3 +87,24 @@ fn the_command_releases_orphans_after_showing_them_and_spares_volumes() {
     assert!(succeeded && said.contains("disk[volume logs]:64") && said.ends_with("Released 1 of 1.\n"), "{said}");
     assert_eq!(master.metric("master/reservations_orphaned"), 1.0);
 }
+
+#[test]
+fn the_files_of_a_volume_are_served_while_a_task_has_it() {
+    let cluster = Cluster::new();
+    let master = cluster.master(&[]);
+    let agent = cluster.agent(&master, &[]);
+    let mut scheduler = Scheduler::subscribe(&master, json!({}));
+    let offer = scheduler.offer(4.0);
+    let mut task = command_task(&offer, "t", "ln -s /etc var/logs/out; printf kept > var/logs/note; sleep 600");
+    task["resources"].as_array_mut().unwrap().push(volume());
+    let [reserve, create] = make_volume();
+    scheduler.accept(&offer, json!([reserve, create, {"type": "LAUNCH", "launch": {"task_infos": [task]}}]));
+    let folder = format!("/frameworks/{}/executors/t/runs/latest/var/logs", scheduler.id);
+    let get = |name: &str| agent.get(&format!("/files/download?path={folder}/{name}"));
+    eventually("the note", || (get("note").text() == "kept").then_some(()));
+    assert_eq!(["out/passwd", "../logs/note", "../../../../meta/boot_id"].map(|name| get(name).status), [404; 3]);
+
+    scheduler.send("KILL", json!({"task_id": {"value": "t"}}));
+    scheduler.until("t", "TASK_KILLED");
+    assert_eq!(get("note").status, 404);
+}

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use mesolith_containerizer::volumes::Link;
 use mesolith_model::AgentId;
 use mesolith_runtime::http::Sandbox;
 
@@ -23,6 +24,13 @@ pub(super) fn locate(work_dir: &Path, own_id: Option<AgentId>, path: &str) -> Op
     };
     let folders = std::iter::once(&agent).chain(folders).map(ToString::to_string).collect();
     Some(Sandbox { base: work_dir.join("slaves"), folders, relative: rest.iter().collect() })
+}
+
+/// A path of a sandbox that lies in a volume. The agent knows where that is, so the link, which a task can change, plays
+/// no part.
+pub(super) fn within(volume: &Link, relative: &Path) -> Option<Sandbox> {
+    let (relative, name) = (relative.strip_prefix(&volume.place).ok()?.into(), volume.folder.file_name()?.to_str()?);
+    Some(Sandbox { base: volume.folder.parent()?.into(), folders: vec![name.into()], relative })
 }
 
 /// The paths of the sandboxes that `/state` shows, with their folders.

@@ -123,7 +123,11 @@ impl Daemon for Edge {
     fn sandbox<'a>(&'a self, path: &'a str) -> LocalBoxFuture<'a, Result<Option<Sandbox>, Refusal>> {
         Box::pin(async {
             let own_id = self.read(|state, _| state.id().cloned()).await?;
-            Ok(files::locate(&self.config.work_dir, own_id, path))
+            let Some(sandbox) = files::locate(&self.config.work_dir, own_id, path) else { return Ok(None) };
+            let [_, _, framework, _, executor, _, container] = &sandbox.folders[..] else { return Ok(Some(sandbox)) };
+            let names = [framework, executor, container].map(String::clone);
+            let volumes = self.read(move |state, _| state.volumes_of(&names[0], &names[1], &names[2])).await?;
+            Ok(Some(volumes.iter().find_map(|volume| files::within(volume, &sandbox.relative)).unwrap_or(sandbox)))
         })
     }
 

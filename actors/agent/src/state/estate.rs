@@ -103,6 +103,19 @@ impl Agent {
         self.resources_of(run).into_iter().flat_map(Resources::volumes).filter_map(link).collect()
     }
 
+    /// The volumes that a running container has now. `container` is its id, or `latest`.
+    pub(crate) fn volumes_of(&self, framework: &str, executor: &str, container: &str) -> Vec<Link> {
+        let Some(run) = self.frameworks.get(framework).and_then(|own| own.executors.get(executor)) else {
+            return vec![];
+        };
+        let own = &self.containers[run];
+        if !self.processes.contains_key(&own.facts.id) || ![own.facts.id.as_str(), "latest"].contains(&container) {
+            return Vec::new();
+        }
+        let tasks = own.tasks.values().filter(|task| *task != run && !self.tasks[task].record.state.is_terminal());
+        tasks.chain([run]).flat_map(|run| self.links_of(*run)).collect()
+    }
+
     fn other_users<'a>(&'a self, volume: &'a Resource, run: Run) -> impl Iterator<Item = Run> + 'a {
         // Tasks that start together must not each leave the folder to the other.
         let has_started = |state: TaskState| state != TaskState::TaskStaging && !state.is_terminal();
