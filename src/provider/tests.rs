@@ -158,3 +158,13 @@ fn bad_options_are_refused_with_the_reason() {
         assert!(refusal.contains(reason), "{refusal}");
     }
 }
+
+#[test]
+fn a_store_of_format_1_opens_with_its_id_its_disk_and_its_unacknowledged_operation() {
+    let root = tempfile::tempdir().unwrap();
+    fs::write(root.path().join("provider.db"), include_bytes!("../../tests/fixtures/disk-provider-1.db")).unwrap();
+    let stored = Folder::open(root.path()).unwrap().load().unwrap();
+    assert_eq!(stored.provider_id(), "429e07a9-8db8-4bde-a382-dc3cb902f62c");
+    assert_eq!(stored.operations.iter().map(|own| own.latest_status.state()).collect::<Vec<_>>(), [OperationFinished]);
+    assert_eq!(open(root.path(), 100).unwrap().total.to_string(), "disk[RAW]:60;disk[MOUNT]:40");
+}

@@ -10,12 +10,13 @@ use mesolith_wire::{
     v1::{self, OperationState},
 };
 use tracing::info;
-use uuid::Uuid;
 
 use super::{Effect, Master, accept::Pool, agent::Occupant, launch::shortfall, tracked::Tracked};
 
 /// How many operations on one agent may be pending or await an acknowledgement. Its Register must hold them all.
 const MOST_TRACKED: usize = 10_000;
+/// Odd, so that serials become uuids that differ, and that do not look like the master's id.
+const SCATTER: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
 
 /// Who asks for an operation. An operator is neither a framework nor in a role.
 #[derive(Clone, Copy, Default)]
@@ -135,7 +136,8 @@ impl Master {
 
     fn track(&mut self, agent: &AgentId, operation: &Operation, caller: Caller) -> v1::Operation {
         self.serials.operation += 1;
-        let uuid = Uuid::from_u128(self.id.as_u128() ^ u128::from(self.serials.operation) << 80);
+        let bits = self.id.as_u128() ^ u128::from(self.serials.operation).wrapping_mul(SCATTER);
+        let uuid = uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid();
         let provider = operation.conversion.provider().map(|id| v1::ResourceProviderId { value: id.into() });
         let wire = v1::Operation {
             framework_id: caller.framework.map(FrameworkId::to_wire),
