@@ -63,7 +63,10 @@ async fn come_and_go(client: &reqwest::Client, agent: &str, next: &AtomicUsize, 
         let gone = json!({"resource_provider_id": {"value": id.value}});
         let call = json!({"type": "MARK_RESOURCE_PROVIDER_GONE", "mark_resource_provider_gone": gone}).to_string();
         let post = || client.post(format!("http://{agent}/api/v1")).header("Content-Type", "application/json");
-        while number % 2 == 0 {
+        if number % 2 == 1 {
+            continue;
+        }
+        loop {
             match post().body(call.clone()).send().await?.status().as_u16() {
                 200 => break,
                 // The agent has yet to see the disconnect.

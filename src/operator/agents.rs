@@ -80,7 +80,8 @@ pub fn command() -> Command {
 }
 
 pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
-    let all = fetch(master)?;
+    let mut all = fetch(master)?;
+    all.extend(unreachable(master)?);
     let chosen = match matches.contains_id("agent") {
         true => names::find_each(options::words(matches, "agent"), &all)?,
         false => all.iter().collect(),
@@ -95,6 +96,21 @@ pub fn fetch(master: &Master) -> Result<Vec<Agent>, Fault> {
     let mut all: Vec<_> = list.agents.into_iter().map(Agent::from).chain(expected).collect();
     all.sort_by(|a, b| (&a.hostname, a.id.len(), &a.id).cmp(&(&b.hostname, b.id.len(), &b.id)));
     Ok(all)
+}
+
+fn unreachable(master: &Master) -> Result<impl Iterator<Item = Agent>, Fault> {
+    #[derive(Deserialize)]
+    struct Page {
+        unreachable_slaves: Vec<Entry>,
+    }
+    #[derive(Deserialize)]
+    struct Entry {
+        id: String,
+        hostname: String,
+        port: i32,
+    }
+    let agent = |Entry { id, hostname, port }| Agent { id, hostname, port, state: "unreachable", ..Agent::default() };
+    Ok(master.get::<Page>("/slaves", &[])?.unreachable_slaves.into_iter().map(agent))
 }
 
 impl Agent {

@@ -97,7 +97,10 @@ impl Master {
     /// Waits for the leader, as long as it leads.
     pub fn wait<T>(&self, exchange: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
         let watched = self.leader.borrow().clone().filter(|leader| !leader.is_hearsay);
-        let deposed = async { Some(self.detector.superseded(&watched?.address).await) };
+        let deposed = async {
+            self.detector.superseded(&watched?.address).await;
+            Some(())
+        };
         let outcome = self.client.wait(async {
             tokio::select! {
                 biased;

@@ -85,7 +85,8 @@ fn create_disks(scheduler: &mut Scheduler, count: usize) {
 
 fn state_of(scheduler: &mut Scheduler, id: usize, is_answer: bool) -> String {
     let is_wanted = |update: &Value| {
-        update["status"]["operation_id"]["value"] == id.to_string() && update["status"]["uuid"].is_null() == is_answer
+        update["status"]["operation_id"]["value"] == json!(id.to_string())
+            && update["status"]["uuid"].is_null() == is_answer
     };
     scheduler.events.next_where("UPDATE_OPERATION_STATUS", is_wanted)["status"]["state"].as_str().unwrap().into()
 }

@@ -1,11 +1,11 @@
 //! Daemons that are killed and started again, and links that break.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::{Cluster, Scheduler, eventually, is_alive, read_pid, wait_gone};
+use crate::harness::{BINARY, Cluster, Scheduler, eventually, is_alive, read_pid, wait_gone};
 
 const UNTIL_TOLD: &str = "echo $$ > pid; until [ -s code ]; do sleep 0.05; done; exit $(cat code)";
 
@@ -81,6 +81,8 @@ fn a_silent_agent_is_unreachable_and_comes_back_with_its_tasks() {
 
     agent.signal(Signal::STOP);
     scheduler.until("t", "TASK_UNREACHABLE");
+    let listing = Command::new(BINARY).args(["agents", "--master", &master.address]).output().unwrap().stdout;
+    assert!(String::from_utf8_lossy(&listing).contains(" unreachable "));
     agent.signal(Signal::CONT);
     assert_eq!(scheduler.until("t", "TASK_RUNNING")["state"], "TASK_RUNNING");
     assert_eq!(master.metric("master/slave_reregistrations"), 1.0);

@@ -102,14 +102,18 @@ impl Providers {
     /// See [`Manager::mark_gone`]. It returns once the removal is stored.
     pub async fn mark_gone(&self, id: &v1::ResourceProviderId) -> Result<(), Refusal> {
         let id = ResourceProviderId::parse(&id.value).map_err(|fault| fault.within("resource_provider_id"));
-        let (id, (sender, stored)) = (id.map_err(CallError::Invalid)?, oneshot::channel());
-        let remove = move |shell: &mut Shell| {
-            shell.state.mark_gone(&id, shell.clock.now())?;
+        let id = id.map_err(CallError::Invalid)?;
+        self.ask(move |shell| shell.state.mark_gone(&id, shell.clock.now())).await??;
+        self.stored().await
+    }
+
+    /// Returns once all that the manager has done so far is stored.
+    pub(crate) async fn stored(&self) -> Result<(), Refusal> {
+        let (sender, stored) = oneshot::channel();
+        self.tell(|shell| {
             shell.submit();
             shell.held.push_back((shell.tickets.submitted, Held::Stored(sender)));
-            Ok::<(), CallError>(())
-        };
-        self.ask(remove).await??;
+        });
         stored.await.map_err(Refusal::stopping)
     }
 

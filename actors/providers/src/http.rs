@@ -56,7 +56,11 @@ impl Providers {
             closed.await;
             providers.tell(move |shell| shell.state.stream_closed(stream, shell.clock.now()));
         });
-        self.ask(move |shell| shell.subscribe(stream, subscription, events)).await??;
+        if let Err(fault) = self.ask(move |shell| shell.subscribe(stream, subscription, events)).await? {
+            // A provider that hears that it is gone gives up its id, so a crash must not undo the removal.
+            self.stored().await?;
+            return Err(fault.into());
+        }
         Ok(response)
     }
 }

@@ -146,13 +146,17 @@ impl Agent {
                 Value::Identity(info) => {
                     let resources = Resources::from_wire(&info.resources)?;
                     self.id = info.id.as_ref().map(|id| AgentId::parse(&id.value)).transpose()?;
-                    Ok(earlier = Some(Description { info, resources }))
+                    earlier = Some(Description { info, resources });
+                    Ok(())
                 }
                 Value::Estate(estate) => self.restore_estate(&estate.estate).map(|()| {
                     has_estate = true;
                     self.estate.unstored = Some(estate.chores).filter(|chores| !chores.is_empty());
                 }),
-                Value::Operation(operation) => Ok(self.operations.insert(operation)),
+                Value::Operation(operation) => {
+                    self.operations.insert(operation);
+                    Ok(())
+                }
                 _ => Err(Invalid("a record is in the wrong store".into())),
             });
             if let Err(fault) = outcome {
