@@ -94,9 +94,10 @@ fn follow(master: &Master, task: &Task, copies: &mut [Copy<'_>]) -> Result<(), S
         }
         if checked.elapsed() >= STATE_INTERVAL {
             if patiently(|| task.refreshed(master))?.is_none_or(|own| own.has_ended()) {
-                return copies
-                    .iter_mut()
-                    .try_for_each(|copy| patiently(|| copy.file.size()).map(|size| copy.end = size));
+                for copy in copies.iter_mut() {
+                    copy.end = patiently(|| copy.file.size())?;
+                }
+                return Ok(());
             }
             checked = Instant::now();
         }
