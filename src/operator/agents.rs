@@ -80,8 +80,7 @@ pub fn command() -> Command {
 }
 
 pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
-    let mut all = fetch(master)?;
-    all.extend(unreachable(master)?);
+    let all = fetch_all(master)?;
     let chosen = match matches.contains_id("agent") {
         true => names::find_each(options::words(matches, "agent"), &all)?,
         false => all.iter().collect(),
@@ -96,6 +95,11 @@ pub fn fetch(master: &Master) -> Result<Vec<Agent>, Fault> {
     let mut all: Vec<_> = list.agents.into_iter().map(Agent::from).chain(expected).collect();
     all.sort_by(|a, b| (&a.hostname, a.id.len(), &a.id).cmp(&(&b.hostname, b.id.len(), &b.id)));
     Ok(all)
+}
+
+/// Those of [`fetch`], and the unreachable ones.
+pub fn fetch_all(master: &Master) -> Result<Vec<Agent>, Fault> {
+    Ok(fetch(master)?.into_iter().chain(unreachable(master)?).collect())
 }
 
 fn unreachable(master: &Master) -> Result<impl Iterator<Item = Agent>, Fault> {
@@ -121,7 +125,7 @@ impl Agent {
         Self { id: info.id.unwrap_or_default().value, hostname: info.hostname, port, attributes, ..Self::default() }
     }
 
-    /// What is left of it when the master lists it no more, because it is gone or unreachable.
+    /// What is left of it when the master lists it no more, because it is gone.
     pub fn removed(&self) -> Self {
         Self {
             id: self.id.clone(),

@@ -45,7 +45,7 @@ fn of_agents(name: &'static str, about: &'static str) -> Command {
 }
 
 pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
-    let (all, mark_gone) = (agents::fetch(master)?, matches.get_flag("gone"));
+    let (all, mark_gone) = (agents::fetch_all(master)?, matches.get_flag("gone"));
     let chosen = count_tasks(master, names::find_each(options::words(matches, "agent"), &all)?)?;
     let labels = Vec::from_iter(chosen.iter().map(|agent| agent.own.label())).join(", ");
     let tasks = format::count(chosen.iter().map(|agent| agent.tasks).sum(), "task");
@@ -55,6 +55,10 @@ pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
         .get_one::<Duration>("grace")
         .map(|grace| mesolith_wire::Duration { seconds: grace.as_secs() as i64, nanos: grace.subsec_nanos() as i32 });
     let drain = |agent: &Agent| {
+        if mark_gone && agent.state == "unreachable" {
+            let mark_agent_gone = Some(call::MarkAgentGone { agent_id: agent.wire_id() });
+            return master.call(call::Type::MarkAgentGone, Call { mark_agent_gone, ..Call::default() });
+        }
         let drain = call::DrainAgent { agent_id: agent.wire_id(), max_grace_period, mark_gone: Some(mark_gone) };
         master.call(call::Type::DrainAgent, Call { drain_agent: Some(drain), ..Call::default() })
     };
@@ -64,7 +68,7 @@ pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
 }
 
 pub fn deactivate(master: &Master, matches: &ArgMatches) -> Result<String, String> {
-    let all = agents::fetch(master)?;
+    let all = agents::fetch_all(master)?;
     change(
         master,
         matches,
@@ -78,7 +82,7 @@ pub fn deactivate(master: &Master, matches: &ArgMatches) -> Result<String, Strin
 }
 
 pub fn reactivate(master: &Master, matches: &ArgMatches) -> Result<String, String> {
-    let all = agents::fetch(master)?;
+    let all = agents::fetch_all(master)?;
     change(
         master,
         matches,
@@ -103,7 +107,7 @@ fn change<T>(
     chosen
         .retain(|agent| call(agent).map_err(|fault| faults.push(format!("{}: {}", agent.label(), fault.text))).is_ok());
     let changed = wait_for(|| {
-        let all = agents::fetch(master)?;
+        let all = agents::fetch_all(master)?;
         let present = |old: &&Agent| all.iter().find(|own| own.id == old.id).cloned().unwrap_or_else(|| old.removed());
         let changed = Vec::from_iter(chosen.iter().map(present));
         Ok(changed.iter().all(&is_enough).then_some(changed))

@@ -65,7 +65,7 @@ pub fn command() -> Command {
 pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
     let only = [
         names::find_id(options::word(matches, "framework"), &frameworks::fetch(master)?)?,
-        names::find_id(options::word(matches, "agent"), &agents::fetch(master)?)?,
+        names::find_id(options::word(matches, "agent"), &agents::fetch_all(master)?)?,
     ];
     let line = |change: Change| {
         let ids = [&change.framework_id, &change.agent_id];
@@ -75,7 +75,7 @@ pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
     loop {
         let (stream, reader) = patiently(|| {
             let stream = master.call(call::Type::Subscribe, Call::default())?;
-            let (frameworks, agents) = (Names::of(&frameworks::fetch(master)?), Names::of(&agents::fetch(master)?));
+            let (frameworks, agents) = (Names::of(&frameworks::fetch(master)?), Names::of(&agents::fetch_all(master)?));
             Ok((stream, Reader { frameworks, agents }))
         })?;
         terminal::remark("events", &format!("listening to {}", master.peer()));

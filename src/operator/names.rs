@@ -45,7 +45,12 @@ pub fn label(name: &str, id: &str) -> String {
 /// The one that has `word` as its id, or else as its name, or else as the start or the last part of its id. Among
 /// several, the only one that has not ended.
 pub fn find<'a, T: Named>(word: &str, all: &'a [T]) -> Result<&'a T, String> {
-    let is_part = |id: &str| id.starts_with(word) || id.strip_suffix(word).is_some_and(|rest| rest.ends_with('-'));
+    let is_digit = |character: char| character.is_ascii_digit();
+    let splits_number = |rest: &str| word.ends_with(is_digit) && rest.chars().all(is_digit);
+    let is_part = |id: &str| {
+        id.strip_prefix(word).is_some_and(|rest| !splits_number(rest))
+            || id.strip_suffix(word).is_some_and(|rest| rest.ends_with('-'))
+    };
     let tests: [&dyn Fn(&T) -> bool; 3] =
         [&|own| own.id() == word, &|own| own.is_called(word), &|own| is_part(own.id())];
     let mut rounds = tests.into_iter().map(|test| Vec::from_iter(all.iter().filter(|own| test(own))));

@@ -36,7 +36,7 @@ pub fn command() -> Command {
 }
 
 pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
-    let (frameworks, agents) = (frameworks::fetch(master)?, agents::fetch(master)?);
+    let (frameworks, agents) = (frameworks::fetch(master)?, agents::fetch_all(master)?);
     let framework = names::find_id(options::word(matches, "framework"), &frameworks)?;
     let agent = names::find_id(options::word(matches, "agent"), &agents)?;
     let (frameworks, agents) = (Names::of(&frameworks), Names::of(&agents));

@@ -116,7 +116,7 @@ pub fn command() -> Command {
 }
 
 pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
-    let (frameworks, agents) = (frameworks::fetch(master)?, agents::fetch(master)?);
+    let (frameworks, agents) = (frameworks::fetch(master)?, agents::fetch_all(master)?);
     let states = matches.get_many::<String>("state").map(|states| Vec::from_iter(states.cloned()).join(","));
     let filters = [
         ("framework_id", names::find_id(options::word(matches, "framework"), &frameworks)?),
@@ -179,7 +179,7 @@ pub fn subject() -> [Arg; 2] {
 
 /// The task that each word of the command line means, each once.
 pub fn find_each(master: &Master, matches: &ArgMatches) -> Result<Vec<Task>, String> {
-    let (frameworks, agents) = (frameworks::fetch(master)?, Names::of(&agents::fetch(master)?));
+    let (frameworks, agents) = (frameworks::fetch(master)?, Names::of(&agents::fetch_all(master)?));
     let framework = names::find_id(options::word(matches, "framework"), &frameworks)?;
     let (frameworks, mut found) = (Names::of(&frameworks), Vec::new());
     for word in options::words(matches, "task") {
@@ -217,7 +217,7 @@ impl Task {
         let is_same = |own: &Self| self.container_id().is_none_or(|id| own.container_id().is_some_and(|own| own == id));
         let same = latest_launches(launches.into_iter().filter(is_same).collect()).pop();
         let is_awaited = |agent: &agents::Agent| agent.id == self.agent_id && agent.state == "recovering";
-        if same.is_none() && agents::fetch(master)?.iter().any(is_awaited) {
+        if same.is_none() && agents::fetch_all(master)?.iter().any(is_awaited) {
             let text = format!("the master has restarted, and agent {} is not back", self.agent());
             return Err(Fault { status: None, text });
         }

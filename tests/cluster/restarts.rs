@@ -81,8 +81,6 @@ fn a_silent_agent_is_unreachable_and_comes_back_with_its_tasks() {
 
     agent.signal(Signal::STOP);
     scheduler.until("t", "TASK_UNREACHABLE");
-    let listing = Command::new(BINARY).args(["agents", "--master", &master.address]).output().unwrap().stdout;
-    assert!(String::from_utf8_lossy(&listing).contains(" unreachable "));
     agent.signal(Signal::CONT);
     assert_eq!(scheduler.until("t", "TASK_RUNNING")["state"], "TASK_RUNNING");
     assert_eq!(master.metric("master/slave_reregistrations"), 1.0);
@@ -98,4 +96,26 @@ fn a_master_that_misses_too_many_agents_stops_and_keeps_them() {
     assert!(complaint.contains("1 of the 1 agents in the registry have not come back"), "{complaint}");
     master.start(&["--agent_reregister_timeout=10mins"]);
     assert_eq!(master.metric("master/slaves_recovering"), 1.0);
+}
+
+#[test]
+fn the_command_line_lists_an_unreachable_agent_and_can_give_it_up() {
+    let cluster = Cluster::new();
+    let master = cluster.master(&["--agent_ping_timeout=1secs", "--max_agent_ping_timeouts=1"]);
+    let mut agent = cluster.agent(&master, &[]);
+    let mut scheduler = Scheduler::subscribe(&master, json!({"checkpoint": true}));
+    scheduler.launch("web.10", UNTIL_TOLD);
+    scheduler.until("web.10", "TASK_RUNNING");
+    let says = |line: &str| {
+        let output = Command::new(BINARY).args(line.split(' ')).args(["--master", &master.address]).output().unwrap();
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
+    };
+    assert!(says("kill web.1").contains("no task has"));
+
+    agent.signal(Signal::STOP);
+    scheduler.until("web.10", "TASK_UNREACHABLE");
+    assert!(says("agents").contains(" unreachable "));
+    assert!(says("drain S0 --gone --wait").ends_with("is removed.\n"));
+    scheduler.until("web.10", "TASK_GONE_BY_OPERATOR");
+    assert!(agent.stop(Signal::CONT).success());
 }

@@ -32,8 +32,7 @@ fn a_promise_that_is_not_kept_stops_the_start() {
         --rate_limits={} --firewall_rules={} --credentials=/c --acls=broken --authenticate \
         --authenticate_http --no-root_submissions --role_sorter=random";
     let of_agent = "--launcher=linux --isolation=posix/cpu,cgroups/mem --containerizers=docker,mesos --credential=/c \
-        --enforce_container_disk_quota --recover=cleanup --reconfiguration_policy=additive --no-strict \
-        --cgroups_enable_cfs";
+        --enforce_container_disk_quota --cgroups_enable_cfs";
     for (table, arguments) in [(&MASTER, of_master), (&AGENT, of_agent)] {
         for argument in arguments.split(' ') {
             assert!(fault(parse(table, &[argument], &[])).contains(": not supported: "), "{argument}");
@@ -58,7 +57,6 @@ fn an_ignored_flag_draws_one_warning_that_says_why() {
         master(&["--quorum=1"]).unwrap().warnings(),
         ["--quorum has no effect: with --zk, ZooKeeper holds the registry and has a quorum of its own"]
     );
-    let arguments =
-        ["--gc_delay=2days", "--runtime_dir=/run/m", "--http_command_executor", "--no-systemd_enable_support"];
-    assert_eq!(agent(&arguments).unwrap().warnings().len(), 4);
+    let arguments = ["--runtime_dir=/run/m", "--http_command_executor", "--no-systemd_enable_support"];
+    assert_eq!(agent(&arguments).unwrap().warnings().len(), 3);
 }

@@ -14,7 +14,11 @@ use mesolith_wire::{
 };
 use tracing::error;
 
-use super::{Agent, Effect, container::Phase, updates::News};
+use super::{
+    Agent, Effect,
+    container::{Container, Phase},
+    updates::News,
+};
 
 #[derive(Debug)]
 pub(super) struct Estate {
@@ -105,13 +109,15 @@ impl Agent {
 
     /// The volumes that a running container has now. `container` is its id, or `latest`.
     pub(crate) fn volumes_of(&self, framework: &str, executor: &str, container: &str) -> Vec<Link> {
-        let Some(run) = self.frameworks.get(framework).and_then(|own| own.executors.get(executor)) else {
-            return vec![];
+        let is_meant = |(_, own): &(&Run, &Container)| {
+            own.facts.executor_id.as_str() == executor
+                && [own.facts.id.as_str(), "latest"].contains(&container)
+                && self.processes.contains_key(&own.facts.id)
         };
-        let own = &self.containers[run];
-        if !self.processes.contains_key(&own.facts.id) || ![own.facts.id.as_str(), "latest"].contains(&container) {
+        let runs = self.frameworks.get(framework).into_iter().flat_map(|own| own.runs.iter().rev());
+        let Some((run, own)) = runs.filter_map(|run| self.containers.get_key_value(run)).find(is_meant) else {
             return Vec::new();
-        }
+        };
         let tasks = own.tasks.values().filter(|task| *task != run && !self.tasks[task].record.state.is_terminal());
         tasks.chain([run]).flat_map(|run| self.links_of(*run)).collect()
     }

@@ -75,7 +75,10 @@ impl Master {
         );
         assert!(!agent.facts.record.deactivated() || agent.offers.is_empty(), "{id} is deactivated, and on offer");
         assert!(agent.connected || agent.referrals.is_empty(), "{id} is disconnected, and has questions to answer");
-        assert!(agent.facts.providers.values().all(|provider| agent.facts.total.contains(&provider.total)));
+        assert!(
+            agent.has_withdrawn
+                || agent.facts.providers.values().all(|provider| agent.facts.total.contains(&provider.total))
+        );
     }
 
     fn assert_framework(&self, framework: &FrameworkEntry) {

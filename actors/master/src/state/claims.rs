@@ -6,9 +6,10 @@ use std::{
 };
 
 use mesolith_model::{AgentId, Capability, Claim, Framework, FrameworkId, Operation, Resources, Role};
+use mesolith_wire::v1::OperationState;
 use tracing::info;
 
-use super::{Master, agent::AgentFacts, framework::Presence, operations::Caller};
+use super::{Master, agent::AgentFacts, framework::Presence, operations::Caller, tracked::Tracked};
 
 #[derive(Debug, Default)]
 pub(super) struct Claims {
@@ -67,6 +68,16 @@ impl Master {
         self.claims.due.extend(self.claims.lingering.take(agent));
     }
 
+    /// Takes the end of an operation. Were a failed release tried again at once, it would fail without a pause.
+    pub(super) fn note_failed_release(&mut self, agent: &AgentId, operation: &Tracked) {
+        let is_release = operation.name().is_none() && operation.wire.info.unreserve.is_some();
+        let state = operation.wire.latest_status.state();
+        let has_failed = matches!(state, OperationState::OperationFailed | OperationState::OperationError);
+        if let (Some(agent), true) = (self.agents.get_mut(agent), is_release && has_failed) {
+            agent.unyielding.extend(operation.provider().map(String::from));
+        }
+    }
+
     /// Looks at the next agent that is due, and returns whether there was one.
     pub(super) fn release_due_claims(&mut self) -> bool {
         let Some(id) = self.claims.due.pop_first() else { return false };
@@ -93,11 +104,15 @@ impl Master {
         let Some(facts) = self.agents.get(id).filter(|agent| agent.connected).map(|agent| agent.facts.clone()) else {
             return releases;
         };
+        let unyielding = self.agents[id].unyielding.clone();
+        let is_unyielding = |provider: &str| unyielding.contains(provider);
         for (claim, owner) in facts.ledger.claims().filter_map(|claim| Some((claim, claim.bound_to()?))) {
             if !self.has_left(owner, claim) {
                 self.claims.bound.entry(owner.clone()).or_default().insert(id.clone());
             } else if claim.resources.volumes().next().is_some() {
                 // It waits for a DESTROY, which has the ledger looked at again.
+            } else if claim.resources.iter().filter_map(|own| own.provider()).any(is_unyielding) {
+                // It waits for its provider to connect again.
             } else if reach.get_or_insert_with(|| self.within_reach(id)).take(&claim.resources) {
                 releases.entry(owner.clone()).or_default().push(claim.resources.clone());
             } else {

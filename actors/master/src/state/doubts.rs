@@ -60,6 +60,7 @@ impl Master {
             && let Some(wish) = self.doubts.anywhere.remove(&(task.framework_id.clone(), task.id.to_string()))
         {
             let named = Named { task: task.id.to_string(), agent: Some(task.agent_id.to_string()) };
+            self.doubts.counts.entry(task.framework_id.clone()).and_modify(|count| *count -= 1);
             self.defer(&task.framework_id, named, wish);
         }
     }

@@ -39,6 +39,7 @@ impl Master {
         let operation = operation.clone();
         if operation.has_ended() && !had_ended {
             self.counters.count_end(operation.wire.info.r#type(), operation.wire.latest_status.state());
+            self.note_failed_release(agent, &operation);
             is_stale |= held;
         }
         if let (Some(provider), Some(convert)) = (operation.provider(), &update.convert) {
@@ -46,7 +47,10 @@ impl Master {
             is_stale = true;
         }
 
-        let listener = operation.name().map(|(framework, _)| framework).filter(|id| self.removed.get(*id).is_none());
+        let listener = operation
+            .name()
+            .map(|(framework, _)| framework)
+            .filter(|id| self.removed.get(*id).is_none() && self.acknowledged.get(&uuid).is_none());
         match (&status.uuid, listener) {
             (Some(own), None) => self.pass_acknowledgement(agent, &operation, &own.value),
             (None, _) if status.state().is_terminal() => self.forget_operation(agent, uuid),
@@ -93,6 +97,7 @@ impl Master {
         let order = link::AcknowledgeOperation { operation_uuid: operation.uuid.into(), status_uuid: status.into() };
         self.order(agent, Message::AcknowledgeOperation(order));
         if operation.ends_with(status) {
+            self.acknowledged.insert(operation.uuid, ());
             self.forget_operation(agent, operation.uuid);
         }
     }

@@ -17,7 +17,9 @@ use super::{
     Effect, Master, Timer,
     agent::{AgentEntry, AgentFacts, Occupant},
     events::{self, Verdict},
+    framework::Pending,
     metrics::Counter,
+    roll::Stranded,
     watch::Happening,
 };
 
@@ -120,12 +122,15 @@ impl Master {
         self.tell_hooks_of_loss(&facts);
         self.forget_notices_on(id);
 
-        let (verdict, mut tasks) = (fate.verdict(&message), Vec::new());
-        for occupant in runs.into_values() {
+        let (verdict, mut stranded) = (fate.verdict(&message), Stranded::default());
+        for (run, occupant) in runs {
             match occupant {
                 Occupant::Task(framework, task) => {
+                    if let Pending::Kill(grace_period) = self.frameworks[&framework].tasks[&task].pending {
+                        stranded.kills.insert(run, grace_period);
+                    }
                     self.retire_task(&framework, &task, Some(&verdict));
-                    tasks.push((framework, task));
+                    stranded.tasks.push((framework, task));
                 }
                 Occupant::Executor(framework, executor) => _ = self.remove_executor(&framework, id, &executor),
                 Occupant::Abandoned(_) => {}
@@ -133,8 +138,8 @@ impl Master {
         }
         self.tell_of_operations(id, fate.of_operations(), &message);
         match fate {
-            Fate::Unreachable => self.enter(&facts, Standing::Unreachable, tasks),
-            Fate::Gone => self.enter(&facts, Standing::Gone, Vec::new()),
+            Fate::Unreachable => self.enter(&facts, Standing::Unreachable, stranded),
+            Fate::Gone => self.enter(&facts, Standing::Gone, Stranded::default()),
             Fate::Left | Fate::Maintenance | Fate::Replaced => self.outbox.commit(Fact::Agent(id.clone(), None)),
         }
         if fate != Fate::Unreachable {

@@ -70,6 +70,7 @@ pub use self::watch::News;
 
 /// How many ids of removed frameworks are remembered.
 const REMEMBERED: usize = 102_400;
+const REMEMBERED_OPERATIONS: usize = 16_384;
 
 /// Names one subscription. It is the `Mesos-Stream-Id`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -169,6 +170,8 @@ pub struct Master {
     maintenance: maintenance::Maintenance,
     notices: inverse_offers::Notices,
     operations: tracked::Operations,
+    /// The operations whose ends were last acknowledged, since a repetition may cross that.
+    acknowledged: Recent<Uuid, ()>,
 
     offers: BTreeMap<OfferId, Arc<Offer>>,
     claims: claims::Claims,
@@ -212,6 +215,7 @@ impl Master {
             maintenance: Default::default(),
             notices: Default::default(),
             operations: Default::default(),
+            acknowledged: Recent::new(REMEMBERED_OPERATIONS),
             offers: BTreeMap::new(),
             claims: Default::default(),
             hooks: Default::default(),

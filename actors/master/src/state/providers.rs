@@ -1,8 +1,8 @@
 //! The resources that connected providers add to an agent. The master keeps nothing of a provider that has left.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use mesolith_model::{AgentId, Conversion, Invalid, ResourceProviderId, Resources};
+use mesolith_model::{AgentId, Conversion, Invalid, Resource, ResourceProviderId, Resources};
 use mesolith_wire::{
     link::{self, to_agent::Message},
     v1,
@@ -61,6 +61,7 @@ impl Master {
     pub(super) fn provider_left(&mut self, agent: &AgentId, id: &str) {
         self.counters.count(Counter::UpdateAgent);
         if self.agents[agent].facts.providers.contains_key(id) {
+            self.agents.get_mut(agent).into_iter().for_each(|own| _ = own.unyielding.remove(id));
             self.rescind_provided(agent, id);
             self.amend_facts(agent, |facts| _ = facts.providers.remove(id));
             self.restock(agent);
@@ -104,6 +105,9 @@ impl Master {
         self.operations.withhold_sources(id, &declared);
         let in_use = self.in_use_on(&self.agents[id]);
         let used: Resources = in_use.iter().map(|holding| &holding.resources).sum();
+        // A disk that is stated in another form than a task uses it in is still that disk.
+        let busy: BTreeSet<_> = used.without(&declared).iter().filter_map(disk_name).collect();
+        let declared = declared.filter(|own| disk_name(own).is_none_or(|name| !busy.contains(&name)));
         let withdrawn = used.without(&declared);
         let mut free = declared.clone().exclusive().without(&used);
         for offer in self.agents[id].offers.clone() {
@@ -131,4 +135,9 @@ impl Master {
         let offers: Vec<_> = self.agents[agent].offers.iter().filter(has_any).cloned().collect();
         offers.iter().for_each(|offer| self.rescind(offer));
     }
+}
+
+/// The provider and the id of a disk that has both.
+fn disk_name(resource: &Resource) -> Option<(String, String)> {
+    Some((resource.provider()?.into(), resource.disk()?.source.as_ref()?.id.clone()?))
 }

@@ -75,7 +75,7 @@ impl Master {
                 self.addresses.insert(facts.node.clone(), id.clone());
                 self.roll.absent.insert(id, facts.into());
             }
-            Standing::Unreachable | Standing::Gone => self.list_as_lost(facts, Vec::new()),
+            Standing::Unreachable | Standing::Gone => self.list_as_lost(facts, Default::default()),
         }
     }
 

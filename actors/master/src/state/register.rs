@@ -20,6 +20,7 @@ use super::{
     framework::{Executor, Pending, holding_of},
     loss::{Fate, dismissal},
     metrics::Counter,
+    roll::Stranded,
     tasks::{abandon_order, kill_order},
 };
 use crate::{Registration, registration::HeldExecutor};
@@ -31,7 +32,8 @@ struct Audit {
     expected: BTreeMap<Run, Occupant>,
     /// What the agent is ending already.
     abandoned: BTreeSet<Run>,
-    was_unreachable: bool,
+    /// What it had when it became unreachable, if it was.
+    stranded: Option<Stranded>,
     /// What it must be told to end.
     unwanted: Vec<Run>,
     /// Kills to repeat, since they may have been lost with the last link.
@@ -145,7 +147,7 @@ impl Master {
             agent: id.clone(),
             expected: old.map(|old| old.runs).unwrap_or_default(),
             abandoned: registration.abandoned,
-            was_unreachable: unreachable.is_some(),
+            stranded: unreachable.map(|own| own.stranded),
             unwanted: Vec::new(),
             kills: Vec::new(),
         };
@@ -156,7 +158,7 @@ impl Master {
         self.write_off(&id, std::mem::take(&mut audit.expected));
         let verdict =
             Verdict::new(TaskState::TaskGone, Reason::AgentReregistered, "The task's agent is back without it");
-        self.settle_unreachable_tasks(&id, unreachable.map(|own| own.tasks).unwrap_or_default(), &verdict);
+        self.settle_unreachable_tasks(&id, audit.stranded.take().unwrap_or_default().tasks, &verdict);
         self.audit_operations(&id, registration.operations);
         self.take_stock(&id);
 
@@ -183,6 +185,7 @@ impl Master {
             generation: 0,
             free: Default::default(),
             has_withdrawn: false,
+            unyielding: BTreeSet::new(),
             offers: BTreeSet::new(),
             runs: BTreeMap::new(),
             waiting: BTreeMap::new(),
@@ -276,7 +279,7 @@ impl Master {
             None if is_reused => self.disown(audit, run, holding),
             None => {
                 let earlier = entry.unreachable.remove(&task.id);
-                if earlier.is_some() || audit.was_unreachable {
+                if earlier.is_some() || audit.stranded.is_some() {
                     // The agent may have died before it stored the acknowledgement of the last update that got through.
                     let told = earlier.filter(|own| own.run == run).and_then(|own| own.statuses().nth_back(1));
                     let state = told.map_or(task.reported_state(), |status| status.state());
@@ -284,7 +287,14 @@ impl Master {
                     self.notify(&framework, events::update(verdict.status_of(&task, self.now)));
                 }
                 self.locate_doubt(&task);
+                let (id, kill) =
+                    (task.id.clone(), audit.stranded.as_ref().and_then(|own| own.kills.get(&run).copied()));
                 self.add_task(task);
+                let entry = self.frameworks.get_mut(&framework).and_then(|own| own.tasks.get_mut(&id));
+                if let (Some(entry), Some(grace_period), true) = (entry, kill, holding.is_some()) {
+                    entry.pending = Pending::Kill(grace_period);
+                    audit.kills.push(kill_order(run, grace_period));
+                }
             }
         }
     }

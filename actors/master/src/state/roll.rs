@@ -1,8 +1,8 @@
 //! The roll of agents, as the registry has it: who is admitted, who is unreachable, and who is gone.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use mesolith_model::{AgentId, FrameworkId, TaskId, quoted};
+use mesolith_model::{AgentId, FrameworkId, Run, TaskId, quoted};
 use mesolith_registry::Fact;
 use mesolith_runtime::Time;
 use mesolith_wire::{
@@ -29,8 +29,15 @@ pub(super) struct Roll {
 pub(super) struct Unreachable {
     /// Without its resources.
     pub facts: Arc<AgentFacts>,
-    /// What it ran, as far as this master knows.
+    pub stranded: Stranded,
+}
+
+/// What an unreachable agent ran, as far as this master knows.
+#[derive(Debug, Default)]
+pub(super) struct Stranded {
     pub tasks: Vec<(FrameworkId, TaskId)>,
+    /// The kills that may not have reached it, with their grace periods.
+    pub kills: BTreeMap<Run, Option<Duration>>,
 }
 
 impl Roll {
@@ -71,18 +78,18 @@ impl Master {
     }
 
     /// Enters an agent that has been taken off the other lists under its new standing.
-    pub(super) fn enter(&mut self, facts: &AgentFacts, standing: Standing, tasks: Vec<(FrameworkId, TaskId)>) {
+    pub(super) fn enter(&mut self, facts: &AgentFacts, standing: Standing, stranded: Stranded) {
         let record = registry::Agent { standing: standing.into(), since: self.now.as_nanos(), ..facts.record.clone() };
         self.outbox.commit(Fact::Agent(facts.id.clone(), Some(record.clone().into())));
-        self.list_as_lost(AgentFacts::of_record(facts.id.clone(), facts.node.clone(), record), tasks);
+        self.list_as_lost(AgentFacts::of_record(facts.id.clone(), facts.node.clone(), record), stranded);
     }
 
-    pub(super) fn list_as_lost(&mut self, facts: AgentFacts, tasks: Vec<(FrameworkId, TaskId)>) {
+    pub(super) fn list_as_lost(&mut self, facts: AgentFacts, stranded: Stranded) {
         let id = facts.id.clone();
         let evicted = match facts.record.standing() {
             Standing::Gone => self.roll.gone.insert(id, Time::from_nanos(facts.record.since)).map(|(id, _)| (id, None)),
             _ => {
-                let entry = Unreachable { facts: facts.into(), tasks };
+                let entry = Unreachable { facts: facts.into(), stranded };
                 self.roll.unreachable.insert(id, entry).map(|(id, own)| (id, Some(own)))
             }
         };
@@ -112,7 +119,7 @@ impl Master {
     fn forget_agent(&mut self, id: &AgentId, unreachable: Option<Unreachable>) {
         self.outbox.note(Fact::Agent(id.clone(), None));
         self.forget_operations(id);
-        for (framework, task) in unreachable.into_iter().flat_map(|own| own.tasks) {
+        for (framework, task) in unreachable.into_iter().flat_map(|own| own.stranded.tasks) {
             self.take_unreachable_task(id, &framework, &task);
         }
     }
@@ -125,12 +132,12 @@ impl Master {
         let id = self.facts_of(id).ok_or_else(unknown)?.id.clone();
         let message = format!("An operator has marked the agent {id} as gone");
         match self.roll.unreachable.remove(&id) {
-            Some(Unreachable { facts, tasks }) => {
+            Some(Unreachable { facts, stranded }) => {
                 let verdict = Verdict::new(TaskState::TaskGoneByOperator, Reason::AgentRemovedByOperator, &message);
-                self.settle_unreachable_tasks(&id, tasks, &verdict);
+                self.settle_unreachable_tasks(&id, stranded.tasks, &verdict);
                 self.tell_of_operations(&id, OperationState::OperationGoneByOperator, &message);
                 self.forget_operations(&id);
-                self.enter(&facts, Standing::Gone, Vec::new());
+                self.enter(&facts, Standing::Gone, Stranded::default());
             }
             None => self.remove_agent(&id, Fate::Gone, message),
         }

@@ -265,3 +265,15 @@ fn a_task_that_is_back_has_the_last_state_that_its_framework_was_told() {
     cluster.reregister(&agent, same(&client), &[(&launched, TaskFinished)]);
     assert_eq!(cluster.updates(&client).pop().unwrap(), "t TASK_RUNNING REASON_AGENT_REREGISTERED");
 }
+
+#[test]
+fn a_kill_outlasts_the_time_in_which_its_agent_is_unreachable() {
+    let (mut cluster, agent, client, offer) = Cluster::with_offer(json!({}));
+    let launched = cluster.launch(&client, &agent, &offer, &[task(&offer, "t", json!({}))]).remove(0);
+    cluster.call(&client, "KILL", named("t", None)).unwrap();
+    fall_silent(&mut cluster);
+    for _ in 0..2 {
+        let agent = cluster.reregister(&agent, same(&client), &[(&launched, TaskRunning)]);
+        assert!(matches!(cluster.orders(&agent).last(), Some(Message::Kill(kill)) if kill.run == launched.run));
+    }
+}

@@ -336,3 +336,47 @@ fn the_master_acknowledges_for_a_framework_that_is_removed() {
     scene.report(status(&sent[1], OperationFailed, None));
     assert_eq!((scene.acknowledgements(), scene.cluster.master.operations().len()), (1, 0));
 }
+
+#[test]
+fn a_repetition_that_crosses_its_acknowledgement_leaves_nothing() {
+    let mut scene = Scene::new();
+    let sent = scene.apply(json!([reserve("a")])).remove(0);
+    scene.report(status(&sent, OperationFinished, None));
+    scene.acknowledge(&sent);
+    scene.report(status(&sent, OperationFinished, None));
+    assert_eq!((scene.statuses().len(), scene.cluster.master.operations().len()), (1, 0));
+}
+
+#[test]
+fn a_disk_that_is_stated_anew_is_not_offered_before_its_task_has_ended() {
+    let mut scene = Scene::new();
+    scene.report(provider_state(8, &[mount(200.0)]));
+    scene.offered();
+    let offer = scene.offers.pop().unwrap();
+    let user = task(&offer, "t", json!({"resources": [mount(200.0)]}));
+    let launched = scene.cluster.launch(&scene.client, &scene.agent, &offer, &[user]).remove(0);
+    scene.report(provider_state(9, &[mount(300.0)]));
+    assert_eq!(scene.offered().len(), 0);
+    scene.cluster.update(&scene.agent, &launched, TaskFinished, TaskFinished);
+    assert_eq!(scene.offered(), ["disk[MOUNT]:300"]);
+}
+
+#[test]
+fn a_release_that_a_provider_fails_waits_for_its_next_connection() {
+    let mut scene = Scene::new();
+    let bound = merged(raw(200.0), json!({"reservations": reserved("disk", 1.0, "framework")["reservations"]}));
+    scene.apply(json!([operation("RESERVE", &bound)]));
+    scene.cluster.call(&scene.client, "TEARDOWN", json!({})).unwrap();
+    let releases =
+        |scene: &mut Scene| Vec::from_iter(scene.cluster.orders(&scene.agent).into_iter().filter_map(sent_operation));
+    let failed = status(&releases(&mut scene)[0], OperationFailed, None);
+    let to_master::Message::ProviderState(mut state) = provider_state(8, std::slice::from_ref(&bound)) else {
+        panic!()
+    };
+    state.estate.ledger.push(message(json!({"framework_id": scene.client.id, "resources": [bound], "since": 0})));
+    for (before, count) in [(failed, 0), (provider_left(), 1)] {
+        scene.report(before);
+        scene.report(to_master::Message::ProviderState(state.clone()));
+        assert_eq!(releases(&mut scene).len(), count);
+    }
+}
