@@ -89,8 +89,8 @@ pub(super) struct AgentEntry {
     pub free: Resources,
     /// Tasks use resources that their provider has withdrawn.
     pub has_withdrawn: bool,
-    /// The providers that have failed to release a reservation. They are asked again when they next connect.
-    pub unyielding: BTreeSet<String>,
+    /// The providers and ids of the disks that are left out of its total until those tasks have ended.
+    pub hidden: BTreeSet<(String, String)>,
     pub offers: BTreeSet<OfferId>,
     pub runs: BTreeMap<Run, Occupant>,
     /// ACCEPTs that hooks hold up, oldest first.

@@ -32,8 +32,12 @@ impl Master {
         assert_eq!(self.offers.len(), self.frameworks.values().map(|framework| framework.offers.len()).sum::<usize>());
         let offer_timers = self.config.offer_timeout.map_or(0, |_| self.offers.len());
         let singles = [Timer::Removal, Timer::Forget, Timer::Return, Timer::AwaitFrameworks, Timer::AwaitAgents];
-        let others =
-            singles.into_iter().chain(self.notices.timers()).filter_map(|own| self.deadlines.get(&own)).count();
+        let others = singles
+            .into_iter()
+            .chain(self.notices.timers())
+            .chain(self.agents.keys().cloned().map(Timer::Release))
+            .filter_map(|own| self.deadlines.get(&own))
+            .count();
         assert_eq!(self.deadlines.len(), self.agents.len() + self.frameworks.len() + offer_timers + others);
         self.operations.assert_consistent();
         assert!(self.operations.all().all(|(agent, _)| self.facts_of(agent.as_str()).is_some()));

@@ -3,13 +3,17 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use mesolith_model::{AgentId, Capability, Claim, Framework, FrameworkId, Operation, Resources, Role};
 use mesolith_wire::v1::OperationState;
 use tracing::info;
 
-use super::{Master, agent::AgentFacts, framework::Presence, operations::Caller, tracked::Tracked};
+use super::{Master, Timer, agent::AgentFacts, framework::Presence, operations::Caller, tracked::Tracked};
+
+/// Before a provider that has failed to release a reservation is asked again.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default)]
 pub(super) struct Claims {
@@ -73,8 +77,8 @@ impl Master {
         let is_release = operation.name().is_none() && operation.wire.info.unreserve.is_some();
         let state = operation.wire.latest_status.state();
         let has_failed = matches!(state, OperationState::OperationFailed | OperationState::OperationError);
-        if let (Some(agent), true) = (self.agents.get_mut(agent), is_release && has_failed) {
-            agent.unyielding.extend(operation.provider().map(String::from));
+        if is_release && has_failed {
+            self.deadlines.set(Timer::Release(agent.clone()), self.now + PAUSE_AFTER_FAILURE);
         }
     }
 
@@ -104,15 +108,14 @@ impl Master {
         let Some(facts) = self.agents.get(id).filter(|agent| agent.connected).map(|agent| agent.facts.clone()) else {
             return releases;
         };
-        let unyielding = self.agents[id].unyielding.clone();
-        let is_unyielding = |provider: &str| unyielding.contains(provider);
+        let is_paused = self.deadlines.get(&Timer::Release(id.clone())).is_some();
         for (claim, owner) in facts.ledger.claims().filter_map(|claim| Some((claim, claim.bound_to()?))) {
             if !self.has_left(owner, claim) {
                 self.claims.bound.entry(owner.clone()).or_default().insert(id.clone());
             } else if claim.resources.volumes().next().is_some() {
                 // It waits for a DESTROY, which has the ledger looked at again.
-            } else if claim.resources.iter().filter_map(|own| own.provider()).any(is_unyielding) {
-                // It waits for its provider to connect again.
+            } else if is_paused && claim.resources.iter().any(|own| own.provider().is_some()) {
+                // The end of the pause has the ledger looked at again.
             } else if reach.get_or_insert_with(|| self.within_reach(id)).take(&claim.resources) {
                 releases.entry(owner.clone()).or_default().push(claim.resources.clone());
             } else {

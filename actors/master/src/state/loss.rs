@@ -142,6 +142,9 @@ impl Master {
             Fate::Gone => self.enter(&facts, Standing::Gone, Stranded::default()),
             Fate::Left | Fate::Maintenance | Fate::Replaced => self.outbox.commit(Fact::Agent(id.clone(), None)),
         }
+        if fate == Fate::Maintenance {
+            self.roll.dismissed.insert(id.clone(), ());
+        }
         if fate != Fate::Unreachable {
             self.forget_operations(id);
         }
@@ -200,7 +203,7 @@ impl Master {
         self.cut_off(id);
         let agent = self.agents.remove(id)?;
         self.vacate_address(&agent.facts);
-        self.deadlines.cancel(&Timer::Ping(id.clone()));
+        [Timer::Ping, Timer::Release].into_iter().for_each(|timer| self.deadlines.cancel(&timer(id.clone())));
         self.effects.push(Effect::Allocator(Change::RemoveAgent(agent.key)));
         Some(agent)
     }

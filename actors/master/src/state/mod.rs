@@ -112,6 +112,8 @@ enum Timer {
     Ping(AgentId),
     /// A framework may be asked again about an agent's maintenance.
     Notice(AgentId, FrameworkId),
+    /// The providers of an agent may be asked again to release reservations.
+    Release(AgentId),
     /// The next overdue agent's turn.
     Removal,
     /// The look for agents that have been away for too long to remember.
@@ -272,6 +274,7 @@ impl Master {
                 Timer::Offer(id) => self.rescind(&id),
                 Timer::Ping(id) => self.ping(&id),
                 Timer::Notice(agent, _) => self.watch_notices(&agent),
+                Timer::Release(agent) => self.watch_claims(&agent),
                 Timer::Removal => self.remove_overdue_agents(),
                 Timer::Forget => self.forget_old_agents(),
                 Timer::Return => self.stop_awaiting_returns(),

@@ -61,7 +61,6 @@ impl Master {
     pub(super) fn provider_left(&mut self, agent: &AgentId, id: &str) {
         self.counters.count(Counter::UpdateAgent);
         if self.agents[agent].facts.providers.contains_key(id) {
-            self.agents.get_mut(agent).into_iter().for_each(|own| _ = own.unyielding.remove(id));
             self.rescind_provided(agent, id);
             self.amend_facts(agent, |facts| _ = facts.providers.remove(id));
             self.restock(agent);
@@ -107,7 +106,8 @@ impl Master {
         let used: Resources = in_use.iter().map(|holding| &holding.resources).sum();
         // A disk that is stated in another form than a task uses it in is still that disk.
         let busy: BTreeSet<_> = used.without(&declared).iter().filter_map(disk_name).collect();
-        let declared = declared.filter(|own| disk_name(own).is_none_or(|name| !busy.contains(&name)));
+        let hidden: BTreeSet<_> = declared.iter().filter_map(disk_name).filter(|name| busy.contains(name)).collect();
+        let declared = declared.filter(|own| disk_name(own).is_none_or(|name| !hidden.contains(&name)));
         let withdrawn = used.without(&declared);
         let mut free = declared.clone().exclusive().without(&used);
         for offer in self.agents[id].offers.clone() {
@@ -121,10 +121,16 @@ impl Master {
             facts.total = [declared, withdrawn].iter().sum();
             facts.ledger.fit(&facts.total, now);
         });
-        if let Some(agent) = self.agents.get_mut(id) {
-            (agent.free, agent.has_withdrawn) = (free, has_withdrawn);
-        }
         self.due.restocks.remove(id);
+        let Some(agent) = self.agents.get_mut(id) else { return };
+        (agent.free, agent.has_withdrawn) = (free, has_withdrawn);
+        // The ledger has forgotten who reserved a disk while that was hidden.
+        let before = std::mem::replace(&mut agent.hidden, hidden);
+        for provider_id in
+            before.difference(&agent.hidden).map(|(provider, _)| provider.clone()).collect::<BTreeSet<_>>()
+        {
+            self.order(id, Message::RestateProvider(link::RestateProvider { provider_id }));
+        }
     }
 
     fn rescind_provided(&mut self, agent: &AgentId, provider: &str) {

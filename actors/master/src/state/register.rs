@@ -34,6 +34,7 @@ struct Audit {
     abandoned: BTreeSet<Run>,
     /// What it had when it became unreachable, if it was.
     stranded: Option<Stranded>,
+    was_dismissed: bool,
     /// What it must be told to end.
     unwanted: Vec<Run>,
     /// Kills to repeat, since they may have been lost with the last link.
@@ -148,6 +149,7 @@ impl Master {
             expected: old.map(|old| old.runs).unwrap_or_default(),
             abandoned: registration.abandoned,
             stranded: unreachable.map(|own| own.stranded),
+            was_dismissed: self.roll.dismissed.remove(&id).is_some(),
             unwanted: Vec::new(),
             kills: Vec::new(),
         };
@@ -185,7 +187,7 @@ impl Master {
             generation: 0,
             free: Default::default(),
             has_withdrawn: false,
-            unyielding: BTreeSet::new(),
+            hidden: BTreeSet::new(),
             offers: BTreeSet::new(),
             runs: BTreeMap::new(),
             waiting: BTreeMap::new(),
@@ -349,6 +351,8 @@ fn refuse(fault: Invalid) -> Message {
 
 impl Audit {
     fn is_given_up(&self, run: Run) -> bool {
-        self.abandoned.contains(&run) || matches!(self.expected.get(&run), Some(Occupant::Abandoned(_)))
+        self.was_dismissed
+            || self.abandoned.contains(&run)
+            || matches!(self.expected.get(&run), Some(Occupant::Abandoned(_)))
     }
 }

@@ -20,6 +20,8 @@ pub(super) struct Roll {
     pub absent: BTreeMap<AgentId, Arc<AgentFacts>>,
     pub unreachable: Recent<AgentId, Unreachable>,
     pub gone: Recent<AgentId, Time>,
+    /// Told to shut down for maintenance. One that has missed that comes back with tasks that were called lost.
+    pub dismissed: Recent<AgentId, ()>,
     /// Silent agents, registered or absent, that wait for their turn under `--agent_removal_rate_limit`.
     pub overdue: Recent<AgentId, ()>,
     pub next_removal: Time,
@@ -46,6 +48,7 @@ impl Roll {
             absent: BTreeMap::new(),
             unreachable: Recent::new(config.max_agent_count),
             gone: Recent::new(config.max_agent_count),
+            dismissed: Recent::new(config.max_agent_count),
             overdue: Recent::new(usize::MAX),
             next_removal: Time::from_nanos(0),
         }

@@ -231,3 +231,18 @@ fn a_frameworks_metrics_follow_it_and_stay_when_it_is_removed() {
     cluster.call(&client, "TEARDOWN", json!({})).unwrap();
     assert_eq!(["subscribed", "calls", "tasks/terminal/task_killed"].map(|name| get(&cluster, name)), [0.0, 3.0, 1.0]);
 }
+
+#[test]
+fn an_agent_that_has_missed_its_maintenance_ends_the_tasks_that_were_called_lost() {
+    let (mut cluster, agent, client, offer) = Cluster::with_offer(json!({"checkpoint": true}));
+    let launched = cluster.launch(&client, &agent, &offer, &[task(&offer, "t", json!({}))]).remove(0);
+    cluster.cut(&agent);
+    let machines = vec![message::<v1::MachineId>(here())];
+    for command in
+        [schedule(&[here()]), Command::StartMaintenance(machines.clone()), Command::StopMaintenance(machines)]
+    {
+        cluster.command(command).unwrap();
+    }
+    let agent = cluster.reregister(&agent, json!({"id": {"value": client.id}}), &[(&launched, TaskRunning)]);
+    assert!(matches!(cluster.orders(&agent).last(), Some(Message::Abandon(own)) if own.runs == [launched.run]));
+}

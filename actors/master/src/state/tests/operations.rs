@@ -359,10 +359,11 @@ fn a_disk_that_is_stated_anew_is_not_offered_before_its_task_has_ended() {
     assert_eq!(scene.offered().len(), 0);
     scene.cluster.update(&scene.agent, &launched, TaskFinished, TaskFinished);
     assert_eq!(scene.offered(), ["disk[MOUNT]:300"]);
+    assert!(matches!(scene.cluster.orders(&scene.agent)[..], [Message::RestateProvider(_)]));
 }
 
 #[test]
-fn a_release_that_a_provider_fails_waits_for_its_next_connection() {
+fn a_release_that_a_provider_fails_is_tried_again_after_a_pause() {
     let mut scene = Scene::new();
     let bound = merged(raw(200.0), json!({"reservations": reserved("disk", 1.0, "framework")["reservations"]}));
     scene.apply(json!([operation("RESERVE", &bound)]));
@@ -374,9 +375,10 @@ fn a_release_that_a_provider_fails_waits_for_its_next_connection() {
         panic!()
     };
     state.estate.ledger.push(message(json!({"framework_id": scene.client.id, "resources": [bound], "since": 0})));
-    for (before, count) in [(failed, 0), (provider_left(), 1)] {
-        scene.report(before);
-        scene.report(to_master::Message::ProviderState(state.clone()));
+    scene.report(failed);
+    scene.report(to_master::Message::ProviderState(state));
+    for (seconds, count) in [(9, 0), (1, 1)] {
+        scene.cluster.wait(SECOND * seconds);
         assert_eq!(releases(&mut scene).len(), count);
     }
 }
