@@ -2,6 +2,7 @@
 
 mod accept;
 mod agent;
+mod audit;
 mod backlog;
 mod calls;
 mod check;
