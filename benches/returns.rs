@@ -37,7 +37,8 @@ async fn main() -> Result<()> {
     let (agents, tasks) = (given.first().copied().unwrap_or(10_000), given.get(1).copied().unwrap_or(10));
     let limit = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit })?;
-    _ = rustls::crypto::ring::default_provider().install_default();
+    #[expect(deprecated, reason = "reqwest needs a provider even where it speaks no TLS")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     println!("{agents} agents with {tasks} tasks each; load {}", fs::read_to_string("/proc/loadavg")?.trim());
 
     let (folder, mut ids) = (tempfile::tempdir()?, vec![None; agents]);
