@@ -103,6 +103,14 @@ fn no_seed_leads_to_a_violation() {
 }
 
 #[test]
+fn the_seeds_that_found_rare_faults_run_to_their_end() {
+    // They take the same course only for as long as the states do.
+    for seed in [381, 2562, 12_690, 24_712, 42_682, 54_246] {
+        assert!(!run(seed, false).tally.is_empty());
+    }
+}
+
+#[test]
 fn a_seed_always_takes_the_same_course() {
     for seed in 0..4 {
         let [first, second] = [(); 2].map(|()| run(seed, false)).map(|env| (env.rng.get_seed(), env.now, env.tally));

@@ -95,7 +95,10 @@ impl Agent {
             let others = stored.durable.keys().filter(|key| ![IDENTITY, ESTATE].contains(&key.as_slice()));
             self.effects.extend(others.map(|key| Effect::Persist(Write::Delete(key.clone()))));
         }
-        if stored.rebooted {
+        // Only a loss of power takes the tasks back to before a change of the estate. The start that saw the new boot
+        // has then died before it could store that they are gone.
+        let is_whole = changed.is_none() && !settings.cleans_up && self.counters.recovery_errors == 0;
+        if stored.rebooted || (is_whole && !self.overdraft().is_empty()) {
             let message = "The agent's machine was started again, which ended the task";
             let news = News::from_agent(TaskState::TaskGone, Reason::AgentRestarted, message);
             self.write_off(self.processes.keys().cloned().collect(), &news);

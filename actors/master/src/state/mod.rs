@@ -69,7 +69,7 @@ use crate::Config;
 
 pub use self::watch::News;
 
-/// How many ids of removed frameworks are remembered.
+/// How many ids of removed frameworks, and how many addresses of agents, are remembered.
 const REMEMBERED: usize = 102_400;
 const REMEMBERED_OPERATIONS: usize = 16_384;
 

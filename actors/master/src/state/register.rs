@@ -47,8 +47,8 @@ impl Master {
 
     /// Whether the agent has given this link up and registered on a later one, which makes this account stale.
     fn is_overtaken(&self, link: AgentKey, registration: &Registration) -> bool {
-        let ids = registration.id.iter().chain(self.addresses.get(&registration.node));
-        ids.filter_map(|id| self.agents.get(id)).any(|agent| agent.key > link)
+        let own = registration.id.as_ref().and_then(|id| self.agents.get(id)).map(|agent| &agent.key);
+        own.into_iter().chain(self.roll.last_links.get(&registration.node)).any(|latest| *latest > link)
     }
 
     fn objection(&self, Registration { id, node, domain, revision, .. }: &Registration) -> Option<Message> {
@@ -160,6 +160,7 @@ impl Master {
         let id = facts.id.clone();
         self.addresses.insert(facts.node.clone(), id.clone());
         self.links.insert(key, id.clone());
+        self.roll.last_links.insert(facts.node.clone(), key);
         self.deadlines.set(Timer::Ping(id.clone()), self.now + self.config.agent_ping_timeout);
         let entry = AgentEntry {
             facts: facts.into(),

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use mesolith_model::{AgentId, FrameworkId, Run, TaskId, quoted};
+use mesolith_allocator::AgentKey;
+use mesolith_model::{AgentId, FrameworkId, Node, Run, TaskId, quoted};
 use mesolith_registry::Fact;
 use mesolith_runtime::Time;
 use mesolith_wire::{
@@ -22,6 +23,8 @@ pub(super) struct Roll {
     pub gone: Recent<AgentId, Time>,
     /// Told to shut down for maintenance. One that has missed that comes back with tasks that were called lost.
     pub dismissed: Recent<AgentId, ()>,
+    /// The latest link from each address, which outlasts the removal of its agent.
+    pub last_links: Recent<Node, AgentKey>,
     /// Silent agents, registered or absent, that wait for their turn under `--agent_removal_rate_limit`.
     pub overdue: Recent<AgentId, ()>,
     pub next_removal: Time,
@@ -49,6 +52,7 @@ impl Roll {
             unreachable: Recent::new(config.max_agent_count),
             gone: Recent::new(config.max_agent_count),
             dismissed: Recent::new(config.max_agent_count),
+            last_links: Recent::new(super::REMEMBERED),
             overdue: Recent::new(usize::MAX),
             next_removal: Time::from_nanos(0),
         }

@@ -253,6 +253,8 @@ fn a_registration_that_a_later_one_has_overtaken_changes_nothing() {
         cluster.master.register(AgentKey(0), Registration::parse(stale), cluster.now);
         cluster.settle();
         assert_eq!((cluster.others.pop(), cluster.updates(&client).len()), (Some(Effect::EndLink(AgentKey(0))), 0));
+        cluster.report(&agent, to_master::Message::Leave(link::Leave {}));
+        cluster.updates(&client);
     }
 }
 
