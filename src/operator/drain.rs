@@ -68,31 +68,29 @@ pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
 }
 
 pub fn deactivate(master: &Master, matches: &ArgMatches) -> Result<String, String> {
-    let all = agents::fetch_all(master)?;
-    change(
-        master,
-        matches,
-        names::find_each(options::words(matches, "agent"), &all)?,
-        |_| true,
-        |agent| {
-            let deactivate_agent = Some(call::DeactivateAgent { agent_id: agent.wire_id() });
-            master.call(call::Type::DeactivateAgent, Call { deactivate_agent, ..Call::default() })
-        },
-    )
+    change_at_once(master, matches, call::Type::DeactivateAgent, |agent_id| Call {
+        deactivate_agent: Some(call::DeactivateAgent { agent_id }),
+        ..Call::default()
+    })
 }
 
 pub fn reactivate(master: &Master, matches: &ArgMatches) -> Result<String, String> {
+    change_at_once(master, matches, call::Type::ReactivateAgent, |agent_id| Call {
+        reactivate_agent: Some(call::ReactivateAgent { agent_id }),
+        ..Call::default()
+    })
+}
+
+/// Makes a call that takes effect at once for each agent that is named.
+fn change_at_once(
+    master: &Master,
+    matches: &ArgMatches,
+    kind: call::Type,
+    call: fn(mesolith_wire::v1::AgentId) -> Call,
+) -> Result<String, String> {
     let all = agents::fetch_all(master)?;
-    change(
-        master,
-        matches,
-        names::find_each(options::words(matches, "agent"), &all)?,
-        |_| true,
-        |agent| {
-            let reactivate_agent = Some(call::ReactivateAgent { agent_id: agent.wire_id() });
-            master.call(call::Type::ReactivateAgent, Call { reactivate_agent, ..Call::default() })
-        },
-    )
+    let chosen = names::find_each(options::words(matches, "agent"), &all)?;
+    change(master, matches, chosen, |_| true, |agent| master.call(kind, call(agent.wire_id())))
 }
 
 /// Makes a call for each agent, and reports their states once each of those `is_enough`.

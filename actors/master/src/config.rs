@@ -3,6 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use mesolith_model::Node;
+use mesolith_wire::v1::MasterInfo;
+use uuid::Uuid;
 
 /// The master's settings. Most fields are the flag of the same name.
 #[derive(Clone, Debug)]
@@ -41,6 +43,13 @@ pub struct Config {
     pub serving: crate::Serving,
     /// The allocator's settings.
     pub allocator: mesolith_allocator::Config,
+}
+
+impl Config {
+    /// Describes a master with these settings, to its clients and in ZooKeeper alike.
+    pub(crate) fn master_info(&self, id: Uuid) -> MasterInfo {
+        MasterInfo { domain: self.sharing.domain.as_ref().map(|own| own.to_wire()), ..self.node.master_info(id) }
+    }
 }
 
 /// How a master treats agents and frameworks that are away. The defaults are those of the flags.

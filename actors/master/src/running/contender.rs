@@ -12,7 +12,6 @@ use mesolith_registry::{
     zookeeper::{self, Candidacy, Journal},
 };
 use mesolith_runtime::{Clock, http::Server};
-use mesolith_wire::v1::MasterInfo;
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -116,8 +115,7 @@ impl Contender {
     async fn contend(&mut self, id: Uuid) -> Result<Infallible, End> {
         let Standby { config, directions, .. } = self.standby.clone();
         let Election { url, zk_session_timeout, .. } = self.election.clone();
-        let domain = config.sharing.domain.as_ref().map(|own| own.to_wire());
-        let info = MasterInfo { domain, ..config.node.master_info(id) };
+        let info = config.master_info(id);
         let candidacy = Candidacy::new(&url, zk_session_timeout, &info, &self.ids).await;
         let candidacy = Rc::new(candidacy.map_err(|error| self.end_for(error))?);
         self.candidacy = Some(candidacy.clone());

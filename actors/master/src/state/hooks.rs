@@ -85,14 +85,7 @@ impl Master {
 
 impl AgentFacts {
     fn info(&self) -> Arc<v1::AgentInfo> {
-        let describe = || v1::AgentInfo {
-            id: Some(self.id.to_wire()),
-            hostname: self.node.hostname.clone(),
-            port: Some(self.node.address.port().into()),
-            resources: self.total.to_wire(Format::Refined, None),
-            attributes: self.attributes.as_wire().to_vec(),
-            domain: self.domain.as_ref().map(|own| own.to_wire()),
-        };
+        let describe = || v1::AgentInfo { resources: self.total.to_wire(Format::Refined, None), ..self.to_info() };
         self.described.get_or_init(|| describe().into()).clone()
     }
 }

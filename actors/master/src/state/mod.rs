@@ -195,10 +195,7 @@ impl Master {
     /// A master that knows nobody yet. `id` must be new, since the ids that it issues begin with it.
     pub fn new(config: Arc<Config>, id: Uuid, now: Time) -> Self {
         Self {
-            info: v1::MasterInfo {
-                domain: config.sharing.domain.as_ref().map(|own| own.to_wire()),
-                ..config.node.master_info(id)
-            },
+            info: config.master_info(id),
             roll: roll::Roll::new(&config.recovery),
             config,
             id,
