@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ffi::OsString, net::SocketAddr, ops::RangeInclusive, process::ExitCode};
 
-use mesolith_agent::{Config, Reconfiguration, Recovery, Running, StartError};
+use mesolith_agent::{Config, Containers, Reconfiguration, Recovery, Running, StartError};
 use mesolith_containerizer::collector;
 use mesolith_detector::Detector;
 use mesolith_hooks::{Chain, Daemon, Registry};
@@ -111,6 +111,7 @@ pub(crate) struct Plan {
     variables: BTreeMap<String, String>,
     hooks: Chain,
     endpoint: Endpoint,
+    containers: Containers,
 }
 
 impl Plan {
@@ -127,13 +128,14 @@ impl Plan {
             variables: flags.read("executor_environment_variables", variables)?,
             hooks: hooks::load::chain(&flags, registry, Daemon::Agent)?,
             endpoint: Endpoint::resolve(&flags, reach)?,
+            containers: crate::containers::settings(&flags)?,
             flags,
         })
     }
 
     /// Starts it. It offers `ports` unless its flags name some.
     pub fn start(self, ports: RangeInclusive<u64>) -> Result<Agent, Error> {
-        let Self { flags, detector, declared, mut attributes, domain, variables, hooks, endpoint } = self;
+        let Self { flags, detector, declared, mut attributes, domain, variables, hooks, endpoint, containers } = self;
         hooks.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (listener, listening) = endpoint.listen(&flags)?;
         let work_dir = work_dir::prepare(&flags)?;
@@ -163,6 +165,7 @@ impl Plan {
             max_stream_buffer: flags.get("max_stream_buffer"),
             hooks,
             recovery: recovery(&flags),
+            containers,
             collection: collector::Policy {
                 delay: flags.get("gc_delay"),
                 disk_headroom: flags.read("gc_disk_headroom", |text| text.trim().parse::<f64>())?,

@@ -24,6 +24,7 @@
 mod agent;
 mod cli;
 mod client;
+mod containers;
 mod disks;
 mod endpoint;
 mod export;

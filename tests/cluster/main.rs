@@ -2,15 +2,23 @@
 
 mod api;
 mod chaos;
+mod checks;
 mod cli;
+mod docker;
 mod endpoints;
 mod examples;
+mod exec;
 mod executors;
 mod export;
+mod fetching;
 mod files;
+mod groups;
 mod harness;
 mod hooks;
 mod hooks_try;
+mod isolation;
+mod nested;
+mod overload;
 mod providers;
 mod recovery;
 mod registry;

@@ -54,6 +54,21 @@ pub struct Config {
     pub recovery: Recovery,
     /// When old sandboxes are deleted.
     pub collection: mesolith_containerizer::collector::Policy,
+    /// How it runs containers.
+    pub containers: Containers,
+}
+
+/// How an agent runs containers. By default they are plain processes.
+#[derive(Clone, Debug, Default)]
+pub struct Containers {
+    /// How they are kept apart.
+    pub isolation: mesolith_containerizer::isolation::Config,
+    /// The fetcher's cache and limits.
+    pub fetcher: mesolith_containerizer::fetcher::Config,
+    /// Present if the agent runs images.
+    pub docker: Option<mesolith_containerizer::docker::Config>,
+    /// For tasks and executors that state none.
+    pub default_info: Option<v1::ContainerInfo>,
 }
 
 /// What an agent does with its last run's state.

@@ -17,7 +17,7 @@ mod state;
 mod stores;
 mod usage;
 
-pub use config::{Config, Recovery};
+pub use config::{Config, Containers, Recovery};
 pub use outbox::Outbox;
 pub use running::{Running, start};
 pub use state::{Agent, Effect, Reconfiguration, RecoveryError, Stored, StreamId};

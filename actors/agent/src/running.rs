@@ -98,7 +98,12 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
 
 fn containerizer(config: &Config, state: &Agent, agent: &Addr<AgentActor>) -> Result<Addr<Containerizer>, StartError> {
     let (work_dir, recovery_timeout) = (config.work_dir.clone(), config.recovery_timeout);
-    let settings = mesolith_containerizer::Config { work_dir, recovery_timeout };
+    let settings = mesolith_containerizer::Config {
+        work_dir,
+        recovery_timeout,
+        isolation: config.containers.isolation.clone(),
+        fetcher: config.containers.fetcher.clone(),
+    };
     Ok(Containerizer::start(settings, state.processes().cloned().collect(), agent.clone().recipient())?)
 }
 

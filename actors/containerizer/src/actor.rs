@@ -30,6 +30,10 @@ pub struct Config {
     pub work_dir: PathBuf,
     /// How long containers that survive the agent wait for the next one.
     pub recovery_timeout: Duration,
+    /// How containers are kept apart.
+    pub isolation: crate::isolation::Config,
+    /// The fetcher's cache and limits.
+    pub fetcher: crate::fetcher::Config,
 }
 
 /// Why the containerizer did not start.

@@ -9,10 +9,14 @@
 //! A binary that starts a containerizer calls [`run_helper_if_asked`] first thing in `main`.
 
 mod actor;
+pub mod checks;
 pub mod collector;
-mod fetcher;
+mod confinement;
+pub mod docker;
+pub mod fetcher;
 mod frame;
 mod helper;
+pub mod isolation;
 mod journal;
 mod keeper;
 mod link;
@@ -28,6 +32,7 @@ mod users;
 pub mod volumes;
 
 pub use actor::{Config, Containerizer, StartError};
+pub use confinement::{Allowance, Confinement, Limit, Limitation, Parent, Streams, Volume};
 pub use helper::run_helper_if_asked;
 pub use keeper::seal_inherited_descriptors;
 pub use mesolith_runtime::files;

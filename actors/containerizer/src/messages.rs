@@ -1,8 +1,10 @@
 //! What the agent asks of the containerizer, and what it hears back.
 
-use std::{fmt, path::PathBuf};
+use std::{fmt, net::IpAddr, path::PathBuf};
 
 use mesolith_model::ContainerId;
+
+use crate::{Allowance, Confinement, Limitation, Volume};
 
 /// Commands, taken in order. Those for unknown containers are ignored.
 #[derive(Debug, Clone, PartialEq)]
@@ -27,6 +29,8 @@ pub enum Command {
     Launch(Launch),
     /// Starts the program of a container that is `Prepared`.
     Resume(ContainerId),
+    /// Changes what a running container may use, and which persistent volumes it has, as its tasks come and go.
+    Resize(ContainerId, Allowance, Vec<Volume>),
     /// Sends SIGTERM to all processes of a container, or cancels its launch.
     Terminate(ContainerId),
     /// Sends SIGKILL to all processes of a container, or cancels its launch.
@@ -58,6 +62,8 @@ pub struct Launch {
     pub wants_stderr: bool,
     /// Whether it reports `Prepared` after its downloads, and waits for `Resume`.
     pub pauses: bool,
+    /// What it may use and see.
+    pub confinement: Confinement,
 }
 
 impl fmt::Debug for Launch {
@@ -73,6 +79,8 @@ impl fmt::Debug for Launch {
             .field("survives_agent", &self.survives_agent)
             .field("wants_stderr", &self.wants_stderr)
             .field("pauses", &self.pauses)
+            .field("allowance", &self.confinement.allowance)
+            .field("parent", &self.confinement.parent)
             .finish()
     }
 }
@@ -84,8 +92,10 @@ pub struct Download {
     pub uri: String,
     /// Whether the file becomes executable. Such a file is never unpacked.
     pub executable: bool,
-    /// Whether an archive is to be unpacked, which is not supported.
+    /// Whether an archive is to be unpacked.
     pub extract: bool,
+    /// Whether it goes through the agent's cache.
+    pub cache: bool,
     /// Its path in the sandbox; by default the last segment of the URI's path.
     pub output_file: Option<String>,
 }
@@ -96,6 +106,7 @@ impl fmt::Debug for Download {
             .field("uri", &crate::fetcher::without_password(&self.uri))
             .field("executable", &self.executable)
             .field("extract", &self.extract)
+            .field("cache", &self.cache)
             .field("output_file", &self.output_file)
             .finish()
     }
@@ -106,6 +117,8 @@ impl fmt::Debug for Download {
 pub enum Event {
     /// Its sandbox is made and its downloads are done, and it pauses as its launch asked.
     Prepared(ContainerId),
+    /// It has addresses of its own, each with the name of its network. `Started` follows.
+    Networked(ContainerId, Vec<(String, IpAddr)>),
     /// Its program runs.
     Started {
         /// The container.
@@ -124,6 +137,8 @@ pub enum Event {
     },
     /// It was killed since no agent had come within the recovery timeout. `Exited` follows.
     Expired(ContainerId),
+    /// It is killed for going over a limit. `Exited` follows.
+    Limited(ContainerId, Limitation),
     /// Its main process has ended, and its process group has been killed.
     Exited {
         /// The container.
@@ -144,6 +159,8 @@ pub enum Stage {
     Sandbox,
     /// A download.
     Fetch,
+    /// Setting up its cgroups, namespaces, mounts or limits, or getting its image.
+    Isolation,
     /// Starting the program.
     Exec,
     /// `Terminate` or `Kill` came before the start.

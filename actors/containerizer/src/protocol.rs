@@ -118,6 +118,8 @@ pub struct Fetch {
     pub extract: bool,
     #[prost(string, optional, tag = "4")]
     pub output_file: Option<String>,
+    #[prost(bool, tag = "5")]
+    pub cache: bool,
 }
 
 /// Names one process, even once its pid has been used again.
@@ -185,7 +187,7 @@ impl Failure {
     }
 
     pub fn stage(&self) -> Stage {
-        let stages = [Stage::User, Stage::Sandbox, Stage::Fetch, Stage::Cancelled];
+        let stages = [Stage::User, Stage::Sandbox, Stage::Fetch, Stage::Isolation, Stage::Cancelled];
         stages.into_iter().find(|stage| *stage as u32 == self.stage).unwrap_or(Stage::Exec)
     }
 }

@@ -46,5 +46,7 @@ pub use policy::{Quota, Weight};
 pub use resources::{Amount, Format, Name, Quantities, Reservation, Resource, Resources};
 pub use role::Role;
 pub use spelling::nearest;
-pub use task::{ExecutorSpec, Program, Runner, Task, TaskCounts, TaskSpec, TaskStateExt, mount_point};
+pub use task::{
+    ExecutorSpec, Program, Runner, Task, TaskCounts, TaskSpec, TaskStateExt, check, container, docker, mount_point,
+};
 pub use value::{Ranges, Scalar, Set};

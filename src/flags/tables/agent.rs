@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::{INTERNAL, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_MODULES, daemon::DAEMON};
+use super::{
+    INTERNAL, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_MODULES, daemon::DAEMON, docker::DOCKER, fetcher::FETCHER,
+    isolation::ISOLATION,
+};
 use crate::flags::{
     kind::{COUNT, DURATION, INTERVAL, Kind::*, PORT, SIZE, TEXT},
     row::{Flag, Table, ignored, refused, works},
@@ -13,17 +16,12 @@ pub static AGENT: Table = Table {
     usage: "--master=HOST:PORT --work_dir=FOLDER [FLAGS]",
     about: "Runs an agent, which brings this machine's resources to a master and runs tasks on them.",
     reads_variables: true,
-    parts: &[OWN, DAEMON],
+    parts: &[OWN, FETCHER, ISOLATION, DOCKER, DAEMON],
 };
 
-const NO_CGROUPS: &str = "Mesolith does not use cgroups";
-const NO_DOCKER: &str = "Mesolith runs neither Docker nor images";
-const NO_FETCHER_CACHE: &str = "the fetcher has no cache";
-const NO_ISOLATION: &str = "tasks are plain processes, without isolation";
 const NO_NETWORKS: &str = "tasks use the host's network";
 const NO_OVERSUBSCRIPTION: &str = "Mesolith does not oversubscribe";
 const NO_PROVIDERS: &str = "resource providers are programs of their own, such as mesolith provider disk";
-const NO_SYSTEMD: &str = "tasks stay in the agent's systemd unit, so give that KillMode=process";
 const ONLY_TCP: &str = "executors reach the agent over TCP alone";
 
 #[rustfmt::skip]
@@ -71,95 +69,41 @@ const OWN: &[Flag] = &[
     works("executor_stats_poll_interval", INTERVAL, "How often an executor that subscribes with export_on_request is \
         asked for its statistics.").default("10secs"),
 
-    ignored("allowed_devices", Json, NO_CGROUPS),
-    ignored("appc_simple_discovery_uri_prefix", TEXT, NO_DOCKER).default("http://"),
-    ignored("appc_store_dir", TEXT, NO_DOCKER).default("/tmp/mesos/store/appc"),
     ignored("authenticatee", TEXT, NO_AUTHENTICATION).default("crammd5"),
     ignored("authentication_backoff_factor", DURATION, NO_AUTHENTICATION).default("1secs"),
     ignored("authentication_timeout_max", DURATION, NO_AUTHENTICATION).default("1mins"),
     ignored("authentication_timeout_min", DURATION, NO_AUTHENTICATION).default("5secs"),
-    ignored("cgroups_cpu_enable_pids_and_tids_count", Switch, NO_CGROUPS).default("false"),
-    ignored("cgroups_destroy_timeout", DURATION, NO_CGROUPS).default("1mins"),
-    ignored("cgroups_hierarchy", TEXT, NO_CGROUPS).default("/sys/fs/cgroup"),
-    ignored("cgroups_net_cls_primary_handle", TEXT, NO_CGROUPS),
-    ignored("cgroups_net_cls_secondary_handles", TEXT, NO_CGROUPS),
-    ignored("cgroups_root", TEXT, NO_CGROUPS).default("mesos"),
-    ignored("container_disk_watch_interval", DURATION, NO_ISOLATION).default("15secs"),
-    ignored("default_container_dns", Json, NO_NETWORKS),
-    ignored("default_container_shm_size", SIZE, NO_ISOLATION),
-    ignored("docker", TEXT, NO_DOCKER).default("docker"),
-    ignored("docker_config", Secret, NO_DOCKER),
-    ignored("docker_ignore_runtime", Switch, NO_DOCKER).default("false"),
-    ignored("docker_kill_orphans", Switch, NO_DOCKER).default("true"),
-    ignored("docker_mesos_image", TEXT, NO_DOCKER),
-    ignored("docker_registry", TEXT, NO_DOCKER).default("https://registry-1.docker.io"),
-    ignored("docker_remove_delay", DURATION, NO_DOCKER).default("6hrs"),
-    ignored("docker_socket", TEXT, NO_DOCKER).default("/var/run/docker.sock"),
-    ignored("docker_stop_timeout", DURATION, NO_DOCKER).default("0ns"),
-    ignored("docker_store_dir", TEXT, NO_DOCKER).default("/tmp/mesos/store/docker"),
-    ignored("docker_volume_checkpoint_dir", TEXT, NO_DOCKER).default("/var/run/mesos/isolators/docker/volume"),
-    ignored("docker_volume_chown", Switch, NO_DOCKER).default("false"),
     ignored("domain_socket_location", TEXT, ONLY_TCP),
     ignored("executor_reregistration_retry_interval", DURATION, INTERNAL),
-    ignored("fetcher_cache_dir", TEXT, NO_FETCHER_CACHE).default("/tmp/mesos/fetch"),
-    ignored("fetcher_cache_size", SIZE, NO_FETCHER_CACHE).default("2GB"),
-    ignored("fetcher_stall_timeout", DURATION, INTERNAL).default("1mins"),
     ignored("gc_non_executor_container_sandboxes", Switch, "every container is an executor's or a task's").default("false"),
-    ignored("hadoop_home", TEXT, "the fetcher does not use Hadoop"),
-    ignored("host_path_volume_force_creation", TEXT, NO_ISOLATION),
     ignored("http_authenticators", List, NO_AUTHENTICATION),
     ignored("http_command_executor", Switch, "command tasks run without an executor").default("false"),
     ignored("http_heartbeat_interval", DURATION, INTERNAL).default("30secs"),
-    ignored("image_gc_config", Json, NO_DOCKER),
-    ignored("image_provisioner_backend", TEXT, NO_DOCKER),
     ignored("launcher_dir", TEXT, INTERNAL),
     ignored("network_cni_metrics", Switch, NO_NETWORKS).default("true"),
     ignored("network_cni_plugins_dir", TEXT, NO_NETWORKS),
     ignored("network_cni_root_dir_persist", Switch, NO_NETWORKS).default("false"),
     ignored("oversubscribed_resources_interval", DURATION, NO_OVERSUBSCRIPTION).default("15secs"),
-    ignored("perf_duration", DURATION, NO_CGROUPS).default("10secs"),
-    ignored("perf_events", List, NO_CGROUPS),
-    ignored("perf_interval", DURATION, NO_CGROUPS).default("1mins"),
     ignored("qos_correction_interval_min", DURATION, NO_OVERSUBSCRIPTION).default("0ns"),
     ignored("revocable_cpu_low_priority", Switch, NO_OVERSUBSCRIPTION).default("true"),
     ignored("runtime_dir", TEXT, "the agent keeps all its state in --work_dir").default("/var/run/mesos"),
-    ignored("sandbox_directory", TEXT, NO_DOCKER).default("/mnt/mesos/sandbox"),
-    ignored("systemd_enable_support", Switch, NO_SYSTEMD).default("true"),
-    ignored("systemd_runtime_directory", TEXT, NO_SYSTEMD).default("/run/systemd/system"),
 
     refused("agent_features", Json, "the agent's capabilities are fixed"),
-    refused("agent_subsystems", List, NO_CGROUPS).formerly("slave_subsystems"),
     refused("authenticate_http_executors", Switch, NO_AUTHENTICATION).default("false"),
     refused("authenticate_http_readwrite", Switch, NO_AUTHENTICATION).default("false"),
     refused("authorizer", TEXT, NO_AUTHORIZATION).default("local"),
-    refused("bounding_capabilities", Json, NO_ISOLATION),
-    refused("cgroups_enable_cfs", Switch, NO_CGROUPS).default("false"),
-    refused("cgroups_limit_swap", Switch, NO_CGROUPS).default("false"),
     refused("container_logger", TEXT, NO_MODULES),
-    refused("containerizers", List, NO_DOCKER).default("mesos"),
     refused("credential", Secret, NO_AUTHENTICATION),
     refused("csi_plugin_config_dir", TEXT, NO_PROVIDERS),
-    refused("default_container_info", Json, NO_ISOLATION),
-    refused("disallow_sharing_agent_ipc_namespace", Switch, NO_ISOLATION).default("false"),
-    refused("disallow_sharing_agent_pid_namespace", Switch, NO_ISOLATION).default("false"),
     refused("disk_profile_adaptor", TEXT, NO_PROVIDERS),
-    refused("effective_capabilities", Json, NO_ISOLATION).formerly("allowed_capabilities"),
-    refused("enforce_container_disk_quota", Switch, NO_ISOLATION).default("false"),
-    refused("frameworks_home", TEXT, "the fetcher has no folder for relative paths"),
     refused("http_credentials", Secret, NO_AUTHENTICATION),
     refused("http_executor_domain_sockets", Switch, ONLY_TCP).default("false"),
-    refused("image_providers", List, NO_DOCKER),
     refused("ip6", TEXT, "a daemon has one address, which is --ip"),
     refused("ip6_discovery_command", TEXT, "a daemon has one address, which is --ip"),
-    refused("isolation", List, NO_ISOLATION)
-        .default("posix/cpu,posix/mem").unless(&["posix/cpu", "posix/mem", "filesystem/posix"]),
     refused("jwt_secret_key", Secret, NO_AUTHENTICATION).formerly("executor_secret_key"),
-    refused("launcher", TEXT, NO_ISOLATION).default("posix"),
     refused("network_cni_config_dir", TEXT, NO_NETWORKS),
-    refused("nvidia_gpu_devices", List, NO_ISOLATION),
     refused("qos_controller", TEXT, NO_OVERSUBSCRIPTION),
     refused("resource_estimator", TEXT, NO_OVERSUBSCRIPTION),
     refused("resource_provider_config_dir", TEXT, NO_PROVIDERS),
     refused("secret_resolver", TEXT, NO_MODULES),
-    refused("volume_gid_range", TEXT, NO_ISOLATION),
 ];

@@ -2,8 +2,11 @@
 
 mod agent;
 mod daemon;
+mod docker;
 mod election;
+mod fetcher;
 mod hooks;
+mod isolation;
 mod local;
 mod master;
 

@@ -87,6 +87,7 @@ pub fn agent(host: usize, hooks: Chain, env: &mut Env) -> mesolith_agent::Config
         hooks,
         recovery: Default::default(),
         collection: Default::default(),
+        containers: Default::default(),
     }
 }
 

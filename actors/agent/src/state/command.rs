@@ -137,7 +137,7 @@ impl News {
             Stage::User => (TaskState::TaskDropped, Reason::ContainerLaunchFailed, "Could not start"),
             Stage::Fetch => (TaskState::TaskFailed, Reason::ContainerLaunchFailed, "Could not fetch the files of"),
             Stage::Sandbox => (TaskState::TaskFailed, Reason::ContainerLaunchFailed, "Could not make the sandbox of"),
-            Stage::Exec => (TaskState::TaskFailed, Reason::ContainerLaunchFailed, "Could not start"),
+            Stage::Isolation | Stage::Exec => (TaskState::TaskFailed, Reason::ContainerLaunchFailed, "Could not start"),
         };
         Self::from_agent(state, reason, format!("{lead} the {what}: {cause}"))
     }

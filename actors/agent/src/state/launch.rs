@@ -170,6 +170,7 @@ impl Agent {
             uri: uri.value.trim().into(),
             executable: uri.executable(),
             extract: uri.extract(),
+            cache: uri.cache(),
             output_file: uri.output_file.clone(),
         };
         let launch = Launch {
@@ -183,6 +184,7 @@ impl Agent {
             survives_agent: owner.spec.checkpoints(),
             wants_stderr: true,
             pauses: false,
+            confinement: Default::default(),
         };
         self.add_container(run, Container::new(facts));
         self.enrol_exporter(run);

@@ -302,6 +302,7 @@ impl Agent {
             ContainerEvent::Failed { container, stage, message } => {
                 self.process_ended(container, container::Outcome::NotStarted { stage, message });
             }
+            ContainerEvent::Networked(..) | ContainerEvent::Limited(..) => {}
             ContainerEvent::Expired(container) => self.expired(container),
             ContainerEvent::Exited { container, status, stderr_tail } => {
                 self.process_ended(container, container::Outcome::Exited { status, stderr_tail });

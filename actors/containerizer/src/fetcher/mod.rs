@@ -2,6 +2,7 @@
 //!
 //! Its standard input is a file in memory that holds its order. If it fails, it leaves the failure there.
 
+mod config;
 mod source;
 mod transfer;
 
@@ -18,8 +19,9 @@ use std::{
 use prost::Message;
 use rustix::fs::{MemfdFlags, memfd_create};
 
+pub use self::config::Config;
 use self::source::Item;
-pub use self::source::without_password;
+pub(crate) use self::source::without_password;
 use crate::{
     Stage, helper,
     protocol::{self, Failure, Fetch, Spec},
@@ -34,7 +36,7 @@ const VARIABLES: [&str; 7] =
     ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH"];
 
 /// The standard input for the fetcher of a launch.
-pub fn order(spec: &Spec) -> io::Result<File> {
+pub(crate) fn order(spec: &Spec, _config: &Config) -> io::Result<File> {
     let (sandbox, user, downloads) = (spec.sandbox.clone(), spec.user.clone(), spec.downloads.clone());
     let file = File::from(memfd_create("fetch", MemfdFlags::CLOEXEC)?);
     file.write_all_at(&Spec { sandbox, user, downloads, ..Spec::default() }.encode_to_vec(), 0)?;
@@ -42,7 +44,7 @@ pub fn order(spec: &Spec) -> io::Result<File> {
 }
 
 /// The fetcher as a program. It switches user by itself, since the user may have no right to run this binary.
-pub fn program(spec: &Spec) -> Spec {
+pub(crate) fn program(spec: &Spec) -> Spec {
     let inherited = VARIABLES.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
     let environment = inherited.filter_map(|name| Some(format!("{name}={}", std::env::var(&name).ok()?))).collect();
     let (program, argv) = (helper::OWN_BINARY.into(), vec![helper::FETCHER.into()]);
@@ -50,7 +52,7 @@ pub fn program(spec: &Spec) -> Spec {
 }
 
 /// What came of an order, given the wait status of its fetcher.
-pub fn outcome(order: &File, status: i32) -> Result<(), Failure> {
+pub(crate) fn outcome(order: &File, status: i32) -> Result<(), Failure> {
     let status = ExitStatus::from_raw(status);
     if status.success() {
         return Ok(());
@@ -62,7 +64,7 @@ pub fn outcome(order: &File, status: i32) -> Result<(), Failure> {
 }
 
 /// The fetcher's `main`.
-pub fn run() -> io::Result<()> {
+pub(crate) fn run() -> io::Result<()> {
     let mut order = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut bytes = Vec::new();
     order.rewind()?;

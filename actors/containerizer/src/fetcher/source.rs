@@ -95,6 +95,7 @@ mod tests {
 
     fn parse(uri: &str, output_file: Option<&str>) -> Result<Item, String> {
         Item::parse(&Fetch {
+            cache: false,
             uri: uri.into(),
             executable: false,
             extract: true,

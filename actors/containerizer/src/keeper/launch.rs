@@ -112,7 +112,7 @@ impl Keeper {
             return self.proceed(spec, output);
         }
         let failed = |reason| Failure::new(Stage::Fetch, format!("cannot start the fetcher: {reason}"));
-        let order = fetcher::order(&spec).map_err(|error| failed(cause(error)))?;
+        let order = fetcher::order(&spec, &fetcher::Config::default()).map_err(|error| failed(cause(error)))?;
         let pid = program::start(&mut self.spawner, &fetcher::program(&spec), Some(&order), &output)
             .map_err(|failure| failed(failure.message))?;
         self.launches.fetchers.insert(spec.container.clone(), pid);

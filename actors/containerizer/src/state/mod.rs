@@ -90,6 +90,7 @@ impl State {
         match command {
             Command::Launch(launch) => self.launch(launch, now),
             Command::Resume(id) => self.effects.requests.push(Request::Resume(id.to_string())),
+            Command::Resize(..) => {}
             Command::Terminate(id) => self.signal(id, false),
             Command::Kill(id) => self.signal(id, true),
             Command::Forget(id) => {
@@ -212,7 +213,13 @@ impl State {
 }
 
 fn send(launch: Launch, user: Option<User>, effects: &mut Effects) -> Phase {
-    let fetch = |Download { uri, executable, extract, output_file }| Fetch { uri, executable, extract, output_file };
+    let fetch = |Download { uri, executable, extract, cache, output_file }| Fetch {
+        uri,
+        executable,
+        extract,
+        cache,
+        output_file,
+    };
     let spec = Spec {
         container: launch.container.to_string(),
         sandbox: launch.sandbox.into_os_string().into_vec(),

@@ -19,6 +19,7 @@ fn launch(number: usize) -> Command {
         survives_agent: true,
         wants_stderr: false,
         pauses: false,
+        confinement: Default::default(),
     })
 }
 

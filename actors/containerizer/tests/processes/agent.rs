@@ -56,7 +56,12 @@ impl Agent {
 
     pub fn try_start(work_dir: &TempDir, expected: &[&str], recovery_timeout: Duration) -> Result<Self, StartError> {
         let work_dir = work_dir.path().canonicalize().unwrap();
-        let config = Config { work_dir: work_dir.clone(), recovery_timeout };
+        let config = Config {
+            work_dir: work_dir.clone(),
+            recovery_timeout,
+            isolation: Default::default(),
+            fetcher: Default::default(),
+        };
         let expected = expected.iter().map(|name| id(name)).collect();
         let ((sender, events), (started, result)) = (channel(), channel());
         let thread = Some(thread::spawn(move || {
@@ -91,6 +96,7 @@ impl Agent {
             survives_agent: false,
             wants_stderr: false,
             pauses: false,
+            confinement: Default::default(),
         }
     }
 

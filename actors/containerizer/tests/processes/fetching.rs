@@ -39,7 +39,7 @@ fn serve() -> String {
 }
 
 fn download(uri: impl Into<String>) -> Download {
-    Download { uri: uri.into(), executable: false, extract: true, output_file: None }
+    Download { uri: uri.into(), executable: false, extract: true, cache: false, output_file: None }
 }
 
 fn fetching(agent: &Agent, name: &str, download: Download) -> Launch {

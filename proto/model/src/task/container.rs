@@ -1,15 +1,16 @@
 //! Which parts of a `ContainerInfo` an agent can honour.
 
-use mesolith_wire::v1::{self, container_info::Type};
+use mesolith_wire::v1;
 
 use crate::{Invalid, invalid::refuse};
 
 /// Refuses whatever asks for more than a plain process, which would otherwise run without what it asked for.
 pub(super) fn check_supported(container: Option<&v1::ContainerInfo>) -> Result<(), Invalid> {
     let Some(container) = container else { return Ok(()) };
+    if super::docker::has_image(container) {
+        return super::docker::check(container);
+    }
     let wishes = [
-        ("Docker containers", container.r#type() == Type::Docker),
-        ("images", container.mesos.as_ref().is_some_and(|mesos| mesos.image.is_some())),
         ("volumes", !container.volumes.is_empty()),
         ("host names", container.hostname.is_some()),
         ("named networks", container.network_infos.iter().any(|network| network.name.is_some())),

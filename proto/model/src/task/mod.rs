@@ -1,7 +1,9 @@
 //! Tasks: what a framework asks for, and the record of what became of it.
 
-mod container;
+pub mod check;
+pub mod container;
 mod counts;
+pub mod docker;
 mod executor;
 mod mounts;
 mod program;

@@ -69,6 +69,7 @@ impl Keeper {
             }
             Command::Terminate(id) if self.is_running(&id) && env.one_in(4) => env.note("a process ignores SIGTERM"),
             Command::Terminate(id) => self.end(&id, Some(SIGTERM), env),
+            Command::Resize(..) => {}
             Command::Kill(id) => self.end(&id, Some(SIGKILL), env),
             Command::Forget(id) => {
                 assert!(!self.is_running(&id), "the agent forgets a process that runs");

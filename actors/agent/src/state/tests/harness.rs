@@ -84,6 +84,7 @@ pub fn config() -> Config {
         hooks: Default::default(),
         recovery: Default::default(),
         collection: Default::default(),
+        containers: Default::default(),
     }
 }
 

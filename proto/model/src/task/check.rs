@@ -1,0 +1,1 @@
+//! Checks of a task, from a `HealthCheck` or a `CheckInfo`.

@@ -1,0 +1,1 @@
+//! `mesolith exec`.

@@ -1,0 +1,1 @@
+//! Real cgroups, namespaces and mounts.

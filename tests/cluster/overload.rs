@@ -1,0 +1,1 @@
+//! Frameworks that ask too much.
