@@ -52,7 +52,7 @@ impl Agent {
         operations.extend(self.operations.iter().cloned());
         let tasks = self.tasks.iter().map(|(run, task)| link::HeldTask {
             run: run.0,
-            task: task.as_acknowledged(),
+            task: task.as_sent(),
             abandoned: task.abandoned.then_some(true),
         });
         let live = self.containers.iter().filter(|(_, container)| container.phase != Phase::Ended);

@@ -62,10 +62,12 @@ impl TaskEntry {
         }
     }
 
-    /// The record without the statuses that have yet to be delivered, which a master must not pass on out of turn.
-    pub fn as_acknowledged(&self) -> v1::Task {
+    /// The record up to the oldest status that awaits its acknowledgement, which the framework may have seen already.
+    /// A master must not pass on the later ones out of turn.
+    pub fn as_sent(&self) -> v1::Task {
         let mut task = self.record.to_wire();
         task.statuses.retain(|status| self.pending.iter().all(|(_, pending)| pending.uuid != status.uuid));
+        task.statuses.extend(self.pending.front().map(|(_, own)| v1::TaskStatus { data: None, ..(**own).clone() }));
         task
     }
 }

@@ -88,7 +88,9 @@ impl Master {
                 if earlier.is_some() || audit.stranded.is_some() {
                     // The agent may have died before it stored the acknowledgement of the last update that got through.
                     let told = earlier.filter(|own| own.run == run).and_then(|own| own.statuses().nth_back(1));
-                    let state = told.map_or(task.reported_state(), |status| status.state());
+                    // An end comes in an update of its own, with its cause.
+                    let told = told.or_else(|| task.statuses().rfind(|status| !status.state().is_terminal()));
+                    let state = told.map_or(TaskState::TaskStaging, |status| status.state());
                     let verdict = Verdict::new(state, Reason::AgentReregistered, "The task's agent is back");
                     self.notify(&framework, events::update(verdict.status_of(&task, self.now)));
                 }

@@ -45,3 +45,16 @@ fn the_account_waits_for_the_provider_manager_and_what_it_meant_for_an_earlier_l
     machine.agent.providers_reported(left(2), machine.now);
     assert_eq!(machine.outcome(), ["providerleft"]);
 }
+
+#[test]
+fn the_account_of_a_task_ends_with_the_status_that_awaits_its_acknowledgement() {
+    let mut machine = Machine::new(&[]);
+    machine.launch(1, json!({}));
+    machine.started();
+    machine.acknowledge(1);
+    machine.exited(0);
+    machine.open_link();
+    let task = &machine.registration().tasks[0].task;
+    let history: Vec<_> = task.statuses.iter().map(|status| status.state().as_str_name()).collect();
+    assert_eq!((history, task.state().as_str_name()), (vec!["TASK_STARTING", "TASK_RUNNING"], "TASK_FINISHED"));
+}
