@@ -7,4 +7,7 @@ pub const PATH: &str = "/link";
 pub const PROTOCOL: u32 = 1;
 
 /// Raised when agents learn new orders. A master does not ask an older agent for what it cannot do.
-pub const REVISION: u32 = 1;
+pub const REVISION: u32 = 2;
+
+/// The first revision that runs task groups, checks, images and confined containers.
+pub const GROUPS_REVISION: u32 = 2;

@@ -104,7 +104,7 @@ impl Agent {
             _ if self.closing => Err((Reason::AgentRemoved, "The agent is stopping".into())),
             _ if self.drain.is_some() => Err((Reason::AgentDraining, "The agent is being drained".into())),
             Runner::Command(_) => Ok(run),
-            Runner::Executor(executor) => {
+            Runner::Executor(executor) | Runner::Member(executor, _) => {
                 let place = self.place_on_executor(&owner, &spec, executor, executor_run, may_start);
                 place.map_err(|message| (Reason::ExecutorTerminated, message))
             }
@@ -144,7 +144,8 @@ impl Agent {
         match (current, run) {
             (None, Some(run)) if may_start => {
                 let facts = ContainerFacts { executor: Some(executor.clone().into()), ..self.facts(owner, id.clone()) };
-                self.start_container(owner, run, facts, &executor.program);
+                let program = executor.program.as_ref().ok_or("The DEFAULT executor is not supported")?;
+                self.start_container(owner, run, facts, program);
                 Ok(run)
             }
             (None, _) => Err(format!("The executor {id} exited while the task was on its way")),

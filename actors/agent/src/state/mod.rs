@@ -268,7 +268,7 @@ impl Agent {
     fn obey(&mut self, order: to_agent::Message) {
         use to_agent::Message::*;
         match order {
-            Launch(launch) => self.launch(launch),
+            Launch(launch) | LaunchGroup(launch) => self.launch(launch),
             Kill(kill) => self.kill(Run(kill.run), kill.grace_nanoseconds.map(Duration::from_nanos)),
             Acknowledge(own) => self.acknowledged(Run(own.run), &own.uuid),
             FrameworkSubscribed(own) => self.framework_subscribed(own.framework),

@@ -81,6 +81,7 @@ impl Agent {
                 ended: (container.phase == Phase::Ended).then_some(true),
                 held: container.preparation.as_ref().is_some_and(|own| own.is_held()).then_some(true),
                 export_token: Some(secret::Value { data: facts.export_token.reveal().into() }),
+                ..Default::default()
             })
         });
         self.effects.extend(write);

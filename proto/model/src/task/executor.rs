@@ -1,10 +1,10 @@
-//! A framework's description of a custom executor.
+//! A framework's description of an executor.
 
 use std::time::Duration;
 
 use mesolith_wire::v1::{self, executor_info::Type};
 
-use super::{Program, container, mounts};
+use super::{Program, container, docker, mounts};
 use crate::{ExecutorId, Framework, Invalid, Resources, Role, invalid::refuse, quoted, units};
 
 /// An `ExecutorInfo` that has been checked.
@@ -14,8 +14,8 @@ pub struct ExecutorSpec {
     pub id: ExecutorId,
     /// What it needs for itself, beside its tasks.
     pub resources: Resources,
-    /// How it is started.
-    pub program: Program,
+    /// How it is started. The DEFAULT executor has no program: the agent plays it.
+    pub program: Option<Program>,
     /// How long it may take to exit after SHUTDOWN, in place of the agent's flag.
     pub shutdown_grace_period: Option<Duration>,
     /// The rest of the message. Its `resources` are empty, so that equal executors are `==` in any format.
@@ -30,14 +30,10 @@ impl ExecutorSpec {
         if owner.value != framework {
             refuse!("framework_id: {} is not the id of this framework", quoted(&owner.value));
         }
-        if info.r#type() == Type::Default {
-            refuse!("the type must be CUSTOM; the DEFAULT executor runs only task groups");
+        if info.r#type() != Type::Default {
+            info.set_type(Type::Custom);
         }
-        info.set_type(Type::Custom);
-        let Some(command) = &info.command else {
-            refuse!("'command' is missing: it says how to start the executor");
-        };
-        let program = Program::parse(command).map_err(|fault| fault.within("command"))?;
+        let program = program(&info)?;
         container::check_supported(info.container.as_deref())?;
         let resources = Resources::from_wire(&std::mem::take(&mut info.resources)).and_then(check_resources);
         let grace = info.shutdown_grace_period.as_ref().map(units::duration_from_wire).transpose();
@@ -50,9 +46,26 @@ impl ExecutorSpec {
         })
     }
 
+    /// Whether it is the DEFAULT executor, which runs the commands of task groups.
+    pub fn is_default(&self) -> bool {
+        self.program.is_none()
+    }
+
     /// The whole message, with resources as the framework reads them, allocated to `role`.
     pub fn to_wire(&self, framework: &Framework, role: &Role) -> v1::ExecutorInfo {
         v1::ExecutorInfo { resources: self.resources.to_wire(framework.format(), Some(role)), ..self.info.clone() }
+    }
+}
+
+fn program(info: &v1::ExecutorInfo) -> Result<Option<Program>, Invalid> {
+    match (info.r#type(), &info.command) {
+        (Type::Default, Some(_)) => refuse!("the DEFAULT executor must not have a 'command'"),
+        (Type::Default, None) if info.container.as_deref().is_some_and(docker::has_image) => {
+            refuse!("container: the DEFAULT executor cannot have an image; give it to the tasks")
+        }
+        (Type::Default, None) => Ok(None),
+        (_, Some(command)) => Program::parse(command).map(Some).map_err(|fault| fault.within("command")),
+        (_, None) => refuse!("'command' is missing: it says how to start the executor"),
     }
 }
 

@@ -5,6 +5,7 @@ pub mod container;
 mod counts;
 pub mod docker;
 mod executor;
+mod group;
 mod mounts;
 mod program;
 mod record;
@@ -12,6 +13,7 @@ mod spec;
 
 pub use counts::TaskCounts;
 pub use executor::ExecutorSpec;
+pub use group::GroupSpec;
 use mesolith_wire::v1::TaskState;
 pub use mounts::mount_point;
 pub use program::Program;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mesolith_wire::v1;
 
-use super::{ExecutorSpec, Program, container, mounts};
+use super::{ExecutorSpec, Program, container, group, mounts};
 use crate::{Framework, Invalid, Name, Resources, Role, TaskId, invalid::refuse, quoted, units};
 
 /// What runs a task.
@@ -14,6 +14,8 @@ pub enum Runner {
     Command(Program),
     /// The agent hands it to an executor, which it starts first if need be.
     Executor(Box<ExecutorSpec>),
+    /// The agent starts a process for it within the container of a DEFAULT executor.
+    Member(Box<ExecutorSpec>, Program),
 }
 
 /// A `TaskInfo` that has passed every check that needs no offer.
@@ -27,6 +29,8 @@ pub struct TaskSpec {
     pub allocation: Option<String>,
     /// What runs it.
     pub runner: Runner,
+    /// Whether it is part of a task group.
+    pub in_group: bool,
     /// The time between SIGTERM and SIGKILL, if it states one.
     pub grace_period: Option<Duration>,
     /// How long it may run, if that is limited.
@@ -37,7 +41,21 @@ pub struct TaskSpec {
 
 impl TaskSpec {
     /// Checks a task of that framework. The error names the field at fault.
-    pub fn parse(mut info: v1::TaskInfo, framework: &str) -> Result<Self, Invalid> {
+    pub fn parse(info: v1::TaskInfo, framework: &str) -> Result<Self, Invalid> {
+        Self::parse_as(info, framework, false)
+    }
+
+    /// The same for a task of a group, whose `executor` is that of the group.
+    pub fn parse_member(info: v1::TaskInfo, framework: &str) -> Result<Self, Invalid> {
+        Self::parse_as(info, framework, true)
+    }
+
+    /// Checks a changed description of this task, which stays in its group if it has one.
+    pub fn reparse(&self, info: v1::TaskInfo, framework: &str) -> Result<Self, Invalid> {
+        Self::parse_as(info, framework, self.in_group)
+    }
+
+    fn parse_as(mut info: v1::TaskInfo, framework: &str, in_group: bool) -> Result<Self, Invalid> {
         let id = TaskId::parse(&info.task_id.value).map_err(|fault| fault.within("task_id"))?;
         let allocation = allocation(&info)?;
         let resources = Resources::from_wire(&std::mem::take(&mut info.resources));
@@ -54,16 +72,25 @@ impl TaskSpec {
             allocation,
             grace_period: units::grace_period(info.kill_policy.as_ref())?,
             max_completion_time: longest.map_err(|fault| fault.within("max_completion_time"))?,
-            runner: runner(&mut info, framework)?,
+            runner: if in_group { member(&mut info, framework) } else { runner(&mut info, framework) }?,
+            in_group,
             info,
         })
     }
 
-    /// Its custom executor, if it has one.
+    /// Its executor, if it has one.
     pub fn executor(&self) -> Option<&ExecutorSpec> {
         match &self.runner {
             Runner::Command(_) => None,
-            Runner::Executor(executor) => Some(executor),
+            Runner::Executor(executor) | Runner::Member(executor, _) => Some(executor),
+        }
+    }
+
+    /// What the agent starts for it, unless a custom executor runs it.
+    pub fn program(&self) -> Option<&Program> {
+        match &self.runner {
+            Runner::Command(program) | Runner::Member(_, program) => Some(program),
+            Runner::Executor(_) => None,
         }
     }
 
@@ -78,21 +105,40 @@ impl TaskSpec {
 }
 
 fn runner(info: &mut v1::TaskInfo, framework: &str) -> Result<Runner, Invalid> {
-    match (&info.command, info.executor.take()) {
-        (None, None) => refuse!("a task needs a 'command' or an 'executor'"),
+    match (&info.command, executor(info.executor.take(), framework)?) {
         (Some(_), Some(_)) => refuse!("a task has a 'command' or an 'executor', not both"),
-        (None, Some(executor)) => match ExecutorSpec::parse(*executor, framework) {
-            Ok(executor) => Ok(Runner::Executor(executor.into())),
-            Err(fault) => Err(fault.within("executor")),
-        },
-        (Some(_), None) if info.health_check.is_some() || info.check.is_some() => {
-            refuse!("'health_check' and 'check' are not supported for command tasks")
+        (None, Some(executor)) if executor.is_default() => {
+            refuse!("executor: the type must be CUSTOM; the DEFAULT executor runs only task groups")
         }
-        (Some(command), None) => {
-            container::check_supported(info.container.as_deref())?;
-            Program::parse(command).map(Runner::Command).map_err(|fault| fault.within("command"))
-        }
+        (None, Some(executor)) => Ok(Runner::Executor(executor)),
+        (_, None) => program(info, "a task needs a 'command' or an 'executor'").map(Runner::Command),
     }
+}
+
+fn member(info: &mut v1::TaskInfo, framework: &str) -> Result<Runner, Invalid> {
+    group::check_member(info)?;
+    match executor(info.executor.take(), framework)? {
+        None => refuse!("a task of a group needs the group's 'executor'"),
+        Some(executor) if executor.is_default() => {
+            Ok(Runner::Member(executor, program(info, "a task of the DEFAULT executor needs a 'command'")?))
+        }
+        Some(executor) => Ok(Runner::Executor(executor)),
+    }
+}
+
+fn executor(info: Option<Box<v1::ExecutorInfo>>, framework: &str) -> Result<Option<Box<ExecutorSpec>>, Invalid> {
+    let executor = info.map(|info| ExecutorSpec::parse(*info, framework).map(Box::new));
+    executor.transpose().map_err(|fault| fault.within("executor"))
+}
+
+/// What the agent is to start for a task.
+fn program(info: &v1::TaskInfo, if_missing: &str) -> Result<Program, Invalid> {
+    let Some(command) = &info.command else { refuse!("{if_missing}") };
+    if info.health_check.is_some() || info.check.is_some() {
+        refuse!("'health_check' and 'check' are not supported for command tasks");
+    }
+    container::check_supported(info.container.as_deref())?;
+    Program::parse(command).map_err(|fault| fault.within("command"))
 }
 
 fn allocation(info: &v1::TaskInfo) -> Result<Option<String>, Invalid> {

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod calls;
 mod formats;
+mod groups;
 mod operations;
 mod tasks;
 mod text;
