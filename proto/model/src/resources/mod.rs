@@ -26,6 +26,7 @@ pub use wire::Format;
 use crate::Scalar;
 
 const FEW: usize = 4;
+const RUNNING_TOTALS: usize = 16;
 
 /// Resources of any kinds. Each kind occurs once, in a fixed order, and none is empty, so equal amounts are `==`.
 ///
@@ -98,6 +99,22 @@ impl Resources {
         rest
     }
 
+    fn merged(mut all: Vec<Resource>) -> Self {
+        all.retain(|resource| !resource.amount.is_empty());
+        if !all.is_sorted_by(|a, b| a.compare_kind(b).is_lt()) {
+            all.sort_by(Resource::compare_kind);
+            let kinds = all.chunk_by(|a, b| a.compare_kind(b).is_eq()).map(|same| {
+                let mut sum = same[0].clone();
+                sum.amount.add_all(same[1..].iter().map(|resource| &resource.amount));
+                sum
+            });
+            all = kinds.collect();
+        }
+        // Every task keeps its resources, so spare capacity would add up.
+        all.shrink_to_fit();
+        Self(all)
+    }
+
     fn find(&self, resource: &Resource) -> Result<usize, usize> {
         self.0.binary_search_by(|own| own.compare_kind(resource))
     }
@@ -142,23 +159,25 @@ impl SubAssign<&Self> for Resources {
 impl FromIterator<Resource> for Resources {
     /// Adds them up.
     fn from_iter<I: IntoIterator<Item = Resource>>(resources: I) -> Self {
-        let mut all: Vec<_> = resources.into_iter().filter(|resource| !resource.amount.is_empty()).collect();
-        all.sort_by(Resource::compare_kind);
-        let kinds = all.chunk_by(|a, b| a.compare_kind(b).is_eq()).map(|same| {
-            let mut sum = same[0].clone();
-            sum.amount.add_all(same[1..].iter().map(|resource| &resource.amount));
-            sum
-        });
-        let mut merged: Vec<_> = kinds.collect();
-        // Every task keeps its resources, so spare capacity would add up.
-        merged.shrink_to_fit();
-        Self(merged)
+        Self::merged(resources.into_iter().collect())
     }
 }
 
 impl<'a> Sum<&'a Resources> for Resources {
     fn sum<I: Iterator<Item = &'a Resources>>(parts: I) -> Self {
-        parts.flat_map(|part| part.0.iter().cloned()).collect()
+        // Most sums are of many numbers of a few kinds, which need be neither copied nor sorted.
+        let (mut numbers, mut rest) = (Self::default(), Vec::new());
+        for resource in parts.flat_map(Self::iter) {
+            match numbers.find(resource) {
+                Ok(at) => numbers.0[at].amount.add_all([&resource.amount].into_iter()),
+                Err(at) if numbers.0.len() < RUNNING_TOTALS && matches!(resource.amount, Amount::Scalar(_)) => {
+                    numbers.0.insert(at, resource.clone());
+                }
+                Err(_) => rest.push(resource.clone()),
+            }
+        }
+        numbers.0.append(&mut rest);
+        Self::merged(numbers.0)
     }
 }
 

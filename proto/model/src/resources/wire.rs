@@ -23,8 +23,11 @@ pub enum Format {
 impl Resources {
     /// Reads and adds up resources in any [`Format`]. Their `allocation_info` plays no part.
     pub fn from_wire(list: &[v1::Resource]) -> Result<Self, Invalid> {
-        let read = |wire: &v1::Resource| Resource::from_wire(wire).map_err(|fault| fault.within(quoted(&wire.name)));
-        list.iter().map(read).collect()
+        let mut all = Vec::with_capacity(list.len());
+        for wire in list {
+            all.push(Resource::from_wire(wire).map_err(|fault| fault.within(quoted(&wire.name)))?);
+        }
+        Ok(Self::merged(all))
     }
 
     /// The resources as messages, marked as allocated to a role if one is given.
@@ -32,7 +35,8 @@ impl Resources {
         let mut list = Vec::with_capacity(self.0.len());
         for resource in &self.0 {
             let mut wire = resource.to_wire(format);
-            wire.allocation_info = allocation.map(|role| v1::resource::AllocationInfo { role: Some(role.to_string()) });
+            wire.allocation_info =
+                allocation.map(|role| v1::resource::AllocationInfo { role: Some(role.as_str().into()) });
             let copies = if let Amount::Whole { copies, .. } = resource.amount { copies } else { 1 };
             list.extend(std::iter::repeat_n(wire, copies as usize));
         }
