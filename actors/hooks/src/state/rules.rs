@@ -11,12 +11,9 @@ use crate::{Call, Point, Subject, protocol::same};
 pub fn admit(call: &Call, before: &Subject, after: Subject) -> Result<Option<Subject>, Invalid> {
     let admitted = match (before, after) {
         (Subject::Task(old), Subject::Task(mut new)) if call.point.can_veto() => {
-            // Labels break no rule, and most hooks change nothing else: that case is spared a copy and a parse.
-            let labels = mem::replace(&mut new.labels, old.labels.clone());
-            let is_rest_same = *old == new;
-            new.labels = labels;
-            if is_rest_same {
-                return Ok((new.labels != old.labels).then_some(Subject::Task(new)));
+            // Most hooks change only labels and variables: that case is spared a copy and a parse.
+            if is_only_decorated(old, &mut new, call.point) {
+                return Ok((*old != new).then_some(Subject::Task(new)));
             }
             Subject::Task(task(call, old, new)?)
         }
@@ -43,6 +40,35 @@ pub fn admit(call: &Call, before: &Subject, after: Subject) -> Result<Option<Sub
     Ok((admitted != *before).then_some(admitted))
 }
 
+/// Whether a task differs from the old one in nothing but its labels and the valid variables of one command.
+fn is_only_decorated(old: &v1::TaskInfo, new: &mut v1::TaskInfo, point: Point) -> bool {
+    // On the agent, the executor has to stay as it is.
+    let of_executor = old.command.is_none() && point == Point::PreMasterLaunchTask;
+    let old_command =
+        if of_executor { old.executor.as_ref().and_then(|own| own.command.as_ref()) } else { old.command.as_ref() };
+    let mut extras = (old.labels.clone(), old_command.and_then(|own| own.environment.clone()));
+    let mut swap = |task: &mut v1::TaskInfo| {
+        mem::swap(&mut task.labels, &mut extras.0);
+        command_of(task, of_executor).into_iter().for_each(|own| mem::swap(&mut own.environment, &mut extras.1));
+    };
+    swap(new);
+    let is_rest_same = old == new;
+    swap(new);
+    // Variables that may only be spelt otherwise are left to the full comparison.
+    let is_valid = |own: &mut v1::CommandInfo| {
+        own.environment == extras.1 || (pairs(&own.environment).ne(pairs(&extras.1)) && Program::parse(own).is_ok())
+    };
+    is_rest_same && command_of(new, of_executor).is_none_or(is_valid)
+}
+
+fn pairs(environment: &Option<v1::Environment>) -> impl Iterator<Item = (&str, &str)> {
+    environment.iter().flat_map(|own| &own.variables).map(|variable| (variable.name.as_str(), variable.value()))
+}
+
+fn command_of(task: &mut v1::TaskInfo, of_executor: bool) -> Option<&mut v1::CommandInfo> {
+    if of_executor { task.executor.as_mut()?.command.as_mut() } else { task.command.as_mut() }
+}
+
 /// Checks variables as those of a command, and turns secrets into values.
 fn plain(environment: v1::Environment) -> Result<v1::Environment, Invalid> {
     let command = v1::CommandInfo { value: Some(String::new()), environment: Some(environment), ..Default::default() };
@@ -63,9 +89,12 @@ fn task(call: &Call, old: &v1::TaskInfo, mut new: Box<v1::TaskInfo>) -> Result<B
         keep_resources("resources", &old.resources, &mut new.resources)?;
     }
     let framework = call.framework.as_ref().and_then(|framework| framework.id()).map_or("", |id| id.as_str());
-    match TaskSpec::parse((*new).clone(), framework) {
+    // A member of a group that a custom executor runs looks like any task, and the daemon checks the difference.
+    let is_member = old.executor.as_ref().is_some_and(|own| old.command.is_some() || own.command.is_none());
+    let parse = if is_member { TaskSpec::parse_member } else { TaskSpec::parse };
+    match parse((*new).clone(), framework) {
         // A fault that the task had before is not the hook's, and the daemon reports it.
-        Err(fault) if TaskSpec::parse(old.clone(), framework).err().as_ref() != Some(&fault) => Err(fault),
+        Err(fault) if parse(old.clone(), framework).err().as_ref() != Some(&fault) => Err(fault),
         _ => Ok(new),
     }
 }

@@ -64,6 +64,32 @@ fn another_spelling_of_the_same_resources_or_executor_is_no_change() {
 }
 
 #[test]
+fn new_variables_are_checked_and_an_executors_may_change_on_the_master_alone() {
+    let with =
+        |name: &str| json!({"command": {"value": "./e", "environment": {"variables": [{"name": name, "value": "x"}]}}});
+    let (plain, custom) = (json!({"command": {"value": "./e"}}), on_executor(json!({})));
+    for point in [PRE, ON_AGENT] {
+        assert_eq!(outcome(point, task(plain.clone()), task(with("A"))), changed(task(with("A")), &["h"]));
+        assert_invalid(outcome(point, task(plain.clone()), task(with("A="))), "command: environment");
+    }
+    let after = task(on_executor(with("A")));
+    assert_eq!(outcome(PRE, task(custom.clone()), after.clone()), changed(after.clone(), &["h"]));
+    assert_invalid(outcome(ON_AGENT, task(custom.clone()), after), "executor: ");
+    assert_invalid(outcome(PRE, task(custom), task(on_executor(with("A=")))), "executor: command: environment");
+}
+
+#[test]
+fn a_member_of_a_group_is_checked_as_one() {
+    let pod = json!({"executor": {"type": "DEFAULT", "executor_id": {"value": "pod"}}});
+    let with = |fields| task(merged(pod.clone(), fields));
+    for point in [PRE, ON_AGENT] {
+        let after = with(json!({"command": {"value": "false"}}));
+        assert_eq!(outcome(point, with(json!({})), after.clone()), changed(after, &["h"]));
+        assert_invalid(outcome(point, with(json!({})), with(json!({"command": null}))), "a task of the DEFAULT");
+    }
+}
+
+#[test]
 fn a_fault_that_the_task_had_before_is_not_blamed_on_the_hook() {
     let after = task(merged(json!({"resources": []}), labels(&["k"])));
     assert_eq!(outcome(PRE, task(json!({"resources": []})), after.clone()), changed(after, &["h"]));

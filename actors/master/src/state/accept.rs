@@ -32,7 +32,7 @@ pub(super) struct Pool {
 }
 
 /// A step, and the hooks that have changed its task.
-pub(super) type Vetted = (Step, Vec<String>);
+type Vetted = (Step, Vec<String>);
 
 impl Master {
     pub(super) fn accept(&mut self, framework: &FrameworkId, Accept { offers, steps, refusal }: Accept) {
@@ -48,8 +48,15 @@ impl Master {
         let (mut tasks, mut launched, mut operated) = (Vec::new(), false, false);
         for (step, changed_by) in steps {
             let outcome = match step {
-                Step::Launch(spec) => self.launch(&mut pool, *spec).map(|task| tasks.push(task)),
-                Step::Rejected(rejected) => Err(rejected),
+                Step::Launch(spec) => {
+                    self.launch(&mut pool, *spec).map(|task| tasks.push(task)).map_err(|own| vec![own])
+                }
+                Step::Group(group) => {
+                    launched |= self.send_tasks(&pool, &mut tasks);
+                    let group = self.launch_group(&mut pool, group);
+                    group.map(|group| launched |= self.send_launch(&pool, group, Type::LaunchGroup))
+                }
+                Step::Rejected(rejected) => Err(vec![rejected]),
                 Step::Operate(kind, operation) => {
                     launched |= self.send_tasks(&pool, &mut tasks);
                     operated |= self.attempt(&mut pool, None, kind, operation);
@@ -61,7 +68,7 @@ impl Master {
                     Ok(())
                 }
             };
-            if let Err(Rejected { task, reason, fault }) = outcome {
+            for Rejected { task, reason, fault } in outcome.err().unwrap_or_default() {
                 let fault = match &changed_by[..] {
                     [] => fault,
                     hooks => fault.within(format!("after the changes of the hook {}", hooks.join(" and "))),
@@ -104,13 +111,17 @@ impl Master {
 
     /// Returns whether there were any.
     fn send_tasks(&mut self, pool: &Pool, tasks: &mut Vec<link::LaunchTask>) -> bool {
-        if tasks.is_empty() {
-            return false;
-        }
+        !tasks.is_empty() && self.send_launch(pool, std::mem::take(tasks), Type::Launch)
+    }
+
+    fn send_launch(&mut self, pool: &Pool, tasks: Vec<link::LaunchTask>, kind: Type) -> bool {
         let framework = self.frameworks[&pool.holding.framework].spec.info().clone();
-        let launch = link::Launch { framework, role: pool.holding.role.to_string(), tasks: std::mem::take(tasks) };
-        self.count_operation(&pool.holding.framework, Type::Launch);
-        self.order(&pool.agent, Message::Launch(launch))
+        let launch = link::Launch { framework, role: pool.holding.role.as_str().into(), tasks };
+        self.count_operation(&pool.holding.framework, kind);
+        self.order(
+            &pool.agent,
+            if kind == Type::Launch { Message::Launch(launch) } else { Message::LaunchGroup(launch) },
+        )
     }
 
     /// Ends the named offers of the framework in any case, so that it need not guess which of them still stand.
@@ -147,7 +158,9 @@ impl Master {
         };
         for step in steps {
             match step {
-                Step::Launch(spec) => self.turn_down(framework, named(&spec), verdict.clone()),
+                Step::Launch(_) | Step::Group(_) => {
+                    step.tasks().iter().for_each(|task| self.turn_down(framework, named(task), verdict.clone()));
+                }
                 Step::Rejected(rejected) => self.turn_down(framework, rejected.task, verdict.clone()),
                 Step::Operate(kind, _) => self.refuse_operation(framework, (None, kind), None, state, cause.into()),
                 Step::Follow(id, kind, _) => {
@@ -184,7 +197,8 @@ impl Master {
         warn!(%framework, task = %quoted(&task.task), cause = verdict.message, "refused to launch a task");
         let agent = task.agent.as_deref().and_then(|agent| AgentId::parse(agent).ok());
         let cause = format!("task {}: {}", quoted(&task.task), verdict.message);
-        self.note_refused_operation(framework, "LAUNCH", agent.as_ref(), cause);
+        let is_group = matches!(verdict.reason, Reason::TaskGroupInvalid | Reason::TaskGroupUnauthorized);
+        self.note_refused_operation(framework, if is_group { "LAUNCH_GROUP" } else { "LAUNCH" }, agent.as_ref(), cause);
         self.count_task(framework, None, verdict.state);
         self.notify(framework, events::update(verdict.status(task, self.now)));
     }

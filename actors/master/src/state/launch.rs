@@ -2,25 +2,43 @@
 
 use mesolith_allocator::Holding;
 use mesolith_model::{
-    Invalid, Resources, Task, TaskId, TaskSpec, TaskStateExt, quoted,
+    ExecutorSpec, Invalid, Resources, Task, TaskId, TaskSpec, TaskStateExt, quoted,
     scheduler::{Named, Rejected},
 };
 use mesolith_wire::{link, v1::task_status::Reason};
 use tracing::debug;
 
 use super::{
-    Master,
+    Master, abilities,
     accept::Pool,
     framework::{Executor, FrameworkEntry},
 };
 
 impl Master {
     pub(super) fn launch(&mut self, pool: &mut Pool, spec: TaskSpec) -> Result<link::LaunchTask, Rejected> {
-        let framework = &self.frameworks[&pool.holding.framework];
-        let checked = check(framework, pool, &spec).and_then(|()| self.check_shared(pool, &spec.resources.shared()));
-        if let Err(fault) = checked.and_then(|()| charge(framework, pool, &spec)) {
-            return Err(Rejected { task: named(&spec), reason: Reason::TaskInvalid, fault });
+        let executor = self.new_executor(pool, &spec);
+        match self.check_task(pool, &spec).and_then(|()| charge(&mut pool.holding.resources, &spec, executor)) {
+            Ok(()) => Ok(self.enter_task(pool, spec)),
+            Err(fault) => Err(Rejected { task: named(&spec), reason: Reason::TaskInvalid, fault }),
         }
+    }
+
+    /// Everything but whether the pool has room for it.
+    pub(super) fn check_task(&self, pool: &Pool, spec: &TaskSpec) -> Result<(), Invalid> {
+        abilities::check(self.agents[&pool.agent].revision, spec)?;
+        check(&self.frameworks[&pool.holding.framework], pool, spec)?;
+        self.check_shared(pool, &spec.resources.shared())
+    }
+
+    /// The task's executor, unless that runs already.
+    pub(super) fn new_executor<'a>(&self, pool: &Pool, spec: &'a TaskSpec) -> Option<&'a ExecutorSpec> {
+        let framework = || &self.frameworks[&pool.holding.framework];
+        spec.executor().filter(|own| framework().executor(pool.agent.as_str(), own.id.as_str()).is_none())
+    }
+
+    /// Records a task that has been checked and charged, with its executor if that is new.
+    pub(super) fn enter_task(&mut self, pool: &Pool, spec: TaskSpec) -> link::LaunchTask {
+        let framework = &self.frameworks[&pool.holding.framework];
         let (framework_spec, Holding { framework: id, role, .. }) = (framework.spec.clone(), &pool.holding);
         let running = spec.executor().and_then(|own| framework.executor(pool.agent.as_str(), own.id.as_str()));
         let mut executor_run = running.map(|own| own.run);
@@ -39,7 +57,7 @@ impl Master {
             task: spec.into_wire(&framework_spec, role),
         };
         self.tell_hooks_of_launch(pool, run, &launch.task);
-        Ok(launch)
+        launch
     }
 
     /// A shared volume may have been destroyed while hooks held the ACCEPT.
@@ -103,14 +121,13 @@ fn is_id_shared(framework: &FrameworkEntry, pool: &Pool, spec: &TaskSpec) -> boo
     }
 }
 
-/// Takes the task's resources from the pool, and its executor's if that is new; or else takes nothing.
-fn charge(framework: &FrameworkEntry, pool: &mut Pool, spec: &TaskSpec) -> Result<(), Invalid> {
-    let (left, needed) = (&mut pool.holding.resources, spec.resources.clone().exclusive());
+/// Takes the resources of a task and of its new executor from what is left of a pool, or else takes nothing.
+pub(super) fn charge(left: &mut Resources, spec: &TaskSpec, executor: Option<&ExecutorSpec>) -> Result<(), Invalid> {
+    let needed = spec.resources.clone().exclusive();
     if !left.take(&needed) {
         return Err(shortfall("resources: the task needs", &needed, left));
     }
-    let new_executor = spec.executor().filter(|own| framework.executor(pool.agent.as_str(), own.id.as_str()).is_none());
-    if let Some(executor) = new_executor
+    if let Some(executor) = executor
         && !left.take(&executor.resources)
     {
         let fault = shortfall("executor: beside the task it needs", &executor.resources, left);

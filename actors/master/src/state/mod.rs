@@ -1,5 +1,6 @@
 //! The master's state. Each public method takes one input and the time, and queues [`Effect`]s.
 
+mod abilities;
 mod accept;
 mod agent;
 mod audit;
@@ -15,6 +16,7 @@ mod events;
 mod executors;
 mod feedback;
 mod framework;
+mod groups;
 mod hooks;
 pub(crate) mod inquiry;
 mod inverse_offers;

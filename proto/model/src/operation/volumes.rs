@@ -59,6 +59,9 @@ fn check_new(volume: &Resource) -> Result<(), Invalid> {
     check_is_volume(volume)?;
     id::check(volume.volume_id().unwrap_or_default()).map_err(|fault| fault.within("disk.persistence.id"))?;
     mount_point(volume)?;
+    if volume.disk().and_then(|disk| disk.volume.as_ref()).is_some_and(|own| own.mode() == v1::volume::Mode::Ro) {
+        refuse!("a volume cannot be created read-only; a task can use it so");
+    }
     match volume.role() {
         None => refuse!("a volume must lie on reserved disk"),
         Some(role) if role.as_str().len() > LONGEST_FOLDER_NAME => {

@@ -1,11 +1,11 @@
 //! The ACCEPT call.
 
-use std::time::Duration;
+use std::{slice, time::Duration};
 
 use mesolith_wire::v1::{self, offer::operation::Type, scheduler::call, task_status::Reason};
 
 use super::{Named, offer_ids, refusal};
-use crate::{Invalid, Operation, OperationId, TaskSpec};
+use crate::{GroupSpec, Invalid, Operation, OperationId, TaskSpec};
 
 /// A call to use offers.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +23,8 @@ pub struct Accept {
 pub enum Step {
     /// A task to launch.
     Launch(Box<TaskSpec>),
+    /// Tasks to launch together, or not at all.
+    Group(GroupSpec),
     /// A task that cannot be launched.
     Rejected(Rejected),
     /// An operation on reservations, volumes or disks, or what is wrong with it.
@@ -46,8 +48,8 @@ impl Accept {
     pub(super) fn parse(wire: call::Accept, framework: &str) -> Self {
         let mut steps = Vec::new();
         for mut operation in wire.operations {
-            let group = operation.launch_group.take().map(|group| group.task_group.tasks);
-            match (operation.r#type(), operation.launch.take().map(|launch| launch.task_infos), group) {
+            let tasks = operation.launch.take().map(|launch| launch.task_infos);
+            match (operation.r#type(), tasks, operation.launch_group.take()) {
                 (Type::Launch, Some(tasks), _) if operation.id.is_some() => {
                     let fault = "a LAUNCH operation must not have an 'id': its tasks' updates are its feedback";
                     steps.extend(reject_all(&tasks, Reason::TaskInvalid, fault));
@@ -55,17 +57,19 @@ impl Accept {
                 (Type::Launch, Some(tasks), _) => {
                     steps.extend(tasks.into_iter().map(|task| Step::launch(task, framework)))
                 }
-                (Type::LaunchGroup, _, Some(tasks)) => {
-                    steps.extend(reject_all(
-                        &tasks,
-                        Reason::TaskGroupInvalid,
-                        "task groups (LAUNCH_GROUP) are not supported",
-                    ));
+                (Type::LaunchGroup, _, Some(group)) if operation.id.is_some() => {
+                    let fault = "a LAUNCH_GROUP operation must not have an 'id': its tasks' updates are its feedback";
+                    steps.extend(reject_all(&group.task_group.tasks, Reason::TaskGroupInvalid, fault));
                 }
+                (Type::LaunchGroup, _, Some(group)) => steps.extend(Step::group(*group, framework)),
                 // Mesos reads a launch without its payload as an empty one.
                 (Type::Launch | Type::LaunchGroup, ..) => {}
-                (Type::Unknown, Some(tasks), _) | (Type::Unknown, _, Some(tasks)) => {
+                (Type::Unknown, Some(tasks), _) => {
                     steps.extend(reject_all(&tasks, Reason::TaskInvalid, "its operation lacks the 'type' LAUNCH"));
+                }
+                (Type::Unknown, _, Some(group)) => {
+                    let fault = "its operation lacks the 'type' LAUNCH_GROUP";
+                    steps.extend(reject_all(&group.task_group.tasks, Reason::TaskGroupInvalid, fault));
                 }
                 (kind, ..) => steps.push(match &operation.id {
                     Some(id) => Step::Follow(id.value.clone(), kind, parse_operation(&operation)),
@@ -84,6 +88,37 @@ impl Step {
         match TaskSpec::parse(task, framework) {
             Ok(spec) => Self::Launch(spec.into()),
             Err(fault) => Self::Rejected(Rejected { task: name, reason: Reason::TaskInvalid, fault }),
+        }
+    }
+
+    /// Checks a task group of that framework. One fault rejects each of its tasks.
+    pub fn group(group: v1::offer::operation::LaunchGroup, framework: &str) -> Vec<Self> {
+        let names: Vec<_> = group.task_group.tasks.iter().map(named).collect();
+        match GroupSpec::parse(group, framework) {
+            Ok(group) => vec![Self::Group(group)],
+            Err(fault) if names.is_empty() => vec![Self::Operate(Type::LaunchGroup, Err(fault))],
+            Err(fault) => {
+                let reject = |task| Rejected { task, reason: Reason::TaskGroupInvalid, fault: fault.clone() };
+                names.into_iter().map(reject).map(Self::Rejected).collect()
+            }
+        }
+    }
+
+    /// The tasks that it launches.
+    pub fn tasks(&self) -> &[TaskSpec] {
+        match self {
+            Self::Launch(task) => slice::from_ref(task),
+            Self::Group(group) => &group.tasks,
+            Self::Rejected(_) | Self::Operate(..) | Self::Follow(..) => &[],
+        }
+    }
+
+    /// The same, to change them.
+    pub fn tasks_mut(&mut self) -> &mut [TaskSpec] {
+        match self {
+            Self::Launch(task) => slice::from_mut(task),
+            Self::Group(group) => &mut group.tasks,
+            Self::Rejected(_) | Self::Operate(..) | Self::Follow(..) => &mut [],
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Random histories of calls of every type, most of them valid but for one careless mistake.
 
 use fastrand::Rng;
+use mesolith_hooks::{Call, Outcome, Point};
 use mesolith_wire::{
     link::{self, to_agent, to_master},
     v1::{self, OperationState, TaskState, scheduler::call::Type},
@@ -13,6 +14,8 @@ use super::harness::{
 };
 use super::{
     commands::{here, schedule},
+    groups::{group, pod},
+    hooks::{answer, calls, pass},
     operations::{create_disk, mount, named, provider_left, provider_state, raw, sent_operation, status},
     reservations::{operate, operation, reserved, volume},
 };
@@ -27,6 +30,7 @@ struct World {
     launched: Vec<(Link, link::LaunchTask)>,
     acknowledgements: Vec<Value>,
     operations: Vec<(Link, v1::Operation)>,
+    hook_calls: Vec<Call>,
 }
 
 impl World {
@@ -78,7 +82,9 @@ impl World {
         let tasks: Vec<_> = (0..self.rng.usize(1..4)).map(|_| self.some_task(offer)).collect();
         match self.rng.u8(..8) {
             0 => {
-                json!({"type": "LAUNCH_GROUP", "launch_group": {"executor": on_executor("e")["executor"], "task_group": {"tasks": tasks}}})
+                let member =
+                    |task| merged(task, json!({"executor": null, "limits": null, "command": {"value": "true"}}));
+                group(pod(["e", "pod"][self.rng.usize(..2)]), &tasks.into_iter().map(member).collect::<Vec<_>>())
             }
             1 | 2 => self.some_conversion(),
             3 => named(self.name(), self.some_conversion()),
@@ -227,7 +233,21 @@ impl World {
         _ = self.cluster.command(command);
     }
 
+    /// Answers some of the calls to the hooks, in any order.
+    fn hook_step(&mut self) {
+        self.hook_calls.extend(calls(&mut self.cluster));
+        while !self.hook_calls.is_empty() && self.rng.u8(..3) > 0 {
+            let call = self.hook_calls.swap_remove(self.rng.usize(..self.hook_calls.len()));
+            match self.rng.u8(..8) {
+                0 => answer(&mut self.cluster, &call, Outcome::Rejected { hook: "h".into(), reason: "no".into() }),
+                1 => pass(&mut self.cluster, &call, json!({"resources": resources("cpus:0.75")})),
+                _ => pass(&mut self.cluster, &call, json!({})),
+            }
+        }
+    }
+
     fn step(&mut self) {
+        self.hook_step();
         let kinds: Vec<_> = (0..100).filter_map(|number| Type::try_from(number).ok()).collect();
         match self.rng.u8(..28) {
             0 => {
@@ -257,7 +277,7 @@ impl World {
         for agent in &self.agents {
             for order in self.cluster.orders(agent) {
                 match order {
-                    to_agent::Message::Launch(launch) => {
+                    to_agent::Message::Launch(launch) | to_agent::Message::LaunchGroup(launch) => {
                         self.launched.extend(launch.tasks.into_iter().map(|task| (agent.clone(), task)));
                     }
                     other => self.operations.extend(sent_operation(other).map(|sent| (agent.clone(), sent))),
@@ -300,13 +320,14 @@ proptest! {
         let mut cluster = Cluster::new(Config { sharing, offer_timeout: seed.is_multiple_of(2).then_some(SECOND * 3), ..config() });
         let sharing = ["MULTI_ROLE", "SHARED_RESOURCES"].map(|name| json!({"type": name}));
         let (agents, clients) = (vec![cluster.agent()], vec![cluster.subscribe(json!({"checkpoint": true, "capabilities": sharing}))]);
-        let (offers, launched, acknowledgements, operations) = Default::default();
-        let mut world = World { cluster, rng: Rng::with_seed(seed), clients, agents, offers, launched, acknowledgements, operations };
+        cluster.master = cluster.master.with_hooks(seed.is_multiple_of(3).then_some(Point::PreMasterLaunchTask).into_iter().collect());
+        let (offers, launched, acknowledgements, operations, hook_calls) = Default::default();
+        let mut world = World { cluster, rng: Rng::with_seed(seed), clients, agents, offers, launched, acknowledgements, operations, hook_calls };
         world.cluster.master.watch(0);
         (0..120).for_each(|_| world.step());
 
         let World { mut cluster, clients, .. } = world;
-        cluster.delays_proposals = false;
+        (cluster.delays_proposals, cluster.master) = (false, cluster.master.with_hooks(Default::default()));
         clients.iter().for_each(|client| cluster.hang_up(client));
         let quotas = ["dev", "a", "b", "*"].map(|role| super::policy::quota(role, "", None)).into();
         cluster.master.change_policy(PolicyChange::Quotas { quotas, force: true }, cluster.now).unwrap();

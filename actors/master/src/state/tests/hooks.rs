@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::harness::{Client, Cluster, Link, SECOND, config, on_executor, resources, task};
 use crate::Effect;
 
-fn with_hooks(points: &[Point]) -> (Cluster, Link, Client, Value) {
+pub fn with_hooks(points: &[Point]) -> (Cluster, Link, Client, Value) {
     let mut cluster = Cluster::new(config());
     cluster.master = cluster.master.with_hooks(points.iter().copied().collect());
     let (agent, client) = (cluster.agent(), cluster.subscribe(json!({})));
@@ -13,7 +13,7 @@ fn with_hooks(points: &[Point]) -> (Cluster, Link, Client, Value) {
     (cluster, agent, client, offer)
 }
 
-fn calls(cluster: &mut Cluster) -> Vec<Call> {
+pub fn calls(cluster: &mut Cluster) -> Vec<Call> {
     cluster
         .others
         .drain(..)
@@ -22,14 +22,14 @@ fn calls(cluster: &mut Cluster) -> Vec<Call> {
 }
 
 /// Passes a task with these fields replaced.
-fn pass(cluster: &mut Cluster, call: &Call, fields: Value) {
+pub fn pass(cluster: &mut Cluster, call: &Call, fields: Value) {
     let Subject::Task(task) = &call.subject else { panic!("{call:?} is about no task") };
     let changed = super::harness::merged(serde_json::from_slice(&json::to_vec(&**task)).unwrap(), fields);
     let subject = Some(Subject::Task(Box::new(json::from_slice(changed.to_string().as_bytes()).unwrap().message)));
     answer(cluster, call, Outcome::Passed { subject, changed_by: vec!["editor".into()] });
 }
 
-fn answer(cluster: &mut Cluster, call: &Call, outcome: Outcome) {
+pub fn answer(cluster: &mut Cluster, call: &Call, outcome: Outcome) {
     cluster.master.hook_answered(Answer { ticket: call.ticket, outcome }, cluster.now);
     cluster.settle();
 }

@@ -17,7 +17,7 @@ fn an_invalid_task_is_told_the_cause_and_uses_nothing() {
         (json!({"resources": elsewhere}), "\"ops\""),
         (json!({"agent_id": {"value": "other"}}), "agent_id"),
         (json!({"command": {"shell": false}}), "'value' is missing"),
-        (json!({"container": {"type": "DOCKER"}}), "not supported"),
+        (json!({"container": {"type": "DOCKER"}}), "container"),
         (merged(on_executor("e"), json!({"resources": resources("cpus:4")})), "executor: beside the task"),
     ];
     for (fields, cause) in cases {

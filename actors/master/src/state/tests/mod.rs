@@ -5,6 +5,7 @@ mod careless;
 mod commands;
 mod failover;
 mod frameworks;
+mod groups;
 mod harness;
 mod hooks;
 mod launches;
