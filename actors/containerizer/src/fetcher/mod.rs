@@ -2,9 +2,11 @@
 //!
 //! Its standard input is a file in memory that holds its order. If it fails, it leaves the failure there.
 
+mod cache;
 mod config;
 mod source;
 mod transfer;
+pub(crate) mod web;
 
 use std::{
     fs::File,
