@@ -78,6 +78,7 @@ struct Plan {
     hooks: Chain,
     sharing: mesolith_master::Sharing,
     recovery: mesolith_master::Recovery,
+    serving: mesolith_master::Serving,
     zk: Option<Url>,
     endpoint: Endpoint,
 }
@@ -97,6 +98,7 @@ impl Plan {
             hooks: hooks::load::chain(&flags, registry, Daemon::Master)?,
             sharing: crate::sharing::read(&flags)?,
             recovery: crate::recovery::read(&flags)?,
+            serving: crate::serving::read(&flags)?,
             endpoint: Endpoint::resolve(&flags, if zk.is_some() { Reach::Network } else { reach })?,
             zk,
             flags,
@@ -104,7 +106,7 @@ impl Plan {
     }
 
     fn start(self) -> Result<Master, Error> {
-        let Self { flags, allocator, hooks, sharing, recovery, zk, endpoint } = self;
+        let Self { flags, allocator, hooks, sharing, recovery, serving, zk, endpoint } = self;
         hooks.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (listener, listening) = endpoint.listen(&flags)?;
         let folder = work_dir::prepare(&flags)?;
@@ -125,7 +127,7 @@ impl Plan {
             registry: (flags.text("registry") != Some("in_memory")).then(|| folder.join(file::NAME)),
             sharing,
             recovery,
-            serving: crate::serving::read(&flags),
+            serving,
             allocator,
         };
         let running = match zk {

@@ -16,7 +16,7 @@ use mesolith_model::{
 use mesolith_providers::{Providers, Reports};
 use mesolith_runtime::{
     Alarm, Clock, Time, Wake,
-    http::EventSender,
+    http::{EventSender, Outcome},
     link,
     store::{self, Store, Writer},
 };
@@ -40,11 +40,8 @@ pub(crate) enum Input {
         events: EventSender<Event>,
         verdict: Verdict,
     },
-    Call {
-        caller: Caller,
-        call: Call,
-        verdict: Verdict,
-    },
+    /// The calls that have arrived together on one connection.
+    Calls(Vec<(Caller, Call)>, oneshot::Sender<Vec<Outcome>>),
     StreamClosed(StreamId),
     StreamDrained(StreamId),
     /// The store has committed the writes up to this ticket.
@@ -122,6 +119,7 @@ impl AgentActor {
     }
 
     fn release(&mut self, ctx: &mut Context<Self>) {
+        let _held = mesolith_runtime::hold_wakes();
         let (mut calls, mut requests, mut commands) = (Vec::new(), Vec::new(), Vec::new());
         for effect in self.outbox.release() {
             match effect {
@@ -208,7 +206,9 @@ impl Handler<Input> for AgentActor {
                 _ = verdict.send(outcome.map(|()| None));
             }
             // The 202 promises nothing; ACKNOWLEDGED does, and waits for the store.
-            Input::Call { caller, call, verdict } => _ = verdict.send(self.state.call(&caller, call, now)),
+            Input::Calls(calls, verdicts) => {
+                _ = verdicts.send(calls.into_iter().map(|(caller, call)| self.state.call(&caller, call, now)).collect())
+            }
             Input::StreamClosed(stream) => self.state.stream_closed(stream),
             Input::StreamDrained(stream) => self.state.stream_drained(stream, now),
             Input::Committed(Ok(ticket)) => self.outbox.committed(ticket),

@@ -41,6 +41,14 @@ pub(crate) enum Input {
         call: Call,
         verdict: Verdict,
     },
+    /// Pipelined calls, none of which waits for the registry or a reader. Their effects are carried out together.
+    Calls {
+        stream: Option<StreamId>,
+        calls: Vec<(String, Call)>,
+        verdicts: oneshot::Sender<Vec<Result<Option<String>, CallError>>>,
+    },
+    /// Sends an event that the state has no part in, if the stream is still there.
+    Event(StreamId, Box<Event>),
     Operate {
         agent: String,
         operation: Box<Operation>,
@@ -124,6 +132,7 @@ impl MasterActor {
         if !self.term.holds() {
             return ctx.stop();
         }
+        let _held = mesolith_runtime::hold_wakes();
         let (mut changes, mut calls, mut news, mut full) = (Vec::new(), Vec::new(), Vec::new(), BTreeSet::new());
         for effect in self.state.effects() {
             match effect {
@@ -222,6 +231,12 @@ impl Handler<Input> for MasterActor {
                     (Some(brake), outcome) => _ = actix::spawn(brake.map(|_| verdict.send(outcome))),
                 }
             }
+            Input::Calls { stream, calls, verdicts } => {
+                let outcomes =
+                    calls.into_iter().map(|(framework, call)| self.state.call(&framework, stream, call, now));
+                _ = verdicts.send(outcomes.collect());
+            }
+            Input::Event(stream, event) => self.streams.get(&stream).into_iter().for_each(|own| own.send(&event)),
             Input::Operate { agent, operation, verdict } => {
                 _ = verdict.send(self.state.operate(&agent, &operation, now).map(|()| None))
             }

@@ -7,10 +7,12 @@ pub struct Serving {
     pub max_subscribers: usize,
     /// `--publish_per_framework_metrics`.
     pub per_framework_metrics: bool,
+    /// `--rate_limits`.
+    pub rate_limits: crate::RateLimits,
 }
 
 impl Default for Serving {
     fn default() -> Self {
-        Self { max_subscribers: 1000, per_framework_metrics: true }
+        Self { max_subscribers: 1000, per_framework_metrics: true, rate_limits: Default::default() }
     }
 }

@@ -23,4 +23,6 @@ mod time;
 
 pub use alarm::{Alarm, Wake};
 pub use deadlines::Deadlines;
+#[cfg(feature = "http")]
+pub use queue::{HeldWakes, hold_wakes};
 pub use time::{Clock, Time};

@@ -1,14 +1,48 @@
 //! Length-delimited messages on their way from an actor to a socket on another thread.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
+use prost::encoding::encode_varint;
 use tokio::sync::Notify;
 
 /// Small messages share blocks of this size, so that memory stays near the counted bytes.
 const BLOCK: usize = 64 * 1024;
+
+thread_local! {
+    /// The queues whose consumers sleep until this thread's [`HeldWakes`] is dropped.
+    static HELD: RefCell<Option<Vec<Arc<Queue>>>> = const { RefCell::new(None) };
+}
+
+/// See [`hold_wakes`].
+#[derive(Debug)]
+#[must_use]
+pub struct HeldWakes {
+    is_outermost: bool,
+    thread: PhantomData<*const ()>,
+}
+
+/// Until the result is dropped, what this thread sends on streams and links wakes their sockets only if it fills a
+/// block or congests them. So the messages of one step share a write. It must not be kept across an `await`.
+pub fn hold_wakes() -> HeldWakes {
+    let is_outermost = HELD.with_borrow_mut(|held| {
+        let is_new = held.is_none();
+        held.get_or_insert_default();
+        is_new
+    });
+    HeldWakes { is_outermost, thread: PhantomData }
+}
+
+impl Drop for HeldWakes {
+    fn drop(&mut self) {
+        let queues = self.is_outermost.then(|| HELD.take()).flatten();
+        queues.iter().flatten().for_each(|queue| queue.update(|state| state.is_held = false));
+    }
+}
 
 /// What the two ends of a queue can wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +72,7 @@ struct State {
     finished: bool,
     overflowed: bool,
     dead: bool,
+    is_held: bool,
     consumer: Option<Waker>,
 }
 
@@ -100,11 +135,12 @@ impl Queue {
         let mut state = self.lock();
         let before = state.status();
         let result = change(&mut state);
-        let changed = state.status() != before;
-        let has_news = !state.blocks.is_empty() || state.finished;
+        let after = state.status();
+        let may_wait = state.is_held && after.drained && !after.congested;
+        let has_news = !(state.blocks.is_empty() || may_wait) || state.finished;
         let consumer = state.consumer.take_if(|_| has_news);
         drop(state);
-        if changed {
+        if after != before {
             self.changed.notify_waiters();
         }
         if let Some(consumer) = consumer {
@@ -139,10 +175,19 @@ impl Producer {
     pub fn push(&self, message: &impl prost::Message) {
         let length = message.encoded_len();
         let size = prost::length_delimiter_len(length) + length;
+        let encode = |block: &mut Vec<u8>| {
+            encode_varint(length as u64, block);
+            message.encode_raw(block);
+        };
+        let new_block = || {
+            let mut block = Vec::with_capacity(size);
+            encode(&mut block);
+            block
+        };
         if size >= BLOCK {
             // Encoded outside the lock, which the consumer's thread needs for its other sockets' sake.
             if self.queue.update(|state| state.admit(size)) {
-                let block = message.encode_length_delimited_to_vec();
+                let block = new_block();
                 self.queue.update(|state| (!state.dead).then(|| state.append(block)));
             }
             return;
@@ -152,10 +197,16 @@ impl Producer {
                 return;
             }
             match state.blocks.back_mut().filter(|block| block.len() + size <= BLOCK) {
-                Some(block) => message.encode_length_delimited(block).expect("a Vec grows as needed"),
-                None => state.append(message.encode_length_delimited_to_vec()),
+                Some(block) => encode(block),
+                None => state.append(new_block()),
             }
+            state.is_held = state.is_held || self.hold();
         });
+    }
+
+    /// Notes the queue for this thread's [`HeldWakes`], if it has one.
+    fn hold(&self) -> bool {
+        HELD.with_borrow_mut(|held| held.as_mut().map(|queues| queues.push(self.queue.clone())).is_some())
     }
 
     pub fn set_owed(&self, bytes: usize) {
@@ -205,9 +256,9 @@ impl Drop for Consumer {
 }
 
 /// Splits the first message off a block, or returns `None` if the block does not begin with a whole one.
-pub(crate) fn split_message(block: &mut Bytes) -> Option<Bytes> {
+pub(crate) fn split_message<'a>(block: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = prost::decode_length_delimiter(&mut *block).ok()?;
-    (length <= block.len()).then(|| block.split_to(length))
+    block.split_off(..length)
 }
 
 #[cfg(test)]
@@ -246,6 +297,24 @@ mod tests {
         assert!(status.overflowed && status.dead && !status.congested && consumer.queue.lock().blocks.is_empty());
     }
 
+    #[test]
+    fn held_wakes_come_when_the_outermost_hold_ends_or_the_queue_fills() {
+        for (limit, size, is_woken_early) in [(usize::MAX, 10, false), (usize::MAX, BLOCK / 2, true), (10, 10, true)] {
+            let (producer, mut consumer) = new(limit, usize::MAX);
+            let is_asleep = || producer.queue.lock().consumer.is_some();
+            assert!(poll(&mut consumer).is_pending() && is_asleep());
+            let (outer, inner) = (hold_wakes(), hold_wakes());
+            (0..2).for_each(|_| producer.push(&vec![0u8; size]));
+            drop(inner);
+            assert_eq!(is_asleep(), !is_woken_early);
+            drop(outer);
+            assert!(!is_asleep());
+            while poll(&mut consumer).is_ready() {}
+            producer.push(&vec![0u8; 1]);
+            assert!(!is_asleep());
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig {
             cases: 32, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Default::default()
@@ -262,7 +331,8 @@ mod tests {
             prop_assert!(state.blocks.iter().map(Vec::capacity).sum::<usize>() <= state.queued + BLOCK);
             drop(state);
             let mut seen = Vec::new();
-            while let Poll::Ready(Some(mut block)) = poll(&mut consumer) {
+            while let Poll::Ready(Some(block)) = poll(&mut consumer) {
+                let mut block = &block[..];
                 while !block.is_empty() {
                     seen.push(Vec::<u8>::decode(split_message(&mut block).unwrap()).unwrap().len());
                 }

@@ -62,6 +62,8 @@ const OWN: &[Flag] = &[
     works("max_operator_event_stream_subscribers", COUNT, "How many operators may follow the event stream. A further \
         one ends the oldest stream.").default("1000"),
     works("publish_per_framework_metrics", Switch, "Have metrics for each framework.").default("true"),
+    works("rate_limits", Document, "How many calls a second the frameworks of each principal may make, and how many may \
+        wait, as a RateLimits."),
 
     ignored("authentication_v0_timeout", DURATION, NO_AUTHENTICATION).default("15secs"),
     ignored("authenticators", List, NO_AUTHENTICATION).default("crammd5"),
@@ -79,7 +81,6 @@ const OWN: &[Flag] = &[
     refused("authorizers", List, NO_AUTHORIZATION).default("local"),
     refused("credentials", Secret, NO_AUTHENTICATION),
     refused("framework_sorter", TEXT, ONLY_DRF).default("drf"),
-    refused("rate_limits", Json, "Mesolith limits no rates"),
     refused("role_sorter", TEXT, ONLY_DRF).default("drf").formerly("user_sorter"),
     refused("root_submissions", Switch, NO_AUTHORIZATION).default("true"),
     refused("whitelist", File, "the master offers every agent").unless(&["*"]),

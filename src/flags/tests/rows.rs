@@ -29,7 +29,7 @@ fn every_default_can_be_given_and_only_an_ignored_flag_then_warns() {
 #[test]
 fn a_promise_that_is_not_kept_stops_the_start() {
     let of_master = "--whitelist=file:///no/file \
-        --rate_limits={} --firewall_rules={} --credentials=/c --acls=broken --authenticate \
+        --firewall_rules={} --credentials=/c --acls=broken --authenticate \
         --authenticate_http --no-root_submissions --role_sorter=random";
     let of_agent = "--launcher=linux --isolation=posix/cpu,cgroups/mem --containerizers=docker,mesos --credential=/c \
         --enforce_container_disk_quota --cgroups_enable_cfs";

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use actix_web::{HttpRequest, HttpResponse, web};
 use mesolith_model::executor::Request;
-use mesolith_runtime::http::{self, Refusal, Reply};
+use mesolith_runtime::http::{self, Pipeline, Refusal, Reply};
 use mesolith_wire::v1::executor::Call;
 use tokio::sync::oneshot;
 
@@ -26,12 +26,11 @@ pub(super) async fn call(
 }
 
 async fn carry_out(call: Call, request: &HttpRequest, reply: &Reply, edge: &Edge) -> Result<HttpResponse, Refusal> {
-    let (verdict, answer) = oneshot::channel();
     match Request::parse(call)? {
         (caller, Request::Subscribe(subscription)) => {
             let (events, response) = reply.events(request, edge.config.max_stream_buffer)?;
             let (stream, closed) = (StreamId(STREAMS.fetch_add(1, Ordering::Relaxed)), events.closed());
-            let agent = edge.agent.clone();
+            let (agent, (verdict, answer)) = (edge.agent.clone(), oneshot::channel());
             agent.do_send(Input::Subscribe { caller, subscription, stream, events, verdict });
             actix::spawn(async move {
                 closed.await;
@@ -41,8 +40,13 @@ async fn carry_out(call: Call, request: &HttpRequest, reply: &Reply, edge: &Edge
             Ok(response)
         }
         (caller, Request::Call(call)) => {
-            edge.agent.do_send(Input::Call { caller, call, verdict });
-            Ok(reply.accepted_with(answer.await.map_err(Refusal::stopping)??))
+            let (mut calls, (verdicts, answers)) = (vec![(caller, call)], oneshot::channel());
+            let pipeline = Pipeline::take(request, &mut calls, |next| match Request::parse(next) {
+                Ok((caller, Request::Call(call))) => Some((caller, call)),
+                _ => None,
+            });
+            edge.agent.do_send(Input::Calls(calls, verdicts));
+            Ok(pipeline.answer(reply, answers.await.unwrap_or_default()))
         }
         (caller, Request::Export(export)) => {
             super::export::relay(edge, caller, export).await.map(|()| reply.accepted())

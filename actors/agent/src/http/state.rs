@@ -9,7 +9,7 @@ use mesolith_model::{
 };
 use mesolith_runtime::{
     Time,
-    http::{self, Messages, Refusal},
+    http::{self, Messages, Refusal, Tasks},
 };
 use mesolith_wire::{
     json::AsJson,
@@ -24,7 +24,7 @@ use crate::state::snapshot::{ContainerFacts, ContainerView, FrameworkView, Snaps
 pub(super) async fn page(request: HttpRequest, edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
     let (mut snapshot, provided) = (edge.snapshot().await?, edge.providers.snapshot().await?);
     snapshot.total += &provided.total;
-    http::document(&request, move |out| serde_json::to_writer(out, &agent(&snapshot, &provided.providers))).await
+    http::document(&request, move |out| out.json(&agent(&snapshot, &provided.providers))).await
 }
 
 /// Of an executor. As in Mesos, the source of a command task is its id.
@@ -119,7 +119,7 @@ fn frameworks<'a>(snapshot: &'a Snapshot, views: &'a [FrameworkView]) -> impl Se
 
 fn executors<'a>(snapshot: &'a Snapshot, views: &'a [Arc<ContainerView>]) -> impl Serialize {
     #[derive(Serialize)]
-    struct Page<'a, T, C> {
+    struct Page<'a, T, Q, C> {
         id: &'a ExecutorId,
         name: &'a str,
         source: &'a str,
@@ -130,7 +130,7 @@ fn executors<'a>(snapshot: &'a Snapshot, views: &'a [Arc<ContainerView>]) -> imp
         #[serde(skip_serializing_if = "Option::is_none")]
         labels: Option<Legacy<&'a v1::Labels>>,
         tasks: T,
-        queued_tasks: T,
+        queued_tasks: Q,
         completed_tasks: C,
     }
     Each(views.iter().map(|view| {
@@ -145,9 +145,9 @@ fn executors<'a>(snapshot: &'a Snapshot, views: &'a [Arc<ContainerView>]) -> imp
             role: &facts.role,
             resources: Legacy(view.resources()),
             labels: spec.and_then(|spec| spec.info.labels.as_ref()).map(Legacy),
-            tasks: legacy::tasks(&view.tasks),
-            queued_tasks: legacy::tasks(&view.queued_tasks),
-            completed_tasks: Each(ended.map(|task| Legacy(&**task))),
+            tasks: Tasks(view.tasks.iter().map(Arc::as_ref)),
+            queued_tasks: Tasks(view.queued_tasks.iter().map(Arc::as_ref)),
+            completed_tasks: Tasks(ended.map(Arc::as_ref)),
         }
     }))
 }

@@ -18,7 +18,7 @@ use mesolith_runtime::{
 };
 use tokio::sync::oneshot;
 
-use super::{channel::Tickets, operator::Subscribers, relay::Relays};
+use super::{admission::Admission, channel::Tickets, operator::Subscribers, relay::Relays};
 use crate::{
     Config, Master,
     actor::{Input, MasterActor},
@@ -33,6 +33,7 @@ pub(crate) struct Edge {
     pub(super) allocator: Addr<AllocatorActor>,
     pub(super) hooks: Hooks,
     pub(super) config: Arc<Config>,
+    pub(super) admission: Arc<Admission>,
     pub(super) tickets: Tickets,
     pub(super) relays: Relays,
     pub(super) subscribers: Subscribers,
@@ -49,7 +50,8 @@ impl Edge {
     ) -> io::Result<Self> {
         let subscribers = Subscribers::start(master.clone(), config.serving.max_subscribers)?;
         let (tickets, relays, readers) = Default::default();
-        Ok(Self { master, allocator, hooks, config, tickets, relays, subscribers, readers })
+        let admission = Arc::new(Admission::new(master.clone(), &config));
+        Ok(Self { master, allocator, hooks, config, admission, tickets, relays, subscribers, readers })
     }
 
     /// Looks at the state, on the master's thread.
@@ -114,7 +116,9 @@ impl Daemon for Edge {
             let (mut metrics, tallies) = self.read(|state, now| (state.metrics(now), state.tallies())).await?;
             let others = [self.allocator.send(Measure).await.map_err(Refusal::stopping)?, self.hooks.metrics().await];
             metrics.gauge("master/operator_event_stream_subscribers", self.subscribers.count() as f64);
+            let admission = self.admission.clone();
             let complete = move || {
+                admission.add_to(&mut metrics);
                 others.into_iter().for_each(|other| metrics.merge(other));
                 tallies.add_to(&mut metrics);
                 metrics.add_system();

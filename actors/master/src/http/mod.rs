@@ -1,5 +1,6 @@
 //! The master's routes. Workers decode and check here, so that the actor gets only typed input.
 
+mod admission;
 mod channel;
 mod commands;
 mod edge;

@@ -9,8 +9,9 @@ use mesolith_model::{
     Invalid,
     scheduler::{self, Request, Subscription},
 };
-use mesolith_runtime::http::{self, Refusal, Reply};
+use mesolith_runtime::http::{self, Pipeline, Refusal, Reply};
 use mesolith_wire::v1::scheduler::Call;
+use prost::Message;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
@@ -29,18 +30,47 @@ pub(super) async fn call(
     Ok(response.unwrap_or_else(|refusal| reply.refuse(refusal)))
 }
 
-async fn carry_out(call: Call, request: &HttpRequest, reply: &Reply, edge: &Edge) -> Result<HttpResponse, Refusal> {
-    let (framework, call) = match Request::parse(call)? {
+async fn carry_out(wire: Call, request: &HttpRequest, reply: &Reply, edge: &Edge) -> Result<HttpResponse, Refusal> {
+    let stream =
+        request.headers().get(STREAM_ID).and_then(|id| Uuid::try_parse_ascii(id.as_bytes()).ok()).map(StreamId);
+    let gate = stream.and_then(|stream| edge.admission.gate(stream));
+    let limiter = gate.as_ref().and_then(|gate| edge.admission.limiter(gate));
+    let size = limiter.map_or(0, |_| wire.encoded_len());
+    let (framework, call) = match Request::parse(wire)? {
         Request::Subscribe(subscription) => return subscribe(subscription, request, reply, edge),
         Request::Call { framework, call } => (framework, call),
     };
-    let stream =
-        request.headers().get(STREAM_ID).and_then(|id| Uuid::try_parse_ascii(id.as_bytes()).ok()).map(StreamId);
     let is_update = matches!(call, scheduler::Call::UpdateFramework(_));
-    let (verdict, answer) = oneshot::channel();
-    edge.master.do_send(Input::Call { framework, stream, call, verdict });
-    let remark = answer.await.map_err(Refusal::stopping)??;
+    let outcome = match (gate, limiter) {
+        (Some(gate), Some(limiter)) => limiter.call(gate, framework, call, size).await?,
+        (gate, _) if comes_in_runs(&call) => {
+            let (mut calls, (verdicts, answers)) = (vec![(framework, call)], oneshot::channel());
+            let pipeline = Pipeline::take(request, &mut calls, next_in_run);
+            let count = calls.len();
+            edge.admission.pass(gate, Input::Calls { stream, calls, verdicts }, count).await;
+            return Ok(pipeline.answer(reply, answers.await.unwrap_or_default()));
+        }
+        (gate, _) => {
+            let (verdict, answer) = oneshot::channel();
+            edge.admission.pass(gate, Input::Call { framework, stream, call, verdict }, 1).await;
+            answer.await.map_err(Refusal::stopping)?
+        }
+    };
+    let remark = outcome?;
     Ok(if is_update { reply.ok() } else { reply.accepted_with(remark) })
+}
+
+/// The calls of which a scheduler makes one for each offer or update. Their answers wait for nothing.
+fn comes_in_runs(call: &scheduler::Call) -> bool {
+    use scheduler::Call::{Accept, Acknowledge, AcknowledgeOperation, Decline};
+    matches!(call, Accept(_) | Decline { .. } | Acknowledge { .. } | AcknowledgeOperation { .. })
+}
+
+fn next_in_run(wire: Call) -> Option<(String, scheduler::Call)> {
+    match Request::parse(wire) {
+        Ok(Request::Call { framework, call }) if comes_in_runs(&call) => Some((framework, call)),
+        _ => None,
+    }
 }
 
 fn subscribe(
@@ -59,11 +89,12 @@ fn subscribe(
     let header = HeaderValue::try_from(stream.0.to_string()).expect("a uuid is ASCII");
     response.headers_mut().insert(STREAM_ID, header);
 
-    let (closed, master) = (events.closed(), edge.master.clone());
-    master.do_send(Input::Subscribe { stream, events, subscription });
+    let principal = subscription.as_ref().ok().and_then(|own| own.framework.info().principal.clone());
+    let (closed, gate) = (events.closed(), edge.admission.open(stream, principal));
+    edge.master.do_send(Input::Subscribe { stream, events, subscription });
     actix::spawn(async move {
         closed.await;
-        master.do_send(Input::StreamClosed(stream));
+        gate.close();
     });
     Ok(response)
 }

@@ -45,10 +45,10 @@ pub async fn read_call<M: Wire>(request: &HttpRequest, payload: web::Payload) ->
         let status = if error.is_too_large() { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST };
         Refusal::new(status, format!("The body is not a valid call in {}: {error}", encoding.media_type()))
     })?;
-    Ok((decoded.message, Reply::new(request, &decoded.ignored)))
+    Ok((decoded.message, Reply::new(request).ignoring(&decoded.ignored)))
 }
 
-fn body_encoding(request: &HttpRequest) -> Result<Encoding, Refusal> {
+pub(super) fn body_encoding(request: &HttpRequest) -> Result<Encoding, Refusal> {
     let text = |name| request.headers().get(name).map(|value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()));
     let unsupported = |reason: String| Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason);
     if let Some(coding) = text(header::CONTENT_ENCODING).filter(|coding| !coding.eq_ignore_ascii_case("identity")) {

@@ -1,7 +1,7 @@
 //! One client's connection, which actix sees one request at a time.
 //!
 //! Left to itself, actix closes a connection on which it answers a call while the next one's body is still missing,
-//! and forgets buffered calls when the peer closes.
+//! and forgets buffered calls when the peer closes. A route may also take calls past actix: see `pipeline`.
 
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -66,6 +66,8 @@ struct State {
     /// How much of the current body actix has been given since its reader last ran dry.
     unasked: usize,
     corked: BytesMut,
+    /// The replies to calls that the current route has taken from the input. They wait for actix to write its own.
+    following: Vec<u8>,
     phase: Phase,
     /// The peer sends no more.
     eof: bool,
@@ -142,6 +144,7 @@ impl Connection {
             tcp::shorten_backlog(stream);
         }
         if matches!(phase, Phase::Streaming | Phase::Upgraded) {
+            state.splitter.pattern = None;
             state.wake();
         }
     }
@@ -149,6 +152,7 @@ impl Connection {
     /// The reply is wholly in actix's hands, so the next request may begin.
     pub(super) fn reply_ended(&self) {
         let mut state = self.state.borrow_mut();
+        state.splitter.pattern = None;
         if state.phase != Phase::Upgraded {
             state.phase = Phase::Idle;
             state.closing |= state.splitter.in_body();
@@ -156,6 +160,23 @@ impl Connection {
         if state.eof || state.closing || !state.splitter.input.is_empty() {
             state.wake();
         }
+    }
+
+    /// Shows `take` the bodies of the whole requests that wait behind the current one and have its head, until it
+    /// declines one. Those that it takes never reach actix, and need a [`follow_with`](Self::follow_with).
+    pub(super) fn take_following(&self, mut take: impl FnMut(&[u8]) -> bool) {
+        let splitter = &mut self.state.borrow_mut().splitter;
+        let Some(pattern) = splitter.pattern.take().filter(|_| !splitter.in_body()) else { return };
+        let (mut rest, mut taken) = (&splitter.input[..], 0);
+        while pattern.split(&mut rest).is_some_and(|body| body.len() <= self.max_body && take(body)) {
+            taken = splitter.input.len() - rest.len();
+        }
+        splitter.input.advance(taken);
+    }
+
+    /// Has `replies` sent behind that to the current request.
+    pub(super) fn follow_with(&self, replies: Vec<u8>) {
+        self.state.borrow_mut().following = replies;
     }
 
     /// The reader of the body has taken all that there is.
@@ -214,7 +235,7 @@ impl State {
     fn poll_piece(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
         loop {
             // While the peer takes no replies it gets no more answered, or they would pile up.
-            let idle = self.phase == Phase::Idle && self.blocked_since.is_none();
+            let idle = self.phase == Phase::Idle && self.blocked_since.is_none() && self.following.is_empty();
             if self.phase == Phase::Upgraded || (idle && self.closing) {
                 return Poll::Ready(Ok(Bytes::new()));
             }
@@ -305,7 +326,8 @@ impl AsyncWrite for Connection {
             state.malformed = Some(Malformed::Head);
             return Poll::Ready(Err(io::ErrorKind::InvalidData.into()));
         }
-        let more_follow = state.phase == Phase::Idle && !state.splitter.input.is_empty();
+        let more_follow =
+            state.phase == Phase::Idle && !(state.splitter.input.is_empty() && state.following.is_empty());
         if more_follow && state.blocked_since.is_none() && state.corked.len() + bytes.len() <= CORK_SIZE {
             state.corked.extend_from_slice(bytes);
             return Poll::Ready(Ok(bytes.len()));
@@ -314,8 +336,17 @@ impl AsyncWrite for Connection {
         state.poll_send(cx, bytes).map(Ok)
     }
 
-    /// `Connection::dispatch` sends what is corked.
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+    /// Actix has written all that it had. `Connection::dispatch` sends what stays corked.
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut state = self.state.borrow_mut();
+        if state.phase == Phase::Idle && !state.following.is_empty() {
+            let replies = std::mem::take(&mut state.following);
+            state.corked.extend_from_slice(&replies);
+            if state.splitter.input.is_empty() || state.corked.len() > CORK_SIZE {
+                _ = state.poll_uncork(cx);
+            }
+            state.wake();
+        }
         Poll::Ready(Ok(()))
     }
 

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 
 use actix_web::body::{BodySize, MessageBody};
 use actix_web::{HttpRequest, HttpResponse};
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use futures::FutureExt;
-use mesolith_wire::{Encoding, Wire, json, recordio};
+use mesolith_wire::{Encoding, MessageSchema, Wire, json, recordio};
 use tokio::time::{sleep, timeout};
 
 use super::connection::Connection;
@@ -104,8 +104,8 @@ pub(super) fn open<E: Wire>(request: &HttpRequest, encoding: Encoding, limit: us
             }
         });
     }
-    let to_json = (encoding == Encoding::Json).then_some(to_json::<E> as ToJson);
-    let body = Records { consumer, block: Bytes::new(), to_json };
+    let json_of = (encoding == Encoding::Json).then(E::schema);
+    let body = Records { consumer, block: Bytes::new(), json_of, text: Vec::new() };
     let mut response = HttpResponse::Ok().content_type(encoding.media_type()).body(body);
     response.extensions_mut().insert(Endless);
     (EventSender { producer, event: PhantomData }, response)
@@ -134,19 +134,13 @@ async fn watch(queue: &Arc<Queue>, connection: &Connection) -> Option<String> {
     }
 }
 
-type ToJson = fn(&[u8]) -> io::Result<Vec<u8>>;
-
-fn to_json<E: Wire>(protobuf: &[u8]) -> io::Result<Vec<u8>> {
-    let mut text = Vec::with_capacity(2 * protobuf.len());
-    json::transcode(E::schema(), protobuf, &mut text).map_err(io::Error::other)?;
-    Ok(text)
-}
-
 /// Yields one RecordIO record at a time. Actix makes each an HTTP chunk, which some clients rely on.
 struct Records {
     consumer: Consumer,
     block: Bytes,
-    to_json: Option<ToJson>,
+    json_of: Option<&'static MessageSchema>,
+    /// Room for the JSON of one event after another, until the block ends.
+    text: Vec<u8>,
 }
 
 impl MessageBody for Records {
@@ -159,15 +153,22 @@ impl MessageBody for Records {
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>> {
         if self.block.is_empty() {
             // An empty slice would still hold its block's memory.
-            self.block = Bytes::new();
+            (self.block, self.text) = Default::default();
             let Some(block) = ready!(self.consumer.poll_block(cx)) else { return Poll::Ready(None) };
             self.block = block;
         }
-        let event = queue::split_message(&mut self.block).expect("blocks hold whole messages");
-        let record = match self.to_json {
-            Some(to_json) => recordio::frame(&to_json(&event)?),
-            None => recordio::frame(&event),
+        let Self { block, json_of, text, .. } = &mut *self;
+        let mut rest = &block[..];
+        let event = queue::split_message(&mut rest).expect("blocks hold whole messages");
+        let record = match json_of {
+            Some(schema) => {
+                text.clear();
+                json::write_encoded(schema, event, text);
+                recordio::frame(text)
+            }
+            None => recordio::frame(event),
         };
+        block.advance(block.len() - rest.len());
         Poll::Ready(Some(Ok(record.into())))
     }
 }

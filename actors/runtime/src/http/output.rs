@@ -9,6 +9,8 @@ use actix_web::body::{BodyStream, BoxBody, MessageBody};
 use actix_web::http::StatusCode;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
+use serde::Serialize;
+use serde_json::ser::Formatter;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 
@@ -49,7 +51,21 @@ pub struct Output {
     turn: Permit,
 }
 
+/// Takes bytes for JSON text that is complete, which serde_json's `RawValue` would parse once more.
+struct Verbatim;
+
+impl Formatter for Verbatim {
+    fn write_byte_array<W: ?Sized + Write>(&mut self, out: &mut W, json: &[u8]) -> io::Result<()> {
+        out.write_all(json)
+    }
+}
+
 impl Output {
+    /// Writes a JSON document, which may hold [`Tasks`](super::Tasks).
+    pub fn json(&mut self, document: &impl Serialize) -> serde_json::Result<()> {
+        document.serialize(&mut serde_json::Serializer::with_formatter(self, Verbatim))
+    }
+
     /// Writes what `fill` does, behind a header that depends on its length.
     pub(super) fn prefixed(
         &mut self,
@@ -73,6 +89,7 @@ impl Output {
         }
         if self.unknown_lengths == 0 {
             self.send(Part::More)?;
+            self.buffer.reserve(PART + PART / 16);
         } else if self.buffer.len() > SMALL_HOARD && self.hoard.is_none() {
             self.hoard = wait_for(&HOARDS);
         }

@@ -26,14 +26,18 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub(super) fn new(request: &HttpRequest, ignored: &[impl Display]) -> Self {
+    pub(super) fn new(request: &HttpRequest) -> Self {
         let ranges = request.headers().get_all(header::ACCEPT).map(|value| String::from_utf8_lossy(value.as_bytes()));
         let ranges = ranges.collect::<Vec<_>>().join(",");
         let encoding = accept::preferred(&ranges).ok_or_else(|| {
             let reason = format!("Accept is {ranges:?}; it must allow application/json or application/x-protobuf");
             Refusal::new(StatusCode::NOT_ACCEPTABLE, reason)
         });
-        Self { encoding, ignored: (!ignored.is_empty()).then(|| describe(ignored)) }
+        Self { encoding, ignored: None }
+    }
+
+    pub(super) fn ignoring(self, ignored: &[impl Display]) -> Self {
+        Self { ignored: (!ignored.is_empty()).then(|| describe(ignored)), ..self }
     }
 
     /// The encoding that the caller accepts, or a 406.
@@ -165,7 +169,7 @@ mod tests {
     use super::*;
 
     fn warning(ignored: &[String]) -> Option<String> {
-        let response = Reply::new(&TestRequest::default().to_http_request(), ignored).accepted();
+        let response = Reply::new(&TestRequest::default().to_http_request()).ignoring(ignored).accepted();
         response.headers().get(header::WARNING).map(|value| value.to_str().unwrap().to_owned())
     }
 

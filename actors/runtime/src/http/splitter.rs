@@ -40,10 +40,28 @@ enum Expect {
     Trailer,
 }
 
+/// A request's head, before and after the digits of its `Content-Length`.
+#[derive(Clone)]
+pub(super) struct Pattern(Bytes, Bytes);
+
+impl Pattern {
+    /// Splits a whole request with such a head off `input`, and returns its body.
+    pub fn split<'a>(&self, input: &mut &'a [u8]) -> Option<&'a [u8]> {
+        let rest = input.strip_prefix(&self.0[..])?;
+        let (digits, rest) = rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        let length = str::from_utf8(digits).ok()?.parse().ok()?;
+        let (body, rest) = rest.strip_prefix(&self.1[..])?.split_at_checked(length)?;
+        *input = rest;
+        Some(body)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Splitter {
     /// What has arrived and was not handed out yet. The owner appends to it.
     pub input: BytesMut,
+    /// Of the latest head, if more than its body had arrived behind it. The owner may take it.
+    pub pattern: Option<Pattern>,
     expect: Expect,
     /// How much of the input is known not to complete a head or a line, so that a trickle costs linear time.
     scanned: usize,
@@ -86,7 +104,12 @@ impl Splitter {
         self.expect = framing(request.headers)?;
         self.scanned = 0;
         let has_host = request.headers.iter().any(|h| h.name.eq_ignore_ascii_case("host") && !h.value.is_empty());
+        let digits = request.headers.iter().find(|header| is_length(header)).map(|header| header.value);
+        let digits = digits.map(|digits| (digits.as_ptr().addr() - window.as_ptr().addr(), digits.len()));
         let head = self.input.split_to(length).freeze();
+        let is_followed = matches!(self.expect, Expect::Body(size) if size < self.input.len() as u64);
+        self.pattern =
+            digits.filter(|_| is_followed).map(|(at, count)| Pattern(head.slice(..at), head.slice(at + count..)));
         Ok(Some(if has_host { head } else { with_host(&head) }))
     }
 
@@ -118,9 +141,12 @@ impl Splitter {
     }
 }
 
+fn is_length(header: &httparse::Header<'_>) -> bool {
+    header.name.eq_ignore_ascii_case("content-length")
+}
+
 /// What follows a head with these headers.
 fn framing(headers: &[httparse::Header<'_>]) -> Result<Expect, Malformed> {
-    let is_length = |header: &httparse::Header<'_>| header.name.eq_ignore_ascii_case("content-length");
     let mut found = headers.iter().filter(|h| is_length(h) || h.name.eq_ignore_ascii_case("transfer-encoding"));
     let Some(header) = found.next() else { return Ok(Expect::Head) };
     if found.next().is_some() {
@@ -194,6 +220,27 @@ mod tests {
             sizes in prop::collection::vec(1..90usize, 1..8),
         ) {
             prop_assert_eq!(split(&requests.join(between.as_bytes()), &sizes), Ok(requests));
+        }
+
+        #[test]
+        fn a_pattern_splits_off_only_what_the_splitter_would(
+            requests in prop::collection::vec(request(), 1..3),
+            damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 0..2),
+        ) {
+            let first = b"POST /x HTTP/1.1\r\nHost: h\r\ncontent-length: 1 \r\n\r\na";
+            let mut input = requests.concat();
+            damage.iter().for_each(|(index, byte)| *index.get_mut(&mut input) = *byte);
+            let mut splitter = Splitter { input: [&first[..], &input].concat()[..].into(), ..Splitter::default() };
+            splitter.next_piece().unwrap();
+            let mut rest = &input[..];
+            match splitter.pattern.unwrap().split(&mut rest) {
+                Some(body) => {
+                    let request = &input[..input.len() - rest.len()];
+                    prop_assert_eq!(split(&[request, first].concat(), &[7]), Ok(vec![request.to_vec(), first.to_vec()]));
+                    prop_assert!(request.ends_with(&[b"\r\n\r\n", body].concat()));
+                }
+                None => prop_assert!(rest == input && !(damage.is_empty() && input.starts_with(&first[..43]))),
+            }
         }
 
         #[test]

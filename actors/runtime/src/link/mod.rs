@@ -11,6 +11,7 @@ use std::{fmt, io};
 
 use actix_web::{HttpRequest, HttpResponse, web};
 use bytes::Bytes;
+use futures::FutureExt;
 use prost::Message;
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
@@ -22,6 +23,8 @@ use crate::queue::{self, Producer};
 
 /// The most that a link queues, and so also its largest message.
 const MAX_QUEUED: usize = 256 << 20;
+/// How much it queues before those who can wait should.
+const CONGESTED: usize = 1 << 20;
 
 /// Why a link could not be opened, or has ended.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -74,6 +77,16 @@ impl<Out: Message> Sender<Out> {
     pub fn send(&self, message: &Out) {
         self.producer.push(message);
     }
+
+    /// Whether more than 1 MiB waits for the peer. False once the link has ended.
+    pub fn is_congested(&self) -> bool {
+        self.producer.queue.status().congested
+    }
+
+    /// Resolves when the link is not congested, or has ended.
+    pub fn relieved(&self) -> impl Future<Output = ()> + Send + 'static + use<Out> {
+        self.producer.queue.clone().until(|status| !status.congested).map(drop)
+    }
 }
 
 impl<Out> fmt::Debug for Sender<Out> {
@@ -93,10 +106,10 @@ pub struct Receiver<In> {
 impl<In: Message + Default> Receiver<In> {
     /// The next messages, at least one, or why there will be no more. Cancelling this loses nothing.
     pub async fn next(&mut self) -> Result<Vec<In>, Error> {
-        let Some(mut batch) = self.batches.recv().await else {
+        let Some(batch) = self.batches.recv().await else {
             return Err(self.end.get_or_init(|| Error::Closed).clone());
         };
-        let mut messages = Vec::new();
+        let (mut batch, mut messages) = (&batch[..], Vec::new());
         while !batch.is_empty() {
             let message = queue::split_message(&mut batch).ok_or_else(|| "a message is cut off".to_owned());
             match message.and_then(|message| In::decode(message).map_err(|error| error.to_string())) {
@@ -117,7 +130,7 @@ impl<In: Message + Default> Receiver<In> {
 }
 
 fn halves<In, Out>(role: Role) -> (Pump, Sender<Out>, Receiver<In>) {
-    let (producer, outgoing) = queue::new(usize::MAX, MAX_QUEUED);
+    let (producer, outgoing) = queue::new(CONGESTED, MAX_QUEUED);
     let (incoming, batches) = mpsc::channel(1);
     let end = Arc::new(OnceLock::new());
     let pump = Pump { role, outgoing, incoming, end: end.clone() };

@@ -7,4 +7,5 @@ mod events;
 mod harness;
 mod large;
 mod links;
+mod pipelines;
 mod stores;

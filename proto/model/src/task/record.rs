@@ -149,6 +149,11 @@ impl Task {
         self.statuses.iter().filter_map(|(_, encoded)| v1::TaskStatus::decode(&**encoded).ok())
     }
 
+    /// The same history, as prost has encoded it.
+    pub fn encoded_statuses(&self) -> impl Iterator<Item = &[u8]> {
+        self.statuses.iter().map(|(_, encoded)| &**encoded)
+    }
+
     /// A message that holds the task's optional fields, such as `labels`, if it has any.
     pub fn details(&self) -> Option<&v1::Task> {
         self.details.as_deref()

@@ -14,11 +14,13 @@
 //!
 //! Output is compact and pure ASCII, since some clients split on newlines or count characters for bytes.
 
+mod members;
 mod read;
 mod scalar;
 mod skip;
 mod write;
 
+pub use members::{Member, members};
 pub(crate) use read::read;
 use serde::ser::{Error, Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -32,7 +34,17 @@ pub fn from_slice<M: Wire>(json: &[u8]) -> Result<Decoded<M>, DecodeError> {
 
 /// Appends a message to `out`. An enum field that holds an unknown number is written as if it were unset.
 pub fn write<M: Wire>(message: &M, out: &mut Vec<u8>) {
-    write::append(M::schema(), &message.encode_to_vec(), out);
+    write_encoded(M::schema(), &message.encode_to_vec(), out);
+}
+
+/// Like [`write()`], for a message that prost has encoded. Bytes from anywhere else need [`transcode`].
+pub fn write_encoded(schema: &'static MessageSchema, protobuf: &[u8], out: &mut Vec<u8>) {
+    write::append(schema, protobuf, out);
+}
+
+/// Appends a string, with its quotes.
+pub fn write_str(text: &str, out: &mut Vec<u8>) {
+    write::string(text.as_bytes(), out);
 }
 
 /// A message as bytes.

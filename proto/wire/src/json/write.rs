@@ -21,7 +21,7 @@ fn message(schema: &'static MessageSchema, bytes: &[u8], out: &mut Vec<u8>) {
     for (index, found) in Fields::new(schema, bytes).map_while(Result::ok) {
         let field = &schema.fields[index];
         seen |= 1 << index;
-        if matches!((field.kind, found), (Kind::Enum(values), Value::Varint(n)) if values.name(n as i32).is_none()) {
+        if is_unknown(field.kind, found) {
             continue;
         }
         if written & (1 << index) == 0 {
@@ -46,6 +46,10 @@ fn message(schema: &'static MessageSchema, bytes: &[u8], out: &mut Vec<u8>) {
         out.push(b',');
     }
     end(b'}', out);
+}
+
+pub(super) fn is_unknown(kind: Kind, found: Value<'_>) -> bool {
+    matches!((kind, found), (Kind::Enum(values), Value::Varint(n)) if values.name(n as i32).is_none())
 }
 
 fn begin_field(field: &Field, out: &mut Vec<u8>) {
@@ -79,7 +83,7 @@ fn entry(kind: Kind, bytes: &[u8], out: &mut Vec<u8>) {
     value(kind, found.unwrap_or(zero(kind)), out);
 }
 
-fn value(kind: Kind, found: Value<'_>, out: &mut Vec<u8>) {
+pub(super) fn value(kind: Kind, found: Value<'_>, out: &mut Vec<u8>) {
     match (kind, found) {
         (Kind::Message(schema), Value::Delimited(bytes)) => message(schema, bytes, out),
         (Kind::String, Value::Delimited(bytes)) => string(bytes, out),
@@ -123,14 +127,24 @@ fn plain_string(text: &str, out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
-fn string(text: &[u8], out: &mut Vec<u8>) {
-    let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
-    let (head, tail) = text.split_at(text.iter().position(|byte| !is_plain(byte)).unwrap_or(text.len()));
+fn is_plain(byte: u8) -> bool {
+    matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\')
+}
+
+pub(super) fn string(text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
-    out.extend_from_slice(head);
-    for unit in String::from_utf8_lossy(tail).encode_utf16() {
+    // With no early exit, the compiler tests many bytes at once.
+    match text.iter().fold(true, |all, byte| all & is_plain(*byte)) {
+        true => out.extend_from_slice(text),
+        false => escape(text, out),
+    }
+    out.push(b'"');
+}
+
+fn escape(text: &[u8], out: &mut Vec<u8>) {
+    for unit in String::from_utf8_lossy(text).encode_utf16() {
         match u8::try_from(unit) {
-            Ok(byte) if is_plain(&byte) => out.push(byte),
+            Ok(byte) if is_plain(byte) => out.push(byte),
             Ok(byte @ (b'"' | b'\\')) => out.extend_from_slice(&[b'\\', byte]),
             Ok(b'\n') => out.extend_from_slice(b"\\n"),
             Ok(b'\r') => out.extend_from_slice(b"\\r"),
@@ -141,5 +155,4 @@ fn string(text: &[u8], out: &mut Vec<u8>) {
             }
         }
     }
-    out.push(b'"');
 }

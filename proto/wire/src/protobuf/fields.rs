@@ -37,6 +37,7 @@ impl<'a> Fields<'a> {
         Self { schema, rest: bytes, packed: (0, &[]) }
     }
 
+    #[inline(always)]
     fn advance(&mut self) -> Result<Option<(usize, Value<'a>)>, Fault> {
         let fields = self.schema.fields;
         while self.packed.1.is_empty() {
@@ -65,6 +66,7 @@ impl<'a> Fields<'a> {
 impl<'a> Iterator for Fields<'a> {
     type Item = Result<(usize, Value<'a>), Fault>;
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         self.advance().transpose()
     }

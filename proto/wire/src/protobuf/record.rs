@@ -32,6 +32,7 @@ impl Value<'_> {
 }
 
 /// Takes a field number and a wire type off the front.
+#[inline]
 pub(super) fn take_key(bytes: &mut &[u8]) -> Result<(u32, u64), &'static str> {
     let key = take_varint(bytes)?;
     match u32::try_from(key).map(|key| key >> 3) {
@@ -40,6 +41,7 @@ pub(super) fn take_key(bytes: &mut &[u8]) -> Result<(u32, u64), &'static str> {
     }
 }
 
+#[inline]
 pub(super) fn take_value<'a>(wire_type: u64, bytes: &mut &'a [u8]) -> Result<Value<'a>, &'static str> {
     match wire_type {
         VARINT => take_varint(bytes).map(Value::Varint),
@@ -59,7 +61,14 @@ pub(super) fn take_packed<'a>(like: Value<'_>, bytes: &mut &'a [u8]) -> Result<V
     take_value(if matches!(like, Value::Fixed64(_)) { FIXED64 } else { VARINT }, bytes)
 }
 
+#[inline]
 fn take_varint(bytes: &mut &[u8]) -> Result<u64, &'static str> {
+    let [byte @ ..0x80, ref rest @ ..] = **bytes else { return take_long_varint(bytes) };
+    *bytes = rest;
+    Ok(byte.into())
+}
+
+fn take_long_varint(bytes: &mut &[u8]) -> Result<u64, &'static str> {
     let mut value = 0;
     for (index, &byte) in bytes.iter().enumerate() {
         if index == 9 && byte > 1 {

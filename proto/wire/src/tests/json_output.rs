@@ -1,11 +1,11 @@
 //! The exact text that messages become.
 
 use super::read;
-use crate::Encoding;
-use crate::json::{AsJson, to_string, write};
+use crate::json::{AsJson, Member, members, to_string, write};
 use crate::v1::value::{Range, Scalar};
 use crate::v1::{CommandInfo, Credential, Filters, FrameworkInfo, Resource, Secret, TaskId, TaskStatus, Uuid};
 use crate::v1::{environment, quota, scheduler, secret};
+use crate::{Encoding, Wire};
 
 #[test]
 fn each_encoding_has_its_media_type() {
@@ -86,4 +86,21 @@ fn debug_output_hides_secrets() {
     assert_eq!(format!("{credential:?}"), r#"Credential { principal: "ops", secret: Some(<redacted>) }"#);
     let secret = Secret { value: Some(secret::Value { data: b"hunter2".into() }), ..Default::default() };
     assert!(format!("{secret:?}").contains("Value { data: <redacted> }"));
+}
+
+#[test]
+fn the_members_of_an_encoded_message_are_written_one_by_one_without_unknown_enum_numbers() {
+    let json = r#"{"task_id":{"value":"é"},"state":"TASK_RUNNING","labels":{"labels":[{"key":"a"},{"key":"b"}]}}"#;
+    let bytes = Encoding::Protobuf.encode(&TaskStatus { reason: Some(9999), ..read(json) });
+    let text = |member: &Member<'_>| {
+        let mut out = format!("{}=", member.name()).into_bytes();
+        member.write(&mut out);
+        String::from_utf8(out).unwrap()
+    };
+    let all: Vec<_> = members(TaskStatus::schema(), &bytes).collect();
+    assert_eq!(all.len(), 3);
+    assert_eq!([text(&all[0]), text(&all[1])], [r#"task_id={"value":"\u00e9"}"#, r#"state="TASK_RUNNING""#]);
+    assert_eq!(all[1].members().count(), 0);
+    let labels: Vec<_> = all[2].members().map(|label| text(&label)).collect();
+    assert_eq!(labels, [r#"labels={"key":"a"}"#, r#"labels={"key":"b"}"#]);
 }

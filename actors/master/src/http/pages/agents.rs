@@ -36,7 +36,7 @@ pub(super) fn write(
     let [recovered_slaves, unreachable_slaves] = [&snapshot.recovered_agents[..], unreachable]
         .map(|absent| Each(absent.iter().map(Arc::as_ref).filter(|facts| is_wanted(facts)).map(identity)));
     let slaves = Each(agents.map(|view| in_full(view, &in_use[&view.facts.id])));
-    serde_json::to_writer(out, &Page { slaves, recovered_slaves, unreachable_slaves })
+    out.json(&Page { slaves, recovered_slaves, unreachable_slaves })
 }
 
 pub(super) fn identity(facts: &AgentFacts) -> impl Serialize {

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use mesolith_model::{
-    AgentId, ExecutorSpec, Framework, FrameworkId, OfferId, Resources, Role,
-    legacy::{Each, Legacy, tasks},
+    AgentId, ExecutorSpec, Framework, FrameworkId, OfferId, Resources, Role, Task,
+    legacy::{Each, Legacy},
 };
-use mesolith_runtime::{Time, http::Form};
+use mesolith_runtime::{
+    Time,
+    http::{Form, Tasks},
+};
 use mesolith_wire::{json::AsJson, v1::scheduler::OfferConstraints};
 use serde::Serialize;
 
@@ -88,6 +91,10 @@ fn framework(view: &FrameworkView) -> impl Serialize {
         offers: Each(view.offers.iter().map(|own| offer(own))),
         executors: Each(view.executors.iter().map(|own| executor(own))),
     }
+}
+
+fn tasks(tasks: &[Arc<Task>]) -> impl Serialize {
+    Tasks(tasks.iter().map(Arc::as_ref))
 }
 
 fn offer(offer: &Offer) -> impl Serialize {

@@ -11,7 +11,7 @@ use actix_web::{HttpRequest, HttpResponse, web};
 use mesolith_model::{Domain, legacy::Each};
 use mesolith_runtime::http::{self, Form, Output, Refusal};
 use serde::Serialize;
-use serde_json::{Value, json, to_writer};
+use serde_json::{Value, json};
 
 use super::Edge;
 use crate::state::snapshot::Snapshot;
@@ -19,7 +19,7 @@ use crate::state::snapshot::Snapshot;
 type Answer = Result<HttpResponse, Refusal>;
 
 pub(super) async fn state(request: HttpRequest, edge: web::Data<Edge>) -> Answer {
-    serve(&request, &edge, |out, snapshot, _| to_writer(out, &cluster(snapshot))).await
+    serve(&request, &edge, |out, snapshot, _| out.json(&cluster(snapshot))).await
 }
 
 pub(super) async fn summary(request: HttpRequest, edge: web::Data<Edge>) -> Answer {
@@ -32,7 +32,7 @@ pub(super) async fn agents(request: HttpRequest, edge: web::Data<Edge>) -> Answe
 }
 
 pub(super) async fn frameworks(request: HttpRequest, edge: web::Data<Edge>) -> Answer {
-    serve(&request, &edge, |out, snapshot, query| to_writer(out, &frameworks::lists(snapshot, query))).await
+    serve(&request, &edge, |out, snapshot, query| out.json(&frameworks::lists(snapshot, query))).await
 }
 
 pub(super) async fn tasks(request: HttpRequest, edge: web::Data<Edge>) -> Answer {

@@ -80,7 +80,7 @@ pub(super) fn write(out: &mut Output, snapshot: &Snapshot) -> serde_json::Result
         slaves: Each(snapshot.agents.iter().map(agent)),
         frameworks: Each(snapshot.frameworks.iter().map(framework)),
     };
-    serde_json::to_writer(out, &page)
+    out.json(&page)
 }
 
 fn framework(view: &FrameworkView) -> impl Serialize {

@@ -2,12 +2,8 @@
 
 use std::{cmp::Ordering, sync::Arc};
 
-use mesolith_model::{
-    Task,
-    legacy::{Each, Legacy},
-    quoted,
-};
-use mesolith_runtime::http::{Form, Output, Refusal};
+use mesolith_model::{Task, quoted};
+use mesolith_runtime::http::{Form, Output, Refusal, Tasks};
 use mesolith_wire::v1::TaskState;
 use serde::Serialize;
 
@@ -58,7 +54,7 @@ impl Selection {
         let all = views.filter(|view| frameworks::is_wanted(view, query)).flat_map(of);
         let matching: Vec<_> = all.filter(|task| self.admits(task, query)).collect();
         let page = self.cut(&matching);
-        serde_json::to_writer(out, &Page { total: matching.len(), tasks: Each(page.iter().copied().map(Legacy)) })
+        out.json(&Page { total: matching.len(), tasks: Tasks(page.iter().copied()) })
     }
 
     fn admits(&self, task: &Task, query: &Form) -> bool {
