@@ -34,7 +34,7 @@ impl Daemon {
                 daemon.address = address.into();
                 return Ok(daemon);
             }
-            sleep(Duration::from_millis(10)).await;
+            sleep(Duration::from_millis(2)).await;
         }
         Err(format!("the {kind} has exited: {}", fs::read_to_string(&log)?).into())
     }
