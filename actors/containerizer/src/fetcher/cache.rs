@@ -10,7 +10,6 @@
 //! The kernel releases the locks of a fetcher that is killed, and the next one takes over what that left.
 
 use std::{
-    ffi::CString,
     fs::File,
     hash::{DefaultHasher, Hash, Hasher},
     io::{self, ErrorKind, Read, Seek},
@@ -117,10 +116,15 @@ impl Cache {
 
     /// Keeps a copy of `content`, in place of what has not been used for longest.
     pub fn insert(&self, key: &Key, mut content: &File) -> io::Result<()> {
-        let (size, name) = (content.metadata()?.len(), format!("{}.part", key.0));
+        let (metadata, name) = (content.metadata()?, format!("{}.part", key.0));
+        let size = metadata.len();
         let Some(mut part) = self.reserve(key, &name, size)? else { return Ok(()) };
         content.rewind()?;
-        let copied = io::copy(&mut content.take(size), &mut part).and_then(|_| part.set_modified(SystemTime::now()));
+        fs::fchmod(&part, Mode::from_raw_mode(metadata.mode() & 0o755 | 0o600))?;
+        let copied = io::copy(&mut content.take(size), &mut part).and_then(|length| match length == size {
+            true => part.set_modified(SystemTime::now()),
+            false => Err(io::Error::other("it has shrunk while it was read")),
+        });
         let used = self.locked(USED)?;
         if copied.is_ok() {
             return Ok(fs::renameat(&self.folder, &name, &self.folder, &key.0)?);
@@ -185,9 +189,9 @@ impl Cache {
     }
 
     fn names(&self) -> io::Result<Vec<String>> {
-        let names = Dir::read_from(&self.folder)?.map(|entry| Ok(CString::from(entry?.file_name())));
-        let names = names.collect::<io::Result<Vec<_>>>()?.into_iter().filter_map(|name| name.into_string().ok());
-        Ok(names.filter(|name| !name.starts_with('.')).collect())
+        let entries = Dir::read_from(&self.folder)?.collect::<Result<Vec<_>, _>>()?;
+        let names = entries.iter().filter_map(|entry| entry.file_name().to_str().ok());
+        Ok(names.filter(|name| !name.starts_with('.')).map(Into::into).collect())
     }
 
     fn locked(&self, name: &str) -> io::Result<File> {

@@ -2,10 +2,17 @@
 //!
 //! Its standard input is a file in memory that holds its order. If it fails, it leaves the failure there.
 
+mod archives;
 mod cache;
 mod config;
+mod decoders;
+mod job;
 mod source;
+#[cfg(test)]
+mod tests;
 mod transfer;
+mod tree;
+mod unpacker;
 pub(crate) mod web;
 
 use std::{
@@ -22,12 +29,11 @@ use prost::Message;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 pub use self::config::Config;
-use self::source::Item;
+use self::job::Job;
 pub(crate) use self::source::without_password;
 use crate::{
     Stage, helper,
-    protocol::{self, Failure, Fetch, Spec},
-    users::{self, Credentials},
+    protocol::{Failure, Spec},
 };
 
 /// The exit code that says that the order has been replaced by a failure.
@@ -37,11 +43,20 @@ const MAX_FAILURE_SIZE: usize = 64 * 1024;
 const VARIABLES: [&str; 7] =
     ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH"];
 
+#[derive(Message)]
+struct Order {
+    #[prost(message, required, tag = "1")]
+    spec: Spec,
+    #[prost(message, required, tag = "2")]
+    config: Config,
+}
+
 /// The standard input for the fetcher of a launch.
-pub(crate) fn order(spec: &Spec, _config: &Config) -> io::Result<File> {
+pub(crate) fn order(spec: &Spec, config: &Config) -> io::Result<File> {
     let (sandbox, user, downloads) = (spec.sandbox.clone(), spec.user.clone(), spec.downloads.clone());
     let file = File::from(memfd_create("fetch", MemfdFlags::CLOEXEC)?);
-    file.write_all_at(&Spec { sandbox, user, downloads, ..Spec::default() }.encode_to_vec(), 0)?;
+    let order = Order { spec: Spec { sandbox, user, downloads, ..Spec::default() }, config: config.clone() };
+    file.write_all_at(&order.encode_to_vec(), 0)?;
     Ok(file)
 }
 
@@ -71,30 +86,10 @@ pub(crate) fn run() -> io::Result<()> {
     let mut bytes = Vec::new();
     order.rewind()?;
     order.read_to_end(&mut bytes)?;
-    let Err(failure) = fetch_all(&Spec::decode(&*bytes)?) else { return Ok(()) };
+    let Order { spec, config } = Order::decode(&*bytes)?;
+    let Err(failure) = (Job { spec: &spec, config: &config }).run() else { return Ok(()) };
     eprintln!("{}", failure.message);
     order.set_len(0)?;
     order.write_all_at(&failure.encode_to_vec(), 0)?;
     std::process::exit(FAILED)
-}
-
-fn fetch_all(spec: &Spec) -> Result<(), Failure> {
-    if let Some(user) = &spec.user {
-        Credentials::of(user).assume().map_err(|errno| users::cannot_switch(spec, errno))?;
-    }
-    // A switch of user clears this, so it comes after.
-    let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
-    rustix::process::chdir(protocol::path(&spec.sandbox)).map_err(|errno| users::cannot_enter(spec, errno))?;
-    let check = |fetch| Item::parse(fetch).map_err(|reason| cannot_fetch(fetch, reason));
-    let items = spec.downloads.iter().map(check).collect::<Result<Vec<_>, _>>()?;
-    for (item, fetch) in items.iter().zip(&spec.downloads) {
-        transfer::transfer(item).map_err(|reason| cannot_fetch(fetch, reason))?;
-    }
-    Ok(())
-}
-
-fn cannot_fetch(fetch: &Fetch, reason: String) -> Failure {
-    let shorten = |text: &str| text.chars().take(2048).collect::<String>();
-    let uri = shorten(&without_password(&fetch.uri));
-    Failure::new(Stage::Fetch, format!("cannot fetch {uri:?}: {}", shorten(&reason)))
 }

@@ -1,16 +1,22 @@
 //! Works out where a download comes from and where it goes.
 
-use std::path::{Component, Path, PathBuf};
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    path::{Component, Path, PathBuf},
+};
 
 use reqwest::Url;
 
+use super::archives::Packing;
 use crate::protocol::Fetch;
 
-const ARCHIVES: [&str; 9] = [".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".zip", ".gz", ".bz2", ".xz"];
+/// Linux's `NAME_MAX`.
+const MAX_FILE_NAME: usize = 255;
 
 #[derive(Debug, PartialEq)]
 pub enum Source {
-    File(PathBuf),
+    File { path: PathBuf, is_uri: bool },
     Web(Url),
 }
 
@@ -20,46 +26,77 @@ pub struct Item {
     pub source: Source,
     /// Relative to the sandbox, and inside it.
     pub destination: PathBuf,
+    /// The name as the URI spells it, if that differs. Commands that were written for Mesos use it.
+    pub alias: Option<PathBuf>,
     pub executable: bool,
+    /// How it is packed, if it is to be unpacked.
+    pub packing: Option<Packing>,
 }
 
 impl Item {
-    pub fn parse(fetch: &Fetch) -> Result<Self, String> {
-        let source = Source::parse(fetch.uri.trim_start())?;
-        let name = match fetch.output_file.as_deref() {
-            Some(name) => name,
-            None => source.name().ok_or("its path does not end in a file name; set output_file")?,
+    /// Relative paths start in `home`, unless that is empty.
+    pub fn parse(fetch: &Fetch, home: &Path) -> Result<Self, String> {
+        let uri = fetch.uri.trim_start();
+        let source = Source::parse(uri, home)?;
+        let (destination, alias) = match fetch.output_file.as_deref() {
+            Some(name) => {
+                let fault = || format!("output_file {name:?} must be the relative path of a file inside the sandbox");
+                (inside_sandbox(name).ok_or_else(fault)?, None)
+            }
+            None => source.names(uri).ok_or("its path does not end in a file name; set output_file")?,
         };
-        let destination = inside_sandbox(name)
-            .ok_or_else(|| format!("output_file {name:?} must be the relative path of a file inside the sandbox"))?;
-        if fetch.extract && !fetch.executable && ARCHIVES.iter().any(|ending| name.ends_with(ending)) {
-            return Err("unpacking archives is not supported; set extract to false and unpack it in the command".into());
-        }
-        Ok(Self { source, destination, executable: fetch.executable })
+        let packing = Packing::of(&destination).filter(|_| fetch.extract && !fetch.executable);
+        Ok(Self { source, destination, alias, executable: fetch.executable, packing })
     }
 }
 
 impl Source {
-    fn parse(uri: &str) -> Result<Self, String> {
-        let local = |path: &str| match path.starts_with('/') {
-            true => Ok(Self::File(path.into())),
-            false => Err("a local path must be absolute".to_owned()),
+    fn parse(uri: &str, home: &Path) -> Result<Self, String> {
+        let Some((scheme, rest)) = uri.split_once("://").filter(|_| !uri.starts_with('/')) else {
+            return match home.join(uri) {
+                path if path.is_absolute() => Ok(Self::File { path, is_uri: false }),
+                _ => Err("a local path must be absolute, unless the agent has --frameworks_home".into()),
+            };
         };
-        let Some((scheme, rest)) = uri.split_once("://").filter(|_| !uri.starts_with('/')) else { return local(uri) };
-        match scheme.to_ascii_lowercase().as_str() {
-            "file" => local(rest.strip_prefix("localhost").unwrap_or(rest)),
-            "http" | "https" => Url::parse(uri).map(Self::Web).map_err(|error| error.to_string()),
+        match (scheme.to_ascii_lowercase().as_str(), rest.strip_prefix("localhost").unwrap_or(rest)) {
+            ("file", path) if path.starts_with('/') => Ok(Self::File { path: path.into(), is_uri: true }),
+            ("file", _) => Err("the path of a file URI must be absolute".into()),
+            ("http" | "https", _) => Url::parse(uri).map(Self::Web).map_err(|error| error.to_string()),
             _ => Err(format!("the scheme {scheme:?} is not supported; use http, https, file or an absolute path")),
         }
     }
 
-    fn name(&self) -> Option<&str> {
-        let path = match self {
-            Self::File(path) => path.to_str()?,
-            Self::Web(url) => url.path(),
+    /// The name of its file, and the alias.
+    fn names(&self, uri: &str) -> Option<(PathBuf, Option<PathBuf>)> {
+        let (path, is_encoded) = match self {
+            Self::File { is_uri, .. } => (uri, *is_uri),
+            Self::Web(url) if url.path().ends_with('/') => return None,
+            Self::Web(_) => (uri.trim_end().split(['?', '#']).next()?, true),
         };
-        path.rsplit('/').next().filter(|name| !matches!(*name, "" | "." | ".."))
+        let is_name = |name: &OsStr| Path::new(name).file_name() == Some(name) && !name.as_bytes().contains(&0);
+        let spelled = OsStr::new(path.rsplit('/').next()?);
+        match percent_decoded(spelled) {
+            name if is_encoded && name != spelled && is_name(&name) => {
+                Some((name.into(), (spelled.len() <= MAX_FILE_NAME).then(|| spelled.into())))
+            }
+            _ => is_name(spelled).then(|| (spelled.into(), None)),
+        }
     }
+}
+
+/// A `%` without two hexadecimal digits stands for itself.
+pub fn percent_decoded(text: &OsStr) -> OsString {
+    let digit = |byte: Option<&u8>| char::from(*byte?).to_digit(16);
+    let (mut rest, mut bytes) = (text.as_bytes(), Vec::new());
+    while let Some(first) = rest.first() {
+        let (byte, length) = match (first, digit(rest.get(1)), digit(rest.get(2))) {
+            (b'%', Some(high), Some(low)) => ((high * 16 + low) as u8, 3),
+            _ => (*first, 1),
+        };
+        bytes.push(byte);
+        rest = &rest[length..];
+    }
+    OsString::from_vec(bytes)
 }
 
 fn inside_sandbox(name: &str) -> Option<PathBuf> {
@@ -94,13 +131,29 @@ mod tests {
     use super::*;
 
     fn parse(uri: &str, output_file: Option<&str>) -> Result<Item, String> {
-        Item::parse(&Fetch {
-            cache: false,
-            uri: uri.into(),
-            executable: false,
-            extract: true,
-            output_file: output_file.map(Into::into),
-        })
+        let fetch =
+            Fetch { uri: uri.into(), extract: true, output_file: output_file.map(Into::into), ..Fetch::default() };
+        Item::parse(&fetch, Path::new(""))
+    }
+
+    #[test]
+    fn a_name_is_decoded_unless_that_makes_it_a_path() {
+        let names = |uri| parse(uri, None).map(|item| (item.destination, item.alias)).unwrap();
+        assert_eq!(names("http://host/caf%C3%A9%20100%"), ("café 100%".into(), Some("caf%C3%A9%20100%".into())));
+        assert_eq!(names("http://host/café"), ("café".into(), None));
+        assert_eq!(names("http://host/..%2Fup"), ("..%2Fup".into(), None));
+        assert_eq!(names("/plain%20path"), ("plain%20path".into(), None));
+    }
+
+    #[test]
+    fn the_name_in_the_sandbox_decides_what_is_unpacked() {
+        let packing = |uri, output_file| parse(uri, output_file).unwrap().packing;
+        assert_eq!(packing("http://host/app.tar.gz?sig=1", None), Some(Packing::Archive));
+        assert_eq!(packing("/app", Some("in/app.zip")), Some(Packing::Archive));
+        assert_eq!(packing("/app", Some("in/data.csv.gz")), Some(Packing::Gzip("data.csv".into())));
+        for uri in ["/app.jar", "/data.xz", "/.gz"] {
+            assert_eq!(packing(uri, None), None, "{uri}");
+        }
     }
 
     #[test]
@@ -119,8 +172,8 @@ mod tests {
             ("hdfs://host/file", None, "\"hdfs\" is not supported"),
             ("http://", None, "empty host"),
             ("http://host/", None, "set output_file"),
-            ("http://host/app.tar.gz?sig=1", None, "set extract to false"),
-            ("/file", Some("app.zip"), "not supported"),
+            ("http://host", None, "set output_file"),
+            ("http://host/a/%2e%2e", None, "set output_file"),
             ("/file", Some("/absolute"), "inside the sandbox"),
             ("/file", Some("a/../../b"), "inside the sandbox"),
             ("/file", Some(""), "inside the sandbox"),
@@ -142,8 +195,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn a_destination_never_leaves_the_sandbox(path in "[a./]{0,10}", output_file in prop::option::of("[a./]{0,10}")) {
-            if let Ok(item) = parse(&format!("/{path}"), output_file.as_deref()) {
+        fn a_destination_never_leaves_the_sandbox(path in "(a|\\.|/|%2e|%2F|%00){0,6}", output_file in prop::option::of("[a./]{0,10}")) {
+            if let Ok(item) = parse(&format!("file:///{path}"), output_file.as_deref()) {
                 prop_assert!(item.destination.components().all(|part| matches!(part, Component::Normal(_))));
             }
         }

@@ -1,69 +1,58 @@
-//! Copies or downloads one file into the working directory.
+//! Gets the content of a URI.
 
 use std::{
-    error::Error,
-    fs::{self, File, Permissions},
+    fs::{self, File},
     io::{self, Write},
-    os::unix::fs::{OpenOptionsExt, PermissionsExt},
-    path::Path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
 use reqwest::{Client, Url};
 
-use super::source::{Item, Source};
+use super::{
+    source::percent_decoded,
+    web::{client_builder, root_cause},
+};
 use crate::protocol::cause;
 
-const STALL_TIMEOUT: Duration = Duration::from_secs(60);
-
-pub fn transfer(item: &Item) -> Result<(), String> {
-    let file = match &item.source {
-        Source::File(path) => copy(path, &item.destination)?,
-        Source::Web(url) => {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cause)?;
-            runtime.block_on(download(url, &item.destination, STALL_TIMEOUT))?
-        }
-    };
-    if item.executable {
-        file.set_permissions(Permissions::from_mode(0o755)).map_err(cannot_write(&item.destination))?;
-    }
-    Ok(())
-}
-
-/// Keeps the permissions, as `cp` does, but lets the owner write.
-fn copy(source: &Path, destination: &Path) -> Result<File, String> {
-    let metadata = fs::metadata(source).map_err(cause)?;
-    if !metadata.is_file() {
+/// Opens a local file. A path from a `file` URI is tried as it stands first, which is how Mesos reads it.
+pub fn open(path: &Path, is_uri: bool) -> Result<File, String> {
+    let path = if is_uri && !path.exists() { PathBuf::from(percent_decoded(path.as_os_str())) } else { path.into() };
+    // Opening a named pipe or a device could wait for ever.
+    if !fs::metadata(&path).map_err(cause)?.is_file() {
         return Err("it is not a regular file".into());
     }
-    let mut source = File::open(source).map_err(cause)?;
-    let mut file = create(destination, metadata.permissions().mode() & 0o777 | 0o600)?;
-    io::copy(&mut source, &mut file).map_err(|error| format!("cannot copy it to {destination:?}: {}", cause(error)))?;
-    Ok(file)
+    File::open(path).map_err(cause)
 }
 
-async fn download(url: &Url, destination: &Path, stall_timeout: Duration) -> Result<File, String> {
-    let failed = |error: reqwest::Error| match error.is_timeout() {
-        true => format!("nothing arrived for {stall_timeout:?}"),
-        false => root_cause(&error.without_url()),
-    };
-    let mut response = client(url, stall_timeout).map_err(failed)?.get(url.clone()).send().await.map_err(failed)?;
-    if !response.status().is_success() {
-        return Err(format!("the server answered {}", response.status()));
-    }
-    let mut file = create(destination, 0o644)?;
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
-        file.write_all(&chunk).map_err(cannot_write(destination))?;
-    }
-    Ok(file)
+/// Downloads into the file that `create` makes once the server has agreed.
+pub fn download(url: &Url, stall_timeout: Duration, create: impl FnOnce() -> io::Result<File>) -> Result<File, String> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cause)?;
+    let result = runtime.block_on(async {
+        let failed = |error| explain(error, stall_timeout);
+        let mut response = client(url, stall_timeout).map_err(failed)?.get(url.clone()).send().await.map_err(failed)?;
+        if !response.status().is_success() {
+            return Err(format!("the server answered {}", response.status()));
+        }
+        let mut file = create().map_err(cannot_write)?;
+        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+            file.write_all(&chunk).map_err(cannot_write)?;
+        }
+        Ok(file)
+    });
+    // A name server that hangs is not waited for.
+    runtime.shutdown_background();
+    result
+}
+
+pub fn cannot_write(error: io::Error) -> String {
+    format!("cannot write it to the sandbox: {}", cause(error))
 }
 
 fn client(url: &Url, stall_timeout: Duration) -> reqwest::Result<Client> {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is far quicker to build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let builder = || {
-        let builder = Client::builder().user_agent(concat!("mesolith/", env!("CARGO_PKG_VERSION")));
-        builder.connect_timeout(stall_timeout).read_timeout(stall_timeout).referer(false)
+    let builder = || match stall_timeout {
+        Duration::ZERO => client_builder(),
+        timeout => client_builder().connect_timeout(timeout).read_timeout(timeout),
     };
     // A machine without root certificates can still speak plain HTTP.
     builder().build().or_else(|error| match url.scheme() {
@@ -72,30 +61,30 @@ fn client(url: &Url, stall_timeout: Duration) -> reqwest::Result<Client> {
     })
 }
 
-fn create(destination: &Path, mode: u32) -> Result<File, String> {
-    destination.parent().map(fs::create_dir_all).transpose().map_err(cannot_write(destination))?;
-    let file = File::options().write(true).create(true).truncate(true).mode(mode).open(destination);
-    file.map_err(cannot_write(destination))
-}
-
-fn cannot_write(destination: &Path) -> impl Fn(io::Error) -> String {
-    move |error| format!("cannot write {destination:?}: {}", cause(error))
-}
-
-fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| cause(io::Error::other(error.to_string())), root_cause)
+fn explain(error: reqwest::Error, stall_timeout: Duration) -> String {
+    if error.is_timeout() && !stall_timeout.is_zero() {
+        return format!("nothing arrived for {stall_timeout:?}; see --fetcher_stall_timeout");
+    }
+    let scheme = error.url().filter(|_| error.is_connect()).map(|url| url.scheme().to_owned());
+    let names = scheme.iter().flat_map(|scheme| [format!("{scheme}_proxy"), "all_proxy".into()]);
+    let is_set = |name: &String| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    let proxy = names.flat_map(|name| [name.to_uppercase(), name]).find(is_set);
+    let hint = proxy.map(|name| format!(" (the agent's environment sets {name})"));
+    root_cause(&error.without_url()) + &hint.unwrap_or_default()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[tokio::test]
-    async fn a_download_that_stalls_is_given_up() {
-        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = Url::parse(&format!("http://{}/file", silent.local_addr().unwrap())).unwrap();
-        let directory = tempfile::tempdir().unwrap();
-        let result = download(&url, &directory.path().join("file"), Duration::from_millis(50)).await;
-        assert_eq!(result.unwrap_err(), "nothing arrived for 50ms");
+    #[test]
+    fn a_file_uri_is_read_as_it_stands_or_else_decoded() {
+        let folder = tempfile::tempdir().unwrap();
+        let read = |name, is_uri| open(&folder.path().join(name), is_uri).map(|file| io::read_to_string(file).unwrap());
+        fs::write(folder.path().join("a b"), "decoded").unwrap();
+        assert_eq!(read("a%20b", true).unwrap(), "decoded");
+        assert_eq!(read("a%20b", false).unwrap_err(), "no such file or directory");
+        fs::write(folder.path().join("a%20b"), "literal").unwrap();
+        assert_eq!(read("a%20b", true).unwrap(), "literal");
     }
 }

@@ -72,7 +72,7 @@ fn a_failed_download_is_named_with_its_cause_and_without_its_password() {
         (format!("http://{web}/short"), "/short\": end of file".into()),
         (format!("{directory}/missing"), "/missing\": no such file".into()),
         (directory.into(), "not a regular file".into()),
-        (format!("http://{web}/app.zip"), "not supported".into()),
+        ("hdfs://host/app.zip".into(), "not supported".into()),
     ];
     for (number, (uri, words)) in cases.into_iter().enumerate() {
         agent.assert_fails(fetching(&agent, &number.to_string(), download(uri)), Stage::Fetch, &words);

@@ -1,0 +1,2 @@
+mod caching;
+mod unpacking;
