@@ -84,7 +84,8 @@ fn unknown(word: &str) -> String {
         "ps" => Some("tasks"),
         "tail" => Some("logs"),
         "undrain" | "activate" => Some("reactivate"),
-        "execute" | "exec" => Some("run"),
+        "execute" => Some("run"),
+        "attach" | "ssh" | "shell" => Some("exec"),
         _ => flags::nearest(&word.to_ascii_lowercase(), commands::all().map(|command| command.name)),
     };
     match meant {

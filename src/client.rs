@@ -58,12 +58,8 @@ pub struct Client {
 }
 
 impl Client {
-    /// Daemons speak plain HTTP and are reached directly, so it needs neither certificates nor a proxy.
     pub fn new() -> Result<Self, String> {
-        #[expect(deprecated, reason = "reqwest needs a provider even where it speaks no TLS")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(Policy::none());
-        let http = http.connect_timeout(CONNECT_TIMEOUT).read_timeout(PATIENCE).build();
+        let http = builder().read_timeout(PATIENCE).build();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         Ok(Self {
             http: http.map_err(|error| format!("cannot start: {error}"))?,
@@ -81,6 +77,13 @@ impl Drop for Client {
     fn drop(&mut self) {
         self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
     }
+}
+
+/// Daemons speak plain HTTP and are reached directly, so a client needs neither certificates nor a proxy.
+pub fn builder() -> reqwest::ClientBuilder {
+    #[expect(deprecated, reason = "reqwest needs a provider even where it speaks no TLS")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT)
 }
 
 /// The head of a success.

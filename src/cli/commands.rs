@@ -61,6 +61,7 @@ static GROUPS: [(&str, &[Command]); 5] = {
             command("operations", "List the operations that are under way", Operator(operations::command, operations::run)),
         ]),
         ("Step in", &[
+            command("exec", "Run a command in the container of a task", Options(exec::command, exec::main)),
             command("kill", "Kill tasks", Operator(kill::command, kill::run)),
             command("teardown", "Remove a framework, and kill its tasks", Operator(teardown::command, teardown::run)),
             command("drain", "Take agents out of service, and kill their tasks", Operator(drain::command, drain::run)),

@@ -4,8 +4,10 @@
 //! [`names`] finds what a word means, [`format`] writes values, and [`options`] holds the options that they share.
 
 pub mod agents;
+mod container;
 pub mod drain;
 pub mod events;
+pub mod exec;
 pub mod explain;
 mod format;
 pub mod frameworks;
@@ -42,16 +44,21 @@ pub type Run = fn(&Master, &ArgMatches) -> Result<String, String>;
 
 /// Runs a subcommand against the master that its options or the environment name.
 pub fn main(name: &str, matches: &ArgMatches, run: Run) -> ExitCode {
+    with_master(name, matches, |master| run(master, matches).and_then(terminal::print).map(|_| 0))
+}
+
+/// Like [`main`], for work that writes its own output and returns its exit code.
+fn with_master(name: &str, matches: &ArgMatches, work: impl FnOnce(&Master) -> Result<u8, String>) -> ExitCode {
     let outcome = master(matches, std::env::var_os("MESOS_MASTER")).map_err(|fault| (fault, 2)).and_then(|at| {
         let master = Master::new(at).map_err(|fault| (fault, 1))?;
-        run(&master, matches).and_then(terminal::print).map_err(|fault| (fault + master.advice(), 1))
+        work(&master).map_err(|fault| (fault + master.advice(), 1))
     });
     outcome.map_or_else(
         |(fault, code)| {
             terminal::remark(name, &fault);
             ExitCode::from(code)
         },
-        |_| ExitCode::SUCCESS,
+        ExitCode::from,
     )
 }
 

@@ -4,7 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use reqwest::StatusCode;
 use serde::Deserialize;
 
-use super::{Master, agents::Agent, master::Query, tasks::Task};
+use super::{Master, agents::Agent, container::ContainerId, master::Query, tasks::Task};
 use crate::client::Fault;
 
 /// How much is read at a time in the search for the last lines.
@@ -23,9 +23,14 @@ struct Piece {
 }
 
 impl<'a> File<'a> {
-    /// The file with that name in the sandbox of the task, which is that of its executor if it has one.
+    /// The file with that name in the sandbox of the task, which is that of its executor if it has a custom one.
     pub fn new(master: &'a Master, task: &Task, name: &str) -> Self {
-        let (executor, run) = (task.executor_id.as_ref().unwrap_or(&task.id), task.container_id().unwrap_or("latest"));
+        let executor = task.executor_id.as_ref().unwrap_or(&task.id);
+        let run = match task.container() {
+            Some(ContainerId { parent: Some(parent), value }) => format!("{}/containers/{value}", parent.value),
+            Some(own) => own.value.clone(),
+            None => "latest".into(),
+        };
         let path = format!("/frameworks/{}/executors/{executor}/runs/{run}/{name}", task.framework_id);
         Self { master, page: Agent::page(&task.agent_id, "files/read"), path }
     }

@@ -1,6 +1,9 @@
 //! `mesolith task`: one task, its history, and why it failed.
 
+use std::collections::BTreeMap;
+
 use clap::{ArgMatches, Command};
+use mesolith_wire::v1::task_status::Reason;
 use serde_json::Value;
 
 use super::{
@@ -44,24 +47,27 @@ fn last_words(master: &Master, task: &Task) -> Option<String> {
 }
 
 fn render(task: &Task, now: f64) -> String {
-    let amount = |(name, value): (_, &Value)| match value.as_f64() {
+    let amount = |(name, value): (&String, &Value)| match value.as_f64() {
         Some(number) => (number != 0.0).then(|| format!("{name}:{number}")),
         None => Some(format!("{name}:{}", value.as_str()?)),
     };
     let named = |name: &Option<String>, id: &String| name.as_ref().map_or(id.clone(), |name| format!("{name} ({id})"));
-    let health = task.latest().and_then(|status| status.healthy).map(|is| if is { "healthy" } else { "unhealthy" });
+    let amounts = |all: &BTreeMap<String, Value>| Vec::from_iter(all.iter().filter_map(amount)).join(";");
+    let group = if task.is_in_group() { " (of a task group)" } else { "" };
     let facts = [
         ("Task", task.id.clone()),
         ("Name", task.name.clone()),
         ("State", state(task, now)),
         ("Cause", task.cause()),
-        ("Health", health.unwrap_or_default().into()),
+        ("Health", health(task)),
         ("Framework", named(&task.framework_name, &task.framework_id)),
         ("Agent", named(&task.hostname, &task.agent_id)),
-        ("Executor", task.executor_id.clone().unwrap_or_default()),
+        ("Executor", task.executor_id.clone().map(|id| id + group).unwrap_or_default()),
+        ("Image", task.image.clone().unwrap_or_default()),
         ("Role", task.role.clone().unwrap_or_default()),
         ("User", task.user.clone().unwrap_or_default()),
-        ("Resources", Vec::from_iter(task.resources.iter().filter_map(amount)).join(";")),
+        ("Resources", amounts(&task.resources)),
+        ("Limits", amounts(&task.limits)),
     ];
     let labels = task.labels.iter().map(|label| match &label.value {
         Some(value) => ("Label", format!("{}={value}", label.key)),
@@ -77,12 +83,30 @@ fn render(task: &Task, now: f64) -> String {
     format!("{}\n{history}", table::fields(facts.into_iter().chain(labels)))
 }
 
+fn health(task: &Task) -> String {
+    let failure = task
+        .latest()
+        .filter(|status| status.healthy == Some(false) && is_from(status, Reason::TaskHealthCheckStatusUpdated));
+    match failure.and_then(|status| status.message.as_deref()).filter(|_| !task.has_ended()) {
+        Some(message) => format!("{}. {message}", task.health()),
+        None => task.health().into(),
+    }
+}
+
+fn is_from(status: &Status, reason: Reason) -> bool {
+    status.reason.as_deref() == Some(reason.as_str_name())
+}
+
 fn state(task: &Task, now: f64) -> String {
     let state = format::plain(&task.state);
+    // The result of a check takes the place of the update with which the task began to run.
+    let checks = [Reason::TaskHealthCheckStatusUpdated, Reason::TaskCheckStatusUpdated];
+    let is_checked = task.latest().is_some_and(|status| checks.iter().any(|reason| is_from(status, *reason)));
     match (task.started(), task.latest().map(|status| status.timestamp)) {
         (Some(start), Some(end)) if task.has_ended() => {
             format!("{state} {} ago, after {}", format::age(now - end), format::span(end - start))
         }
+        (Some(start), _) if is_checked => format!("{state} for {}", format::age(now - start)),
         (_, Some(since)) => format!("{state} for {}", format::age(now - since)),
         (Some(_), None) => format!("{state}; that update waits until the framework acknowledges the one before"),
         (None, None) => state,
@@ -111,6 +135,18 @@ TIME                      STATE     SOURCE    REASON                MESSAGE
 1970-01-01T00:01:42.500Z  failed    -         container_limitation  oh\u{1b} no
 ";
         assert_eq!(render(&task("a", "TASK_FAILED"), 403.0), expected);
+    }
+
+    #[test]
+    fn a_sick_task_shows_why_and_for_how_long_it_has_run() {
+        let text = Vec::from_iter(render(&tasks::tests::sick_task(), 400.0).split_whitespace()).join(" ");
+        for fact in [
+            "State running for 5m Health unhealthy. Health check failed",
+            "Executor pod (of a task group) Image app:1",
+            "Limits cpus:Infinity;mem:64",
+        ] {
+            assert!(text.contains(fact), "{text}");
+        }
     }
 
     #[test]

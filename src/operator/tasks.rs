@@ -8,11 +8,13 @@ use std::{
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use mesolith_model::TaskStateExt;
 use mesolith_wire::v1::TaskState;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::{
-    Master, agents, format, frameworks,
+    Master, agents,
+    container::{self, ContainerId},
+    format, frameworks,
     master::Query,
     names::{self, LONGEST_NAME, Named, Names},
     options,
@@ -52,6 +54,12 @@ pub struct Task {
     pub role: Option<String>,
     pub user: Option<String>,
     pub resources: BTreeMap<String, Value>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub limits: BTreeMap<String, Value>,
+    #[serde(rename(deserialize = "container"), default, deserialize_with = "container::image")]
+    pub image: Option<String>,
+    #[serde(rename(deserialize = "health_check"), default, deserialize_with = "is_given", skip_serializing)]
+    has_health_check: bool,
     #[serde(default)]
     pub labels: Vec<Label>,
     #[serde(rename(deserialize = "statuses"))]
@@ -72,8 +80,8 @@ pub struct Status {
     pub reason: Option<String>,
     pub message: Option<String>,
     pub healthy: Option<bool>,
-    #[serde(rename(deserialize = "container_status"), default, deserialize_with = "container_id")]
-    pub container_id: Option<String>,
+    #[serde(rename(deserialize = "container_status"), default, deserialize_with = "container::id")]
+    pub container_id: Option<ContainerId>,
 }
 
 #[derive(Deserialize)]
@@ -88,16 +96,8 @@ fn unless_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Str
     Ok(Option::<String>::deserialize(deserializer)?.filter(|text| !text.is_empty()))
 }
 
-fn container_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    #[derive(Deserialize)]
-    struct Container {
-        container_id: Option<Id>,
-    }
-    #[derive(Deserialize)]
-    struct Id {
-        value: String,
-    }
-    Ok(Container::deserialize(deserializer)?.container_id.map(|id| id.value))
+fn is_given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    Ok(Option::<IgnoredAny>::deserialize(deserializer)?.is_some())
 }
 
 pub fn command() -> Command {
@@ -224,8 +224,27 @@ impl Task {
         Ok(same.map(|own| Self { framework_name: self.framework_name.clone(), hostname: self.hostname.clone(), ..own }))
     }
 
-    pub fn container_id(&self) -> Option<&str> {
-        self.history.iter().rev().find_map(|status| status.container_id.as_deref())
+    pub fn container(&self) -> Option<&ContainerId> {
+        self.history.iter().rev().find_map(|status| status.container_id.as_ref())
+    }
+
+    fn container_id(&self) -> Option<&str> {
+        self.container().map(|container| container.value.as_str())
+    }
+
+    /// Whether it is a task of a group, whose container lies within its executor's.
+    pub fn is_in_group(&self) -> bool {
+        self.container().is_some_and(|container| container.parent.is_some())
+    }
+
+    /// What its health check says, or nothing. Of a task that has ended, only bad health is of interest.
+    pub fn health(&self) -> &'static str {
+        match (self.history.last().and_then(|status| status.healthy), self.has_ended()) {
+            (Some(false), _) => "unhealthy",
+            (Some(true), false) => "healthy",
+            (None, false) if self.has_health_check => "pending",
+            _ => "",
+        }
     }
 
     pub fn started(&self) -> Option<f64> {
@@ -288,9 +307,14 @@ pub fn render(tasks: &[Task], now: f64) -> String {
         let [cpus, mem] = ["cpus", "mem"].map(|name| amount(name).unwrap_or_default());
         let (name, cause) = (printable(&task.name, LONGEST_NAME), printable(&task.cause(), LONGEST_MESSAGE));
         let (state, age) = (format::plain(&task.state), format::since(task.started(), now));
-        [task.id.clone(), state, name, task.framework(), task.agent(), cpus, mem, age, cause]
+        let group = task.executor_id.as_deref().filter(|_| task.is_in_group());
+        let [group, image] = [group, task.image.as_deref()].map(|text| printable(text.unwrap_or(""), LONGEST_NAME));
+        let health = task.health().into();
+        [task.id.clone(), state, health, name, task.framework(), task.agent(), group, image, cpus, mem, age, cause]
     };
-    table::render(["ID", "STATE", "NAME", "FRAMEWORK", "AGENT", "CPUS", "MEM", "AGE", "CAUSE"], tasks.iter().map(row))
+    let headings =
+        ["ID", "STATE", "HEALTH", "NAME", "FRAMEWORK", "AGENT", "GROUP", "IMAGE", "CPUS", "MEM", "AGE", "CAUSE"];
+    table::render_used(headings, &["HEALTH", "GROUP", "IMAGE"], tasks.iter().map(row))
 }
 
 #[cfg(test)]
@@ -312,6 +336,32 @@ pub mod tests {
             "labels": [{"key": "a", "value": "b"}, {"key": "c"}],
         });
         Task { framework_name: Some("web".into()), ..serde_json::from_value(task).unwrap() }
+    }
+
+    /// A task of a group that started at 100 s, and failed its health check at 190 s.
+    pub fn sick_task() -> Task {
+        let container = json!({"container_id": {"value": "c", "parent": {"value": "p"}}});
+        let statuses = json!([
+            {"state": "TASK_STARTING", "timestamp": 100},
+            {"state": "TASK_RUNNING", "timestamp": 190, "healthy": false, "container_status": container,
+             "message": "Health check failed", "reason": "REASON_TASK_HEALTH_CHECK_STATUS_UPDATED"},
+        ]);
+        let task = json!({
+            "id": "s", "name": "s", "state": "TASK_RUNNING", "framework_id": "f", "slave_id": "a", "executor_id": "pod",
+            "resources": {"cpus": 1}, "limits": {"cpus": "Infinity", "mem": 64}, "statuses": statuses,
+            "container": {"type": "MESOS", "mesos": {"image": {"type": "DOCKER", "docker": {"name": "app:1"}}}},
+        });
+        serde_json::from_value(task).unwrap()
+    }
+
+    #[test]
+    fn health_group_and_image_have_columns_where_a_task_has_them() {
+        let expected = "ID  STATE    HEALTH     NAME  FRAMEWORK  AGENT  GROUP  IMAGE  CPUS  MEM  AGE  CAUSE
+s   running  unhealthy  s     f          a      pod    app:1  1     -    10s  -
+";
+        assert_eq!(render(&[sick_task()], 110.0), expected);
+        let json = serde_json::to_value(sick_task()).unwrap();
+        assert_eq!(json!([json["image"], json["history"][1]["container_id"]]), json!(["app:1", "c"]));
     }
 
     #[test]

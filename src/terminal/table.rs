@@ -13,16 +13,32 @@ const WIDEST_COLUMN: usize = 100;
 
 /// Lines up rows under their headings. An empty cell shows a dash.
 pub fn render<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    render_used(headings, &[], rows)
+}
+
+/// Like [`render`], without those of the `optional` columns in which every cell is empty.
+pub fn render_used<const N: usize>(
+    headings: [&str; N],
+    optional: &[&str],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows = Vec::from_iter(rows);
+    let is_used =
+        |column: usize| !optional.contains(&headings[column]) || rows.iter().any(|row| !row[column].is_empty());
+    let is_shown = std::array::from_fn(is_used);
     let dashed = |row: [String; N]| row.map(|cell| if cell.is_empty() { "-".into() } else { cell });
-    align([headings.map(String::from)].into_iter().chain(rows.into_iter().map(dashed)))
+    align([headings.map(String::from)].into_iter().chain(rows.into_iter().map(dashed)), is_shown)
 }
 
 /// Lines up values beside their labels, and leaves out the empty ones.
 pub fn fields<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {
-    align(pairs.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| [label.into(), value]))
+    align(
+        pairs.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| [label.into(), value]),
+        [true; 2],
+    )
 }
 
-fn align<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
+fn align<const N: usize>(rows: impl Iterator<Item = [String; N]>, is_shown: [bool; N]) -> String {
     let (mut rows, mut widths) = (Vec::from_iter(rows), [0; N]);
     for (column, cell) in rows.iter_mut().flat_map(|row| row.iter_mut().enumerate()) {
         *cell = printable(cell, if column + 1 == N { LONGEST_LAST_CELL } else { LONGEST_CELL });
@@ -30,7 +46,7 @@ fn align<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
     }
     let mut text = String::new();
     for row in &rows {
-        for (cell, width) in row.iter().zip(widths) {
+        for ((cell, width), _) in row.iter().zip(widths).zip(is_shown).filter(|(_, is_shown)| *is_shown) {
             text += cell;
             text.extend(std::iter::repeat_n(' ', width.saturating_sub(cell.width()) + 2));
         }
