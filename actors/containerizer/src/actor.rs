@@ -6,17 +6,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use actix::{Actor, Addr, AsyncContext, Context, Handler, Message, Recipient, WeakAddr};
+use actix::{Actor, Addr, AsyncContext, Context, Handler, Message, Recipient, ResponseFuture, WeakAddr};
 use mesolith_model::ContainerId;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use crate::{
-    Commands, Events, frame, helper, journal,
+    Commands, Events, frame, helper,
+    isolation::{self, Isolator},
+    journal,
     link::Link,
     presence::Presence,
-    protocol::Report,
+    protocol::{Hello, Report},
     sandbox,
-    state::State,
+    state::{Folders, Sizes, State},
+    usage::{Measure, Usage},
     users::{self, Lookup},
 };
 
@@ -31,7 +34,7 @@ pub struct Config {
     /// How long containers that survive the agent wait for the next one.
     pub recovery_timeout: Duration,
     /// How containers are kept apart.
-    pub isolation: crate::isolation::Config,
+    pub isolation: isolation::Config,
     /// The fetcher's cache and limits.
     pub fetcher: crate::fetcher::Config,
 }
@@ -51,6 +54,9 @@ pub enum StartError {
     /// A journal has a format that this build does not know.
     #[error("{0:?} was written by a newer version: run that version, or end its tasks and remove the file")]
     Format(PathBuf),
+    /// This machine cannot do what the settings for isolation ask.
+    #[error("{0}")]
+    Isolation(String),
     /// The keeper's process cannot be started.
     #[error("cannot start the keeper process: {0}")]
     Keeper(io::Error),
@@ -63,6 +69,8 @@ pub struct Containerizer {
     work_dir: PathBuf,
     keeper: UnboundedSender<Vec<u8>>,
     keeper_started: Instant,
+    /// The pause between two measurements of the sandboxes, if they are measured.
+    disk_watch: Option<Duration>,
     _presence: Presence,
 }
 
@@ -70,6 +78,8 @@ enum Notice {
     Reports(Vec<Report>),
     KeeperEnded,
     LookedUp(String, Lookup),
+    DisksAreDue,
+    Measured(Vec<(ContainerId, Sizes)>),
 }
 
 impl Message for Notice {
@@ -91,11 +101,23 @@ impl Containerizer {
         let work_dir =
             std::path::absolute(&config.work_dir).map_err(|error| StartError::Directory(config.work_dir, error))?;
         let _presence = claim_journals(&work_dir.join(journal::DIRECTORY))?;
+        config.fetcher.clear_cache();
+        // Before the keeper starts, since it may move the agent to another cgroup.
+        let layout = isolation::host::prepare(&config.isolation).map_err(StartError::Isolation)?;
+        let milliseconds = |duration: Duration| duration.as_millis().try_into().unwrap_or(u64::MAX);
+        let hello = Hello {
+            recovery_timeout_ms: milliseconds(config.recovery_timeout),
+            destroy_timeout_ms: milliseconds(config.isolation.destroy_timeout),
+            layout,
+            fetcher: config.fetcher,
+            ..Hello::default()
+        };
+        let disk_watch = config.isolation.has(Isolator::Disk).then_some(config.isolation.disk_watch_interval);
         let link = Link::start(&work_dir).map_err(StartError::Keeper)?;
         Ok(Self::create(|context| {
             let keeper = connect(async { Ok(link) }, context.address().downgrade());
-            let state = State::new(expected, config.recovery_timeout);
-            Self { state, events, work_dir, keeper, keeper_started: Instant::now(), _presence }
+            let state = State::new(expected, hello, config.isolation);
+            Self { state, events, work_dir, keeper, keeper_started: Instant::now(), disk_watch, _presence }
         }))
     }
 
@@ -109,6 +131,16 @@ impl Containerizer {
         };
         self.keeper = connect(link, context.address().downgrade());
         self.state.greet_keeper();
+    }
+
+    /// The wait holds no address, so that it does not keep the actor alive.
+    fn plan_disk_watch(&self, context: &Context<Self>) {
+        let Some(pause) = self.disk_watch else { return };
+        let actor = context.address().downgrade();
+        actix::spawn(async move {
+            tokio::time::sleep(pause).await;
+            actor.upgrade().inspect(|actor| actor.do_send(Notice::DisksAreDue));
+        });
     }
 
     fn carry_out_effects(&mut self, context: &Context<Self>) {
@@ -178,11 +210,27 @@ fn look_up(name: String, actor: Addr<Containerizer>) {
     }
 }
 
+/// Uses a thread of its own, so that a large sandbox delays no shutdown.
+fn measure_disks(all: Vec<(ContainerId, Folders)>, actor: Addr<Containerizer>) {
+    let weak = actor.downgrade();
+    let spawned = std::thread::Builder::new().name("disk-watch".into()).spawn(move || {
+        let measure = |folder: PathBuf| isolation::disk::used(&folder).map(|bytes| (folder, bytes));
+        let sizes =
+            all.into_iter().map(|(id, folders)| (id, folders.into_iter().filter_map(measure).collect())).collect();
+        weak.upgrade().inspect(|actor| actor.do_send(Notice::Measured(sizes)));
+    });
+    if let Err(error) = spawned {
+        tracing::warn!(%error, "cannot measure the sandboxes");
+        actor.do_send(Notice::Measured(Vec::new()));
+    }
+}
+
 impl Actor for Containerizer {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
         self.state.greet_keeper();
+        self.plan_disk_watch(context);
         self.carry_out_effects(context);
     }
 }
@@ -197,6 +245,16 @@ impl Handler<Commands> for Containerizer {
     }
 }
 
+impl Handler<Measure> for Containerizer {
+    type Result = ResponseFuture<Vec<Usage>>;
+
+    fn handle(&mut self, Measure(subjects): Measure, _: &mut Context<Self>) -> Self::Result {
+        let (count, survey) = (subjects.len(), self.state.survey(subjects));
+        let measured = tokio::task::spawn_blocking(move || survey.measure());
+        Box::pin(async move { measured.await.unwrap_or_else(|_| vec![Usage::default(); count]) })
+    }
+}
+
 impl Handler<Notice> for Containerizer {
     type Result = ();
 
@@ -205,6 +263,11 @@ impl Handler<Notice> for Containerizer {
             Notice::Reports(reports) => reports.into_iter().for_each(|report| self.state.report(report)),
             Notice::KeeperEnded => self.replace_keeper(context),
             Notice::LookedUp(name, lookup) => self.state.looked_up(name, lookup, Instant::now()),
+            Notice::DisksAreDue => measure_disks(self.state.folders(), context.address()),
+            Notice::Measured(sizes) => {
+                self.state.measured(sizes);
+                self.plan_disk_watch(context);
+            }
         }
         self.carry_out_effects(context);
     }

@@ -14,10 +14,13 @@ pub struct Confinement {
     pub allowance: Allowance,
     /// The container within which it runs. It joins that one's cgroups and namespaces as `info` says, and ends with it.
     pub parent: Option<Parent>,
-    /// Its persistent volumes.
+    /// Its persistent volumes, which the agent links into the sandbox.
     pub volumes: Vec<Volume>,
     /// Where its standard streams lead.
     pub streams: Streams,
+    /// Its program only attends a container that runs elsewhere. It runs as the agent's user without isolation, and gets
+    /// SIGUSR1 in place of SIGKILL.
+    pub stands_in: bool,
 }
 
 /// The resources of a container, with those of its tasks. Zero means that it has none of a kind.

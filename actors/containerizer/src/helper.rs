@@ -12,14 +12,17 @@ pub const OWN_BINARY: &str = "/proc/self/exe";
 pub const KEEPER: &str = "mesolith keeper";
 /// The zeroth argument of a fetcher.
 pub const FETCHER: &str = "mesolith fetcher";
+/// The zeroth argument of a process that holds namespaces.
+pub const INIT: &str = "mesolith init";
 
 static DISPATCHES: AtomicBool = AtomicBool::new(false);
 
-/// If this process was started as the keeper or the fetcher, runs that and exits. Call it first thing in `main`.
+/// If this process was started as the keeper or another helper, runs that and exits. Call it first thing in `main`.
 pub fn run_helper_if_asked() {
     match std::env::args_os().next() {
         Some(name) if name == KEEPER => run(c"mesolith-keeper", crate::keeper::run),
         Some(name) if name == FETCHER => run(c"mesolith-fetch", crate::fetcher::run),
+        Some(name) if name == INIT => run(c"mesolith-init", crate::isolation::init::run),
         _ => DISPATCHES.store(true, Ordering::Relaxed),
     }
 }

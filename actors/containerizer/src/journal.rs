@@ -1,4 +1,5 @@
-//! What a keeper leaves for the next one: the starts and exits of containers that survive their agent.
+//! What a keeper leaves for the next one: the starts and exits of containers that survive their agent, and
+//! the cgroups of all.
 //!
 //! Each keeper appends to a file of its own. Nothing is synced, because no process outlives a loss of power.
 
@@ -15,7 +16,8 @@ use prost::{Message, Oneof};
 
 use crate::{
     frame,
-    protocol::{Identity, Run},
+    isolation::cgroups::Cgroups,
+    protocol::{Identity, OutOfMemory, Run},
 };
 
 /// Where journals are, below the work_dir.
@@ -39,9 +41,12 @@ enum Record {
     /// No agent has come in time, and the keeper kills all that is left. Earlier builds pass over it.
     #[prost(bool, tag = "5")]
     Expired(bool),
+    /// Comes before the cgroups are made, so that no crash leaves any that nobody knows.
+    #[prost(message, tag = "6")]
+    Claimed(Claim),
 }
 
-frame::framed!(Record, "1, 2, 3, 4, 5");
+frame::framed!(Record, "1, 2, 3, 4, 5, 6");
 
 #[derive(Clone, PartialEq, Message)]
 struct Header {
@@ -58,6 +63,16 @@ struct Exit {
     container: String,
     #[prost(int32, tag = "2")]
     status: i32,
+    #[prost(message, optional, tag = "3")]
+    out_of_memory: Option<OutOfMemory>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Claim {
+    #[prost(string, tag = "1")]
+    container: String,
+    #[prost(message, required, tag = "2")]
+    cgroups: Cgroups,
 }
 
 /// The journals in a directory, of any version.
@@ -83,14 +98,18 @@ pub struct Writer {
     file: File,
     length: u64,
     remembered: HashSet<Rc<str>>,
+    claimed: HashSet<Rc<str>>,
     forgotten: usize,
+    is_detached: bool,
 }
 
 impl Writer {
     pub fn create(directory: &Path, boot: &str, keeper: Identity) -> io::Result<Self> {
         let nonce = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let path = directory.join(format!("{VERSION}{nonce}-{}.journal", keeper.pid));
-        let mut writer = Self { file: create(&path)?, path, length: 0, remembered: HashSet::new(), forgotten: 0 };
+        let (remembered, claimed) = Default::default();
+        let mut writer =
+            Self { file: create(&path)?, path, length: 0, remembered, claimed, forgotten: 0, is_detached: false };
         writer.append(Record::Header(Header { boot: boot.to_owned(), keeper }))?;
         Ok(writer)
     }
@@ -105,11 +124,25 @@ impl Writer {
         Ok(())
     }
 
-    pub fn exited(&mut self, container: &str, status: i32) -> io::Result<()> {
-        self.append(Record::Exited(Exit { container: container.to_owned(), status }))
+    pub fn exited(&mut self, container: &str, status: i32, out_of_memory: Option<OutOfMemory>) -> io::Result<()> {
+        self.append(Record::Exited(Exit { container: container.to_owned(), status, out_of_memory }))
+    }
+
+    /// Takes on the removal of a container's cgroups, until they are released.
+    pub fn claim(&mut self, container: &Rc<str>, cgroups: &Cgroups) -> io::Result<()> {
+        if !self.claimed.insert(container.clone()) {
+            return Ok(());
+        }
+        self.append(Record::Claimed(Claim { container: container.to_string(), cgroups: cgroups.clone() }))
+    }
+
+    pub fn release(&mut self, container: &str) -> io::Result<()> {
+        self.forgotten += usize::from(self.claimed.remove(container));
+        self.compact_if_due()
     }
 
     pub fn detached(&mut self) -> io::Result<()> {
+        self.is_detached = true;
         self.append(Record::Detached(true))
     }
 
@@ -119,12 +152,12 @@ impl Writer {
 
     pub fn forget(&mut self, container: &str) -> io::Result<()> {
         self.forgotten += usize::from(self.remembered.remove(container));
-        if self.forgotten > self.remembered.len() + SLACK { self.compact() } else { Ok(()) }
+        self.compact_if_due()
     }
 
     /// Removes the file, unless an agent has yet to learn of something in it.
     pub fn close(self) {
-        if self.remembered.is_empty() {
+        if self.remembered.is_empty() && self.claimed.is_empty() {
             remove(&self.path);
         }
     }
@@ -138,13 +171,17 @@ impl Writer {
         Ok(())
     }
 
-    fn compact(&mut self) -> io::Result<()> {
+    fn compact_if_due(&mut self) -> io::Result<()> {
+        if self.is_detached || self.forgotten <= self.remembered.len() + self.claimed.len() + SLACK {
+            return Ok(());
+        }
         self.forgotten = 0;
         let mut kept = Vec::new();
         for record in frame::take(&fs::read(&self.path)?).0 {
             match &record {
                 Record::Started(Run { container, .. }) | Record::Exited(Exit { container, .. })
                     if !self.remembered.contains(container.as_str()) => {}
+                Record::Claimed(claim) if !self.claimed.contains(claim.container.as_str()) => {}
                 _ => frame::put(&record, &mut kept),
             }
         }
@@ -168,6 +205,9 @@ pub struct Reader {
     pub detached: bool,
     pub runs: Vec<Run>,
     pub statuses: HashMap<String, i32>,
+    pub out_of_memory: HashMap<String, OutOfMemory>,
+    /// Cgroups that may still be there.
+    pub claims: HashMap<String, Cgroups>,
     /// The containers that have exited since the recovery timeout passed, if it has.
     pub expired: Option<HashSet<String>>,
     file: File,
@@ -183,6 +223,8 @@ impl Reader {
             detached: false,
             runs: Vec::new(),
             statuses: HashMap::new(),
+            out_of_memory: HashMap::new(),
+            claims: HashMap::new(),
             expired: None,
             file: File::open(path)?,
             offset: 0,
@@ -217,8 +259,10 @@ impl Reader {
             Record::Started(run) => self.runs.push(run),
             Record::Exited(exit) => {
                 self.expired.iter_mut().for_each(|expired| _ = expired.insert(exit.container.clone()));
+                self.out_of_memory.extend(exit.out_of_memory.map(|own| (exit.container.clone(), own)));
                 self.statuses.insert(exit.container, exit.status);
             }
+            Record::Claimed(claim) => _ = self.claims.insert(claim.container, claim.cgroups),
             Record::Expired(_) => _ = self.expired.get_or_insert_default(),
             Record::Detached(_) => self.detached = true,
         }
@@ -241,7 +285,7 @@ mod tests {
         writer.file.write_all_at(&[9, 0, 0], writer.length).unwrap();
         let mut reader = Reader::open(writer.path(), "boot").unwrap().unwrap();
         assert_eq!((reader.runs.len(), reader.statuses.len()), (1, 0));
-        writer.exited("a", 256).unwrap();
+        writer.exited("a", 256, None).unwrap();
         reader.refresh().unwrap();
         assert_eq!(reader.statuses["a"], 256);
     }
@@ -267,14 +311,30 @@ mod tests {
     }
 
     #[test]
+    fn a_claim_outlasts_compactions_and_the_keeper_until_it_is_released() {
+        let directory = tempfile::tempdir().unwrap();
+        let mut writer = Writer::create(directory.path(), "boot", Identity::default()).unwrap();
+        for name in (0..5 * SLACK).map(|number| number.to_string()) {
+            writer.claim(&name.as_str().into(), &Cgroups::default()).unwrap();
+            if name != "7" {
+                writer.release(&name).unwrap();
+            }
+        }
+        let path = writer.path().to_owned();
+        writer.close();
+        let claims = Reader::open(&path, "boot").unwrap().unwrap().claims;
+        assert!(claims.contains_key("7") && claims.len() <= SLACK + 2);
+    }
+
+    #[test]
     fn forgetting_bounds_a_journal_and_keeps_the_rest() {
         let directory = tempfile::tempdir().unwrap();
         let mut writer = Writer::create(directory.path(), "boot", Identity::default()).unwrap();
         start(&mut writer, "kept");
-        writer.exited("kept", 9).unwrap();
+        writer.exited("kept", 9, None).unwrap();
         for name in (0..5 * SLACK).map(|number| number.to_string()) {
             start(&mut writer, &name);
-            writer.exited(&name, 0).unwrap();
+            writer.exited(&name, 0, None).unwrap();
             writer.forget(&name).unwrap();
         }
         let reader = Reader::open(writer.path(), "boot").unwrap().unwrap();

@@ -4,11 +4,12 @@
 //! work of the *keeper*, a small single-threaded copy of this binary that is the parent of every container and can
 //! outlive the agent. Downloads run in a third process, the *fetcher*, as the container's user.
 //!
-//! The [`collector`] deletes old sandboxes, and [`usage`] measures what containers use.
+//! [`isolation`] keeps containers apart, the [`collector`] deletes old sandboxes, and [`usage`] measures what containers use.
 //!
 //! A binary that starts a containerizer calls [`run_helper_if_asked`] first thing in `main`.
 
 mod actor;
+mod beneath;
 pub mod checks;
 pub mod collector;
 mod confinement;

@@ -24,6 +24,7 @@ impl actix::Message for Events {
 
 /// One thing to do.
 #[derive(Debug, Clone, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "most commands are launches")]
 pub enum Command {
     /// Starts a container under a new id. It ends in one `Failed`, or in `Started` and then one `Exited`.
     Launch(Launch),
@@ -35,6 +36,8 @@ pub enum Command {
     Terminate(ContainerId),
     /// Sends SIGKILL to all processes of a container, or cancels its launch.
     Kill(ContainerId),
+    /// Sends the signal with this number to the main process of a container, or cancels its launch.
+    Signal(ContainerId, i32),
     /// The agent has stored the outcome, so the journal may drop it.
     Forget(ContainerId),
 }
@@ -49,6 +52,7 @@ pub struct Launch {
     /// Whom it runs as; `None` is the agent's user.
     pub user: Option<String>,
     /// A path, absolute or relative to the sandbox, or a name to search for in the `PATH` of `environment`.
+    /// If it is empty, nothing runs: the container holds nested ones until it is signalled, and then exits with 0.
     pub program: String,
     /// All arguments, the zeroth included; empty means `[program]`.
     pub argv: Vec<String>,
@@ -123,7 +127,7 @@ pub enum Event {
     Started {
         /// The container.
         container: ContainerId,
-        /// Its main process, which leads its session and its process group.
+        /// Its main process, which leads its session and its process group. Zero if it needs none.
         pid: u32,
     },
     /// Its launch came to nothing.
@@ -139,7 +143,7 @@ pub enum Event {
     Expired(ContainerId),
     /// It is killed for going over a limit. `Exited` follows.
     Limited(ContainerId, Limitation),
-    /// Its main process has ended, and its process group has been killed.
+    /// Its main process has ended, the others have been killed, and the containers within it have been reported.
     Exited {
         /// The container.
         container: ContainerId,

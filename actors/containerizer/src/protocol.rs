@@ -1,15 +1,23 @@
 //! Messages between the actor and its keeper, which are always the same build.
 //!
-//! [`Run`] and [`Identity`] are also stored in journals, which later builds read: their tags never change.
+//! [`Run`], its parts and [`OutOfMemory`] are also stored in journals, which later builds read: their tags never change.
 
 use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::Path};
 
 use prost::{Message, Oneof};
 
-use crate::Stage;
+use crate::{
+    Stage, fetcher,
+    isolation::{
+        cgroups::{Cgroups, Layout, Limits},
+        privileges::Capabilities,
+        wishes::Wishes,
+    },
+};
 
 /// From the actor to the keeper. `Hello` comes first, and once.
 #[derive(Clone, PartialEq, Oneof)]
+#[allow(clippy::large_enum_variant)]
 pub enum Request {
     #[prost(message, tag = "1")]
     Hello(Hello),
@@ -23,6 +31,10 @@ pub enum Request {
     Forget(String),
     #[prost(string, tag = "6")]
     Resume(String),
+    #[prost(message, tag = "7")]
+    Resize(Resize),
+    #[prost(message, tag = "8")]
+    Signal(Signalling),
 }
 
 /// From the keeper to the actor.
@@ -42,7 +54,7 @@ pub enum Report {
     Expired(String),
 }
 
-crate::frame::framed!(Request, "1, 2, 3, 4, 5, 6");
+crate::frame::framed!(Request, "1, 2, 3, 4, 5, 6, 7, 8");
 crate::frame::framed!(Report, "1, 2, 3, 4, 5, 6");
 
 /// What a new keeper takes over.
@@ -59,9 +71,37 @@ pub struct Hello {
     /// Launches that such a keeper may or may not have started; they have no process.
     #[prost(message, repeated, tag = "4")]
     pub abandoned: Vec<Run>,
+    /// Without it, containers get no cgroups.
+    #[prost(message, optional, tag = "5")]
+    pub layout: Option<Layout>,
+    #[prost(uint64, tag = "6")]
+    pub destroy_timeout_ms: u64,
+    #[prost(message, required, tag = "7")]
+    pub fetcher: fetcher::Config,
 }
 
-/// A launch whose user has been looked up. Means of isolation belong here, beside the user.
+#[derive(Clone, PartialEq, Message)]
+pub struct Resize {
+    #[prost(string, tag = "1")]
+    pub container: String,
+    #[prost(message, optional, tag = "2")]
+    pub limits: Option<Limits>,
+    /// This and the next are the folders of its persistent volumes.
+    #[prost(bytes = "vec", repeated, tag = "3")]
+    pub read_only: Vec<Vec<u8>>,
+    #[prost(bytes = "vec", repeated, tag = "4")]
+    pub writable: Vec<Vec<u8>>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Signalling {
+    #[prost(string, tag = "1")]
+    pub container: String,
+    #[prost(int32, tag = "2")]
+    pub number: i32,
+}
+
+/// A launch whose user has been looked up.
 #[derive(Clone, PartialEq, Message)]
 #[prost(skip_debug)]
 pub struct Spec {
@@ -86,6 +126,46 @@ pub struct Spec {
     pub wants_stderr: bool,
     #[prost(bool, tag = "10")]
     pub pauses: bool,
+    #[prost(message, optional, boxed, tag = "11")]
+    pub nesting: Option<Box<Nesting>>,
+    /// Without them, a nested container shares its parent's.
+    #[prost(message, optional, tag = "12")]
+    pub limits: Option<Limits>,
+    #[prost(message, optional, boxed, tag = "13")]
+    pub wishes: Option<Box<Wishes>>,
+    /// The paths of three named pipes or one terminal. None are the files of the sandbox.
+    #[prost(bytes = "vec", repeated, tag = "14")]
+    pub streams: Vec<Vec<u8>>,
+    #[prost(bool, tag = "15")]
+    pub stands_in: bool,
+}
+
+impl Spec {
+    pub fn is_visit(&self) -> bool {
+        self.nesting.as_ref().is_some_and(|nesting| nesting.is_visit)
+    }
+
+    /// See [`anchor`].
+    pub fn anchor(&self) -> (&Path, &Path) {
+        anchor(path(&self.sandbox), path(self.nesting.as_ref().map_or(&self.sandbox, |nesting| &nesting.top)))
+    }
+}
+
+/// Where a nested container belongs.
+#[derive(Clone, PartialEq, Message)]
+pub struct Nesting {
+    #[prost(string, tag = "1")]
+    pub parent: String,
+    #[prost(bool, tag = "2")]
+    pub is_visit: bool,
+    /// The sandbox of the outermost container.
+    #[prost(bytes = "vec", tag = "3")]
+    pub top: Vec<u8>,
+}
+
+/// Splits the path of a sandbox into the part that can be trusted, and the part that containers can change.
+pub fn anchor<'a>(sandbox: &'a Path, top: &'a Path) -> (&'a Path, &'a Path) {
+    sandbox.strip_prefix(top).map_or((sandbox, Path::new("")), |inner| (top, inner))
 }
 
 impl std::fmt::Debug for Spec {
@@ -148,6 +228,48 @@ pub struct Run {
     pub survives_agent: bool,
     #[prost(bool, tag = "6")]
     pub wants_stderr: bool,
+    #[prost(message, optional, boxed, tag = "7")]
+    pub cgroups: Option<Box<Cgroups>>,
+    #[prost(message, optional, boxed, tag = "8")]
+    pub nesting: Option<Box<Nesting>>,
+    /// Those in which it differs from the agent, as flags of `clone`.
+    #[prost(int32, tag = "9")]
+    pub namespaces: i32,
+    #[prost(message, optional, tag = "10")]
+    pub capabilities: Option<Capabilities>,
+    /// It has no program, and a process only if that must hold namespaces.
+    #[prost(bool, tag = "11")]
+    pub is_hollow: bool,
+    #[prost(bool, tag = "12")]
+    pub stands_in: bool,
+}
+
+impl Run {
+    pub fn has_process(&self) -> bool {
+        self.process.pid != 0
+    }
+
+    pub fn is_visit(&self) -> bool {
+        self.nesting.as_ref().is_some_and(|nesting| nesting.is_visit)
+    }
+
+    pub fn parent(&self) -> Option<&str> {
+        self.nesting.as_ref().map(|nesting| nesting.parent.as_str())
+    }
+
+    /// See [`anchor`].
+    pub fn anchor(&self) -> (&Path, &Path) {
+        anchor(path(&self.sandbox), path(self.nesting.as_ref().map_or(&self.sandbox, |nesting| &nesting.top)))
+    }
+}
+
+/// The kernel has killed a process of a container. Both are bytes.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct OutOfMemory {
+    #[prost(uint64, optional, tag = "1")]
+    pub limit: Option<u64>,
+    #[prost(uint64, tag = "2")]
+    pub peak: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -166,6 +288,8 @@ pub struct Exited {
     pub status: Option<i32>,
     #[prost(string, optional, tag = "3")]
     pub stderr_tail: Option<String>,
+    #[prost(message, optional, tag = "4")]
+    pub out_of_memory: Option<OutOfMemory>,
 }
 
 /// Why a launch failed.
@@ -180,6 +304,10 @@ pub struct Failure {
 impl Failure {
     pub fn new(stage: Stage, message: impl Into<String>) -> Self {
         Self { stage: stage as u32, message: message.into() }
+    }
+
+    pub fn isolation(message: impl Into<String>) -> Self {
+        Self::new(Stage::Isolation, message)
     }
 
     pub fn cancelled() -> Self {

@@ -10,12 +10,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rustix::{
-    fs::{AtFlags, Gid, Mode, OFlags, Uid},
-    io::Errno,
-};
+use rustix::{fs::AtFlags, io::Errno};
 
-use crate::sandbox::create_traversable;
+use crate::{beneath, removal, sandbox::create_traversable};
 
 /// Begins the name of a folder whose deletion is under way. No volume can have it, since no id holds a backslash.
 const TRASH: &str = ".deleted\\";
@@ -81,10 +78,10 @@ fn delete_in_place(path: &Path) -> io::Result<()> {
 
 /// Makes a volume appear in a sandbox. Its user may be changing the sandbox, so no link in it is followed.
 pub fn link(sandbox: &Path, link: &Link) -> io::Result<()> {
-    let (parent, name, (uid, gid)) = open_parent(sandbox, &link.place)?;
+    let ((parent, name), owner) = (beneath::open_parent(sandbox, &link.place)?, rustix::fs::stat(sandbox)?);
     make(&link.folder)?;
-    if link.hand_over && !uid.is_root() && rustix::process::geteuid().is_root() {
-        chown(&link.folder, Some(uid.as_raw()), Some(gid.as_raw()))?;
+    if link.hand_over && owner.st_uid != 0 && rustix::process::geteuid().is_root() {
+        chown(&link.folder, Some(owner.st_uid), Some(owner.st_gid))?;
     }
     match rustix::fs::symlinkat(&link.folder, &parent, name) {
         Err(Errno::EXIST) if leads_to(&parent, name, &link.folder) => Ok(()),
@@ -94,7 +91,7 @@ pub fn link(sandbox: &Path, link: &Link) -> io::Result<()> {
 
 /// Takes a volume's link out of a sandbox, unless something else has taken its place.
 pub fn unlink(sandbox: &Path, link: &Link) -> io::Result<()> {
-    let (parent, name, _) = open_parent(sandbox, &link.place)?;
+    let (parent, name) = beneath::open_parent(sandbox, &link.place)?;
     if leads_to(&parent, name, &link.folder) {
         rustix::fs::unlinkat(&parent, name, AtFlags::empty())?;
     }
@@ -106,21 +103,19 @@ fn leads_to(parent: &OwnedFd, name: &OsStr, folder: &Path) -> bool {
         .is_ok_and(|target| target.as_bytes() == folder.as_os_str().as_encoded_bytes())
 }
 
-/// Opens the folder that holds `place`, making it if need be. Also returns the last name, and the sandbox's owner.
-fn open_parent<'a>(sandbox: &Path, place: &'a Path) -> io::Result<(OwnedFd, &'a OsStr, (Uid, Gid))> {
-    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let mut folder = rustix::fs::open(sandbox, flags, Mode::empty())?;
-    let owner = rustix::fs::fstat(&folder).map(|stat| (Uid::from_raw(stat.st_uid), Gid::from_raw(stat.st_gid)))?;
-    let mut names = place.iter();
-    let last = names.next_back().ok_or(io::ErrorKind::InvalidInput)?;
-    for name in names {
-        let is_new = rustix::fs::mkdirat(&folder, name, Mode::from_raw_mode(0o755)).is_ok();
-        folder = rustix::fs::openat(&folder, name, flags, Mode::empty())?;
-        if is_new {
-            rustix::fs::fchown(&folder, Some(owner.0), Some(owner.1))?;
-        }
+/// Puts a link to `target` at `place` in a sandbox, over an older link. No link on the way is followed.
+pub fn link_inside(sandbox: &Path, place: &Path, target: &Path) -> io::Result<()> {
+    let (parent, name) = beneath::open_parent(sandbox, place)?;
+    if rustix::fs::readlinkat(&parent, name, []).is_ok() {
+        rustix::fs::unlinkat(&parent, name, AtFlags::empty())?;
     }
-    Ok((folder, last, owner))
+    Ok(rustix::fs::symlinkat(target, &parent, name)?)
+}
+
+/// Deletes a folder in a sandbox, if it is there. No link is followed. It blocks for as long as that takes.
+pub fn remove_inside(sandbox: &Path, relative: &Path) -> io::Result<()> {
+    removal::remove(sandbox, relative)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
 #[cfg(test)]

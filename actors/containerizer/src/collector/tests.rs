@@ -9,9 +9,14 @@ use super::{Collector, Figures, Policy};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
+fn create(sandbox: &std::path::Path) {
+    let spec = crate::protocol::Spec { sandbox: sandbox.as_os_str().as_encoded_bytes().into(), ..Default::default() };
+    crate::sandbox::create(&spec).unwrap_or_else(|failure| panic!("{}", failure.message));
+}
+
 fn sandbox(root: &Path, executor: &str, age: Duration) -> PathBuf {
     let path = root.join(format!("a/frameworks/f/executors/{executor}/runs/c"));
-    crate::sandbox::create(&path, None).unwrap_or_else(|failure| panic!("{}", failure.message));
+    create(&path);
     File::open(&path).unwrap().set_modified(SystemTime::now() - age).unwrap();
     path
 }
@@ -69,7 +74,7 @@ fn a_full_disk_takes_young_sandboxes_but_not_the_folders_that_a_launch_needs() {
     until(1, 0);
     assert!(!ended.exists() && ended.parent().unwrap().exists());
 
-    crate::sandbox::create(&next, None).unwrap_or_else(|failure| panic!("{}", failure.message));
+    create(&next);
     collector.release(next);
     until(2, 0);
     assert_eq!(fs::read_dir(root.path()).unwrap().count(), 0);

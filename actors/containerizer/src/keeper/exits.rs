@@ -74,13 +74,8 @@ impl Keeper {
         if let Some((id, run)) = self.children.remove(&pid).and_then(|id| self.containers.remove_entry(&id)) {
             // Until the zombie is reaped, the id of its group cannot pass to another.
             let _ = kill_process_group(zombie, Signal::KILL);
-            if run.survives_agent {
-                let result = self.journal.exited(&id, status);
-                self.journaled(result);
-            }
             self.exits.youngest.retain(|young| *young != pid);
-            self.tree.ended(id, &run, true);
-            self.report_exit(run, Some(status));
+            self.end_own(id, run, status);
         }
         let _ = waitpid(Some(zombie), WaitOptions::empty());
         self.fetcher_ended(pid, status);

@@ -8,10 +8,14 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Keeper, procfs, program, setup};
+use super::{
+    Keeper,
+    program::{self, Setting},
+    setup, streams,
+};
 use crate::{
     Stage, fetcher,
-    protocol::{self, Failed, Failure, Report, Run, Spec, cause},
+    protocol::{Failed, Failure, Report, Run, Spec, cause},
     sandbox::{self, Output},
 };
 
@@ -39,9 +43,11 @@ struct Fetching {
 }
 
 impl Launches {
-    pub fn enqueue(&mut self, spec: Spec) {
-        self.order.push_back(spec.container.clone());
-        self.queued.insert(spec.container.clone(), Box::new(spec));
+    /// The launch of a container that has not started.
+    pub fn find(&mut self, container: &str) -> Option<&mut Spec> {
+        let fetching = self.fetchers.get(container).and_then(|pid| self.fetching.get_mut(pid));
+        let paused = self.paused.get_mut(container).map(|paused| &mut paused.0);
+        self.queued.get_mut(container).map(|spec| &mut **spec).or(paused).or(fetching.map(|own| &mut own.spec))
     }
 
     pub fn is_ready(&self) -> bool {
@@ -56,9 +62,9 @@ impl Launches {
         self.fetching.contains_key(&pid)
     }
 
-    pub fn cancel_all(&mut self) {
-        (self.order, self.queued, self.paused) = Default::default();
-        self.fetchers.drain().for_each(|(_, pid)| kill_fetcher(pid));
+    /// The containers that have not started.
+    pub fn all(&self) -> Vec<String> {
+        self.queued.keys().chain(self.paused.keys()).chain(self.fetchers.keys()).cloned().collect()
     }
 }
 
@@ -69,6 +75,12 @@ fn kill_fetcher(pid: i32) {
 }
 
 impl Keeper {
+    pub(super) fn enqueue(&mut self, spec: Spec) {
+        self.closings.nest(&spec.container, spec.nesting.as_ref().map(|nesting| nesting.parent.as_str()));
+        self.launches.order.push_back(spec.container.clone());
+        self.launches.queued.insert(spec.container.clone(), Box::new(spec));
+    }
+
     pub(super) fn launch_some(&mut self) {
         for _ in 0..PER_TURN {
             let Some(container) = self.launches.order.pop_front() else { break };
@@ -107,14 +119,18 @@ impl Keeper {
     }
 
     fn prepare(&mut self, spec: Spec) -> Result<(), Failure> {
-        let output = sandbox::create(protocol::path(&spec.sandbox), spec.user.as_ref())?;
+        let output = if spec.is_visit() { streams::nowhere()? } else { sandbox::create(&spec)? };
         if spec.downloads.is_empty() {
             return self.proceed(spec, output);
         }
         let failed = |reason| Failure::new(Stage::Fetch, format!("cannot start the fetcher: {reason}"));
-        let order = fetcher::order(&spec, &fetcher::Config::default()).map_err(|error| failed(cause(error)))?;
-        let pid = program::start(&mut self.spawner, &fetcher::program(&spec), Some(&order), &output)
-            .map_err(|failure| failed(failure.message))?;
+        let order = fetcher::order(&spec, &self.fetcher).map_err(|error| failed(cause(error)))?;
+        let pid = program::start(
+            &mut self.spawner,
+            &fetcher::program(&spec),
+            Setting { stdin: Some(&order), ..Setting::plain(&output) },
+        )
+        .map_err(|failure| failed(failure.message))?;
         self.launches.fetchers.insert(spec.container.clone(), pid);
         self.launches.fetching.insert(pid, Box::new(Fetching { spec, output, order }));
         Ok(())
@@ -122,7 +138,7 @@ impl Keeper {
 
     fn proceed(&mut self, spec: Spec, output: Output) -> Result<(), Failure> {
         if !spec.pauses {
-            return self.start(spec, &output);
+            return self.start(spec, output);
         }
         self.channel.send(Report::Prepared(spec.container.clone()));
         self.launches.paused.insert(spec.container.clone(), Box::new((spec, output)));
@@ -131,35 +147,51 @@ impl Keeper {
 
     pub(super) fn resume(&mut self, container: String) {
         let Some(paused) = self.launches.paused.remove(&container) else { return };
-        if let Err(failure) = self.start(paused.0, &paused.1) {
+        if let Err(failure) = self.start(paused.0, paused.1) {
             self.fail(container, failure);
         }
     }
 
-    fn start(&mut self, spec: Spec, output: &Output) -> Result<(), Failure> {
-        let pid = program::start(&mut self.spawner, &spec, None, output)?;
+    fn start(&mut self, mut spec: Spec, output: Output) -> Result<(), Failure> {
         let id: Rc<str> = spec.container.as_str().into();
+        let output = streams::open(&spec, output)?;
+        if spec.stands_in {
+            spec.user = None;
+        }
         let mut run = Run {
-            container: spec.container,
-            sandbox: spec.sandbox,
-            process: procfs::identify(pid),
             keeper: self.identity,
             survives_agent: spec.survives_agent,
             wants_stderr: spec.wants_stderr,
+            is_hollow: spec.program.is_empty(),
+            stands_in: spec.stands_in,
+            ..Run::default()
         };
+        if let Err(failure) = self.start_confined(&id, &spec, &output, &mut run) {
+            run.cgroups.into_iter().for_each(|cgroups| self.discard(id.clone(), *cgroups));
+            return Err(failure);
+        }
+        self.admit(id, Run { container: spec.container, sandbox: spec.sandbox, nesting: spec.nesting, ..run });
+        Ok(())
+    }
+
+    /// Makes a container that has started one of the keeper's own.
+    pub(super) fn admit(&mut self, id: Rc<str>, mut run: Run) {
         if run.survives_agent {
             // Without a record the next agent could not find it, so it has to end with this one.
             let result = self.journal.started(id.clone(), &run);
             run.survives_agent = self.journaled(result);
         }
         self.channel.send(Report::Started(run.clone()));
-        self.exits.expect_soon(pid);
-        self.children.insert(pid, id.clone());
+        if run.has_process() {
+            self.exits.expect_soon(run.process.pid);
+            self.children.insert(run.process.pid, id.clone());
+        }
+        self.memory.include(&run);
         self.containers.insert(id, run);
-        Ok(())
     }
 
     fn fail(&mut self, container: String, failure: Failure) {
+        self.closings.unnest(&container);
         self.channel.send(Report::Failed(Failed { container, failure }));
     }
 }

@@ -1,14 +1,20 @@
 //! The keeper: one thread, one event loop, and the parent of every container.
 
 mod channel;
+mod closing;
+mod confine;
 mod exits;
+mod fork;
 mod launch;
+mod memory;
 mod orphaned;
 mod predecessors;
 pub mod procfs;
 mod program;
 mod setup;
+mod signals;
 mod spawn;
+mod streams;
 mod tree;
 
 use std::{
@@ -27,20 +33,20 @@ use rustix::{
 
 pub use self::setup::seal_inherited_descriptors;
 use self::{
-    channel::Channel, exits::Exits, launch::Launches, orphaned::Orphaned, predecessors::Predecessors, spawn::Spawner,
-    tree::Tree,
+    channel::Channel, closing::Closings, exits::Exits, launch::Launches, memory::Watch, orphaned::Orphaned,
+    predecessors::Predecessors, spawn::Spawner, tree::Tree,
 };
 use crate::{
-    files, journal,
+    fetcher,
+    isolation::cgroups::Layout,
+    journal,
     presence::Presence,
-    protocol::{self, Exited, Identity, Report, Request, Run},
+    protocol::{Hello, Identity, Report, Request, Run},
 };
 
 /// Tokens for epoll. Any other is the pid of a predecessor's container.
 const CHANNEL: u64 = u64::MAX;
 const EXITS: u64 = u64::MAX - 1;
-
-const STDERR_TAIL: usize = 1024;
 
 /// Running containers by id: the keeper's own, and those it follows for its predecessors.
 type Containers = HashMap<Rc<str>, Run>;
@@ -52,6 +58,8 @@ struct Keeper {
     journal: journal::Writer,
     presence: Presence,
     recovery_timeout: Duration,
+    fetcher: fetcher::Config,
+    layout: Option<Layout>,
     containers: Containers,
     /// The main processes of the keeper's own containers.
     children: HashMap<i32, Rc<str>>,
@@ -59,6 +67,8 @@ struct Keeper {
     launches: Launches,
     exits: Exits,
     tree: Tree,
+    closings: Closings,
+    memory: Watch,
     predecessors: Predecessors,
     orphaned: Option<Orphaned>,
 }
@@ -69,6 +79,7 @@ pub fn run() -> io::Result<()> {
     while keeper.orphaned.is_none() || keeper.has_work() {
         keeper.turn()?;
     }
+    keeper.layout.iter().for_each(Layout::remove_root);
     keeper.journal.close();
     Ok(())
 }
@@ -90,19 +101,26 @@ impl Keeper {
             journal: journal::Writer::create(journals, &procfs::boot(), identity).map_err(unusable)?,
             presence: Presence::open(journals).map_err(unusable)?,
             recovery_timeout: Duration::ZERO,
+            fetcher: fetcher::Config::default(),
+            layout: None,
             containers: HashMap::new(),
             children: HashMap::new(),
             spawner: Spawner::new(setup.agent_umask),
             launches: Launches::default(),
             exits: Exits::new(setup.child_signals),
             tree: Tree::new(identity),
+            closings: Closings::default(),
+            memory: Watch::default(),
             predecessors: Predecessors::default(),
             orphaned: None,
         })
     }
 
     fn has_work(&self) -> bool {
-        !self.containers.is_empty() || self.launches.is_fetching() || self.tree.deadline().is_some()
+        !self.containers.is_empty()
+            || self.launches.is_fetching()
+            || self.tree.deadline().is_some()
+            || self.closings.has_work()
     }
 
     fn turn(&mut self) -> io::Result<()> {
@@ -117,6 +135,8 @@ impl Keeper {
         self.reap_the_rest(now);
         self.follow_predecessors(now);
         self.await_agent(now);
+        self.watch_memory(now);
+        self.close_some();
         let is_known = |pid| self.children.contains_key(&pid) || self.launches.is_fetcher(pid);
         self.tree.act(now, &self.containers, &is_known);
         self.launch_some();
@@ -129,6 +149,8 @@ impl Keeper {
             self.launches.is_ready().then_some(now),
             self.exits.deadline(),
             self.tree.deadline(),
+            self.closings.deadline(),
+            self.memory.deadline(),
             self.predecessors.deadline(),
             self.orphaned.as_ref().map(Orphaned::deadline),
         ];
@@ -144,11 +166,10 @@ impl Keeper {
     fn receive(&mut self) {
         for request in self.channel.receive() {
             match request {
-                Request::Hello(hello) => {
-                    self.recovery_timeout = Duration::from_millis(hello.recovery_timeout_ms);
-                    self.take_over(hello);
-                }
-                Request::Launch(spec) => self.launches.enqueue(spec),
+                Request::Hello(hello) => self.greet(hello),
+                Request::Launch(spec) => self.enqueue(spec),
+                Request::Resize(resize) => self.resize(resize),
+                Request::Signal(signalling) => self.signal_main(&signalling.container, signalling.number),
                 Request::Resume(container) => self.resume(container),
                 Request::Terminate(container) => self.signal(&container, Signal::TERM),
                 Request::Kill(container) => self.signal(&container, Signal::KILL),
@@ -163,16 +184,11 @@ impl Keeper {
         }
     }
 
-    fn signal(&mut self, container: &str, signal: Signal) {
-        match self.containers.get_key_value(container) {
-            Some((id, _)) => self.tree.request(id.clone(), signal),
-            None => self.cancel(container),
-        }
-    }
-
-    fn report_exit(&mut self, run: Run, status: Option<i32>) {
-        let stderr_tail = run.wants_stderr.then(|| stderr_tail(protocol::path(&run.sandbox))).flatten();
-        self.channel.send(Report::Exited(Exited { container: run.container, status, stderr_tail }));
+    fn greet(&mut self, mut hello: Hello) {
+        self.recovery_timeout = Duration::from_millis(hello.recovery_timeout_ms);
+        self.closings.patience = Duration::from_millis(hello.destroy_timeout_ms);
+        (self.layout, self.fetcher) = (hello.layout.take(), std::mem::take(&mut hello.fetcher));
+        self.take_over(hello);
     }
 
     /// Whether a write to the journal worked. If not, the agent hears why.
@@ -181,10 +197,4 @@ impl Keeper {
             |error| format!("cannot write {:?}, so tasks may not survive the agent: {error}", self.journal.path());
         result.map_err(|error| self.channel.send(Report::Warning(warn(error)))).is_ok()
     }
-}
-
-fn stderr_tail(sandbox: &Path) -> Option<String> {
-    let read = |offset| files::read(sandbox, Path::new("stderr"), offset, STDERR_TAIL).ok();
-    let start = read(None)?.size.saturating_sub(STDERR_TAIL as u64);
-    Some(String::from_utf8_lossy(&read(Some(start))?.data).into_owned())
 }

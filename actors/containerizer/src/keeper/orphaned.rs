@@ -6,8 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::Signal;
-
 use super::Keeper;
 
 /// How often to look whether an agent has come.
@@ -29,11 +27,9 @@ impl Keeper {
     pub(super) fn lose_agent(&mut self) {
         let now = Instant::now();
         self.orphaned = Some(Orphaned { agent_seen: Some(now), look_at: now + POLL });
-        self.launches.cancel_all();
+        self.launches.all().iter().for_each(|container| self.cancel(container));
         let _ = self.journal.detached();
-        for (id, _) in self.containers.iter().filter(|(_, run)| !run.survives_agent) {
-            self.tree.request(id.clone(), Signal::KILL);
-        }
+        self.kill_all(|run| !run.survives_agent);
         // Whoever reads the agent's log from a pipe waits for its last writer.
         if let Ok(null) = File::options().write(true).open("/dev/null") {
             let _ = rustix::stdio::dup2_stderr(null);
@@ -53,17 +49,19 @@ impl Keeper {
         }
         if timed_out.is_some() {
             let _ = self.journal.expired();
-            self.containers.keys().for_each(|id| self.tree.request(id.clone(), Signal::KILL));
+            self.kill_all(|_| true);
         }
     }
 
-    /// Lets go of the predecessors' containers that another keeper looks after, so that keepers do not pile up.
+    /// Lets go of the containers that are not its children and that another keeper looks after, so that keepers do not pile up.
     fn stop_following(&mut self, agent_is_here: bool) {
         let living = self.predecessors.living();
         let others = self.containers.extract_if(|_, run| {
-            run.keeper != self.identity && run.survives_agent && (agent_is_here || living.contains(&run.keeper))
+            let is_child = run.keeper == self.identity && run.has_process();
+            !is_child && run.survives_agent && (agent_is_here || living.contains(&run.keeper))
         });
         let released: HashSet<_> = others.map(|(id, _)| id).collect();
+        released.iter().for_each(|id| self.closings.unnest(id));
         self.tree.release(&released);
         self.predecessors.release(&released);
     }

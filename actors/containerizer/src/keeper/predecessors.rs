@@ -15,7 +15,7 @@ use rustix::{
     process::{Resource, Signal, getrlimit},
 };
 
-use super::{Keeper, procfs};
+use super::{Keeper, closing::End, memory, procfs};
 use crate::{
     journal::{self, Reader},
     protocol::{self, Exited, Hello, Identity, Report, Run},
@@ -84,20 +84,33 @@ impl Keeper {
         self.open_journals();
         let journaled = self.predecessors.journals.iter_mut().flat_map(|journal| mem::take(&mut journal.runs));
         let runs: HashMap<_, _> = journaled.chain(hello.running).map(|run| (run.container.clone(), run)).collect();
+        let claimed = self.predecessors.journals.iter_mut().flat_map(|journal| mem::take(&mut journal.claims));
+        let mut claims: HashMap<_, _> = claimed.collect();
         let mut expected: HashSet<_> = hello.expected.into_iter().collect();
+        let mut unwanted = Vec::new();
         for (container, mut run) in runs {
             let is_expected = expected.remove(&container);
             run.survives_agent &= is_expected;
             if is_expected || self.predecessors.status(&container).is_none() {
                 self.follow(run, is_expected);
+                unwanted.extend((!is_expected).then_some(container));
             }
         }
         if !expected.is_empty() && self.channel.is_connected() {
-            find_unrecorded(&mut expected).into_iter().for_each(|run| self.follow(run, true));
+            for run in find_unrecorded(&mut expected) {
+                self.follow(Run { cgroups: claims.remove(&run.container).map(Box::new), ..run }, true);
+            }
         }
         for container in expected {
-            self.channel.send(Report::Exited(Exited { container, status: None, stderr_tail: None }));
+            self.channel.send(Report::Exited(Exited { container, ..Exited::default() }));
         }
+        for (container, cgroups) in claims {
+            if !self.containers.contains_key(container.as_str()) && cgroups.exist() {
+                self.discard(container.into(), cgroups);
+            }
+        }
+        // Only now are the containers known that are nested in them.
+        unwanted.iter().for_each(|container| self.signal(container, Signal::KILL));
         for run in hello.abandoned {
             self.tree.ended(run.container.as_str().into(), &run, false);
         }
@@ -132,6 +145,12 @@ impl Keeper {
 
     fn follow(&mut self, run: Run, is_expected: bool) {
         let (id, pid): (Rc<str>, _) = (run.container.as_str().into(), run.process.pid);
+        self.closings.nest(&id, run.parent());
+        if !run.has_process() && self.predecessors.status(&id).is_none() {
+            // Nothing ties it to the keeper that made it. The agent passes over a start that it does not expect.
+            return self.admit(id, Run { keeper: self.identity, ..run });
+        }
+        self.memory.include(&run);
         // Half of the descriptors are kept for launches. Containers beyond that are polled.
         let has_room = (self.predecessors.watched.len() as u64) < getrlimit(Resource::Nofile).current.unwrap_or(0) / 2;
         let pidfd = has_room.then(|| procfs::open(pid)).flatten();
@@ -141,8 +160,6 @@ impl Keeper {
             self.predecessors.watched.insert(pid, (id.clone(), pidfd));
             if is_expected {
                 self.channel.send(Report::Started(run.clone()));
-            } else {
-                self.tree.request(id.clone(), Signal::KILL);
             }
         } else {
             self.predecessors.await_status(id.clone(), None);
@@ -165,20 +182,21 @@ impl Keeper {
                 self.predecessors.ending.push(ending);
                 self.predecessors.settle_at = Some(now + RETRY);
             } else if let Some(run) = self.containers.remove(&ending.id) {
-                unswept |= status.is_none();
+                unswept |= status.is_none() && run.cgroups.is_none();
                 let status = status.or_else(|| procfs::exit_status(run.process, ending.pidfd.as_ref()));
+                let noted = self.predecessors.journals.iter().find_map(|own| own.out_of_memory.get(&run.container));
+                let out_of_memory = noted.copied().or_else(|| memory::ran_out(&run));
                 // The status moves to this keeper's journal, so that the old one can go.
                 if let Some(status) = status.filter(|_| run.survives_agent) {
                     let started = self.journal.started(ending.id.clone(), &run);
-                    let result = started.and_then(|()| self.journal.exited(&ending.id, status));
+                    let result = started.and_then(|()| self.journal.exited(&ending.id, status, out_of_memory));
                     self.journaled(result);
                 }
                 let mut expired = self.predecessors.journals.iter().flat_map(|journal| &journal.expired);
                 if expired.any(|own| own.contains(&run.container)) {
                     self.channel.send(Report::Expired(run.container.clone()));
                 }
-                self.tree.ended(ending.id, &run, ending.pidfd.is_some());
-                self.report_exit(run, status);
+                self.close(ending.id, run, End { status, out_of_memory, just_now: ending.pidfd.is_some() });
             }
         }
         if unswept {
@@ -222,7 +240,7 @@ fn find_unrecorded(missing: &mut HashSet<String>) -> Vec<Run> {
         let inner = protocol::path(&sandbox).strip_prefix(work_dir.as_ref()?).ok()?;
         let container = missing.take(inner.file_name()?.to_str()?)?;
         let (process, keeper) = (main.identity(), Identity::default());
-        Some(Run { container, sandbox, process, keeper, survives_agent: true, wants_stderr: true })
+        Some(Run { container, sandbox, process, keeper, survives_agent: true, wants_stderr: true, ..Run::default() })
     };
     leaders.into_iter().filter_map(claim).collect()
 }

@@ -1,21 +1,21 @@
 //! Turns a launch into a process, or into a message that says why not.
 
-use std::{ffi::CString, fs::File, path::Path};
+use std::{ffi::CString, path::Path};
 
 use rustix::io::Errno;
 
+pub use super::spawn::Setting;
 use super::spawn::{Plan, Spawner, Step};
 use crate::{
     Stage, files,
     protocol::{self, Failure, Spec, cause},
-    sandbox::Output,
     users::{self, Credentials},
 };
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// Starts the program of `spec` in its sandbox, and returns its pid.
-pub fn start(spawner: &mut Spawner, spec: &Spec, stdin: Option<&File>, output: &Output) -> Result<i32, Failure> {
+pub fn start(spawner: &mut Spawner, spec: &Spec, setting: Setting) -> Result<i32, Failure> {
     let has_nul = |what: String| cannot_run(spec, &format!("{what} contains a NUL byte"));
     let candidates = c_strings(&candidates(spec));
     let argv = c_strings(if spec.argv.is_empty() { std::slice::from_ref(&spec.program) } else { &spec.argv });
@@ -28,10 +28,9 @@ pub fn start(spawner: &mut Spawner, spec: &Spec, stdin: Option<&File>, output: &
         environment: &environment,
         directory: &CString::new(&*spec.sandbox).map_err(|_| has_nul("the path of the sandbox".into()))?,
         credentials: spec.user.as_ref().map(Credentials::of),
-        stdin,
-        output,
+        setting,
     };
-    spawner.spawn(&plan).map_err(|(step, errno)| explain(spec, &plan, step, errno))
+    spawner.spawn(&plan, |(step, errno)| explain(spec, &plan, step, errno))
 }
 
 /// The error is the index of a string with a NUL byte.
@@ -56,6 +55,7 @@ fn explain(spec: &Spec, plan: &Plan, step: Step, errno: Errno) -> Failure {
     let reason = match (step, errno) {
         (Step::User, _) => return users::cannot_switch(spec, errno),
         (Step::Directory, _) => return users::cannot_enter(spec, errno),
+        (Step::Cgroups, _) => return Failure::isolation(format!("cannot enter its cgroups: {}", cause(errno))),
         (Step::Process, _) => format!("cannot make a process: {}", cause(errno)),
         (Step::Interpreter(index), _) => match interpreter(spec, protocol::path(plan.candidates[index].as_bytes())) {
             Some(interpreter) => format!("its interpreter {interpreter:?} does not exist"),
@@ -72,7 +72,8 @@ fn explain(spec: &Spec, plan: &Plan, step: Step, errno: Errno) -> Failure {
 /// Looks only at scripts in the sandbox, since the keeper can read more than the user may.
 fn interpreter(spec: &Spec, script: &Path) -> Option<String> {
     let sandbox = protocol::path(&spec.sandbox);
-    let head = files::read(sandbox, script.strip_prefix(sandbox).unwrap_or(script), Some(0), 256).ok()?.data;
+    let (top, inner) = spec.anchor();
+    let head = files::read(top, &inner.join(script.strip_prefix(sandbox).unwrap_or(script)), Some(0), 256).ok()?.data;
     let line = String::from_utf8_lossy(head.strip_prefix(b"#!")?);
     line.split([' ', '\t', '\n']).find(|word| !word.is_empty()).map(str::to_owned)
 }

@@ -1,6 +1,6 @@
 //! Starts a process without copying the keeper's memory, as `vfork` does.
 //!
-//! Namespaces would be flags to `clone`, and joining a cgroup a [`Step`] before the switch of user.
+//! One that has more to do than a few system calls, or is to be born in a cgroup, gets a copy after all.
 #![allow(unsafe_code)]
 
 use std::{
@@ -19,7 +19,10 @@ use rustix::{
     stdio,
 };
 
+use super::fork::fork;
 use crate::{
+    isolation::{cgroups::Entrance, enclosure::Enclosure},
+    protocol::Failure,
     sandbox::{self, Output},
     users::Credentials,
 };
@@ -34,15 +37,30 @@ pub struct Plan<'a> {
     pub environment: &'a [CString],
     pub directory: &'a CStr,
     pub credentials: Option<Credentials>,
+    pub setting: Setting<'a>,
+}
+
+/// The surroundings of a new process.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
     /// `None` leaves it the keeper's `/dev/null`.
     pub stdin: Option<&'a File>,
     pub output: &'a Output,
+    pub cgroups: Option<&'a Entrance>,
+    pub enclosure: Option<&'a Enclosure<'a>>,
+}
+
+impl<'a> Setting<'a> {
+    pub fn plain(output: &'a Output) -> Self {
+        Self { stdin: output.input.as_ref(), output, cgroups: None, enclosure: None }
+    }
 }
 
 /// What a process was doing when it failed to start.
 #[derive(Clone, Copy)]
 pub enum Step {
     Process,
+    Cgroups,
     User,
     Directory,
     Exec,
@@ -71,15 +89,25 @@ impl Spawner {
     }
 
     /// Returns the pid once the program runs. A process that fails to start is reaped here.
-    pub fn spawn(&mut self, plan: &Plan) -> Result<i32, (Step, Errno)> {
+    pub fn spawn(&mut self, plan: &Plan, explain: impl Fn((Step, Errno)) -> Failure) -> Result<i32, Failure> {
         let pointers = |strings: &[CString]| strings.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
         let (argv, environment) = (pointers(plan.argv), pointers(plan.environment));
         let mut child = Child { plan, argv, environment, umask: self.umask, failure: None };
+        match plan.setting {
+            Setting { cgroups: Some(Entrance::Birth(cgroup)), .. } => {
+                fork(Some(cgroup), || child.become_enclosed(explain))
+            }
+            Setting { enclosure: Some(_), .. } => fork(None, || child.become_enclosed(explain)),
+            _ => self.share_memory(&mut child).map_err(explain),
+        }
+    }
+
+    fn share_memory(&mut self, child: &mut Child) -> Result<i32, (Step, Errno)> {
         let top = self.stack.as_mut_ptr_range().end.cast();
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
         // SAFETY: the keeper's only thread is suspended until the child has called exec or exited, so the child has
         // `child` and the aligned stack to itself. It does not allocate or unwind, and no signal has a handler.
-        let pid = unsafe { libc::clone(enter, top, flags, (&raw mut child).cast()) };
+        let pid = unsafe { libc::clone(enter, top, flags, ptr::from_mut(child).cast()) };
         if pid < 0 {
             return Err((Step::Process, last_errno()));
         }
@@ -90,7 +118,7 @@ impl Spawner {
 }
 
 extern "C" fn enter(child: *mut c_void) -> c_int {
-    // SAFETY: this is the pointer that `spawn` passed, and `spawn` is suspended.
+    // SAFETY: this is the pointer that `share_memory` passed, which is suspended.
     let child = unsafe { &mut *child.cast::<Child>() };
     let Err(failure) = child.become_program();
     child.failure = Some(failure);
@@ -99,10 +127,36 @@ extern "C" fn enter(child: *mut c_void) -> c_int {
 
 impl Child<'_> {
     fn become_program(&self) -> Result<Infallible, (Step, Errno)> {
-        self.detach().map_err(|errno| (Step::Process, errno))?;
-        if let Some(credentials) = &self.plan.credentials {
-            credentials.assume().map_err(|errno| (Step::User, errno))?;
+        self.leave_keeper()?;
+        self.switch_user()?;
+        self.run()
+    }
+
+    /// The same in a process that has its own memory.
+    fn become_enclosed(&self, explain: impl Fn((Step, Errno)) -> Failure) -> Result<(), Failure> {
+        let enclosure = self.plan.setting.enclosure;
+        self.leave_keeper().map_err(&explain)?;
+        enclosure.map_or(Ok(()), Enclosure::enter).map_err(Failure::isolation)?;
+        self.switch_user().map_err(&explain)?;
+        enclosure.map_or(Ok(()), Enclosure::seal).map_err(Failure::isolation)?;
+        self.run().map(drop).map_err(explain)
+    }
+
+    fn leave_keeper(&self) -> Result<(), (Step, Errno)> {
+        if let Some(Entrance::Tasks(files)) = self.plan.setting.cgroups {
+            files
+                .iter()
+                .try_for_each(|file| rustix::io::write(file, b"0").map(drop))
+                .map_err(|errno| (Step::Cgroups, errno))?;
         }
+        self.detach().map_err(|errno| (Step::Process, errno))
+    }
+
+    fn switch_user(&self) -> Result<(), (Step, Errno)> {
+        self.plan.credentials.as_ref().map_or(Ok(()), Credentials::assume).map_err(|errno| (Step::User, errno))
+    }
+
+    fn run(&self) -> Result<Infallible, (Step, Errno)> {
         // By its whole path and as the user: a program that cannot reach its own sandbox would fail obscurely.
         process::chdir(self.plan.directory).map_err(|errno| (Step::Directory, errno))?;
         // SAFETY: zeros are the empty set, and the pointer is to a local.
@@ -116,9 +170,13 @@ impl Child<'_> {
     fn detach(&self) -> Result<(), Errno> {
         process::setsid()?;
         self.umask.map(process::umask);
-        self.plan.stdin.map(stdio::dup2_stdin).transpose()?;
-        stdio::dup2_stdout(&self.plan.output.stdout)?;
-        stdio::dup2_stderr(&self.plan.output.stderr)
+        let Setting { stdin, output, .. } = self.plan.setting;
+        if output.is_terminal {
+            process::ioctl_tiocsctty(&output.stdout)?;
+        }
+        stdin.map(stdio::dup2_stdin).transpose()?;
+        stdio::dup2_stdout(&output.stdout)?;
+        stdio::dup2_stderr(&output.stderr)
     }
 
     /// Returns the most telling failure, if no candidate runs.

@@ -1,4 +1,4 @@
-//! Finds and signals all the processes of a container, wherever they have gone. A cgroup would replace this.
+//! Finds and signals all the processes of a container, wherever they have gone. One with cgroups needs none of this.
 //!
 //! A process belongs where its parent does; else where it did at the last walk; else to the container whose session
 //! it is in; else to the one that its `MESOS_SANDBOX` names. The keeper is a subreaper, so that whatever its own
@@ -40,7 +40,8 @@ struct Member {
 /// A container whose remains have yet to be swept.
 struct Ended {
     id: Rc<str>,
-    sandbox: Vec<u8>,
+    /// A visit has none of its own.
+    sandbox: Option<Vec<u8>>,
     /// Its session. One with that id whose members started later may be another.
     session: Option<Identity>,
     /// Its orphans did not come to this keeper.
@@ -84,7 +85,8 @@ impl Tree {
     /// Marks what is left of a container for the next sweep. Its session counts only if it ended `just_now`.
     pub fn ended(&mut self, id: Rc<str>, run: &Run, just_now: bool) {
         let session = just_now.then(|| procfs::identify(run.process.pid));
-        self.ended.push(Ended { id, sandbox: run.sandbox.clone(), session, foreign: run.keeper != self.keeper });
+        let sandbox = (!run.is_visit()).then(|| run.sandbox.clone());
+        self.ended.push(Ended { id, sandbox, session, foreign: run.keeper != self.keeper });
         self.sweep_at.get_or_insert_with(|| Instant::now() + self.sweep_delay);
     }
 
@@ -174,14 +176,14 @@ impl Tree {
         let mut marks = Marks::default();
         for ended in &self.ended {
             marks.sessions.extend(ended.session.map(|session| (session.pid, (&ended.id, session.started_by))));
-            marks.sandboxes.insert(&ended.sandbox, &ended.id);
+            marks.sandboxes.extend(ended.sandbox.as_deref().map(|sandbox| (sandbox, &ended.id)));
             marks.everywhere |= ended.foreign;
         }
         for (id, run) in containers {
             if processes.get(&run.process.pid).is_some_and(|main| main.is(run.process)) {
                 marks.sessions.insert(run.process.pid, (id, u64::MAX));
             }
-            marks.sandboxes.insert(&run.sandbox, id);
+            marks.sandboxes.extend((!run.is_visit()).then_some((run.sandbox.as_slice(), id)));
             marks.everywhere |= run.keeper != self.keeper && self.requests.contains_key(id);
         }
         marks

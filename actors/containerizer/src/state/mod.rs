@@ -1,16 +1,20 @@
 //! The actor's logic: where each container stands, so that each event is told once whatever happens to keepers.
 
+mod order;
+mod watch;
+
 use std::{
     collections::BTreeMap,
-    os::unix::ffi::OsStringExt,
     time::{Duration, Instant},
 };
 
 use mesolith_model::ContainerId;
 
+use self::watch::Room;
+pub use self::watch::{Folders, Sizes};
 use crate::{
-    Command, Download, Event, Launch, Stage,
-    protocol::{Failure, Fetch, Hello, Report, Request, Run, Spec, User},
+    Command, Event, Launch, Stage, isolation,
+    protocol::{Exited, Failure, Hello, Report, Request, Run, Signalling, User},
     users::Lookup,
 };
 
@@ -42,28 +46,42 @@ struct Container {
     /// Whether the agent wants its outcome kept.
     remembered: bool,
     killed: bool,
+    /// Whether the agent has heard that it went over a limit.
+    limited: bool,
+    room: Option<Box<Room>>,
+}
+
+impl Container {
+    fn new(phase: Phase) -> Self {
+        Self { phase, remembered: true, killed: false, limited: false, room: None }
+    }
+
+    fn run(&self) -> Option<&Run> {
+        if let Phase::Running(run) = &self.phase { Some(run) } else { None }
+    }
 }
 
 pub struct State {
     containers: BTreeMap<ContainerId, Container>,
     users: BTreeMap<String, (Instant, Option<User>)>,
     waiting: BTreeMap<String, Vec<ContainerId>>,
-    recovery_timeout: Duration,
+    /// The settings that every keeper gets.
+    hello: Hello,
+    isolation: isolation::Config,
     pub effects: Effects,
 }
 
 impl State {
-    pub fn new(expected: Vec<ContainerId>, recovery_timeout: Duration) -> Self {
-        let expect = |id| (id, Container { phase: Phase::Expected, remembered: true, killed: false });
+    pub fn new(expected: Vec<ContainerId>, hello: Hello, isolation: isolation::Config) -> Self {
+        let expect = |id| (id, Container::new(Phase::Expected));
         let containers = expected.into_iter().map(expect).collect();
         let (users, waiting, effects) = Default::default();
-        Self { containers, users, waiting, recovery_timeout, effects }
+        Self { containers, users, waiting, hello, isolation, effects }
     }
 
     /// Hands everything to a new keeper. Launches that the last one left unanswered may have started, so they fail.
     pub fn greet_keeper(&mut self) {
-        let recovery_timeout_ms = self.recovery_timeout.as_millis().try_into().unwrap_or(u64::MAX);
-        let mut hello = Hello { recovery_timeout_ms, ..Hello::default() };
+        let mut hello = self.hello.clone();
         let (mut kills, mut lost) = (Vec::new(), Vec::new());
         for (id, container) in &self.containers {
             match &container.phase {
@@ -90,9 +108,15 @@ impl State {
         match command {
             Command::Launch(launch) => self.launch(launch, now),
             Command::Resume(id) => self.effects.requests.push(Request::Resume(id.to_string())),
-            Command::Resize(..) => {}
+            Command::Resize(id, allowance, volumes) => self.resize(&id, allowance, volumes),
             Command::Terminate(id) => self.signal(id, false),
             Command::Kill(id) => self.signal(id, true),
+            Command::Signal(id, number) => match self.containers.get(&id).map(|container| &container.phase) {
+                Some(Phase::Running(_) | Phase::Expected) if number != libc::SIGKILL => {
+                    self.effects.requests.push(Request::Signal(Signalling { container: id.to_string(), number }));
+                }
+                _ => self.signal(id, true),
+            },
             Command::Forget(id) => {
                 let Some(container) = self.containers.get_mut(&id) else { return };
                 container.remembered = false;
@@ -105,10 +129,9 @@ impl State {
 
     pub fn looked_up(&mut self, name: String, lookup: Lookup, now: Instant) {
         for id in self.waiting.remove(&name).unwrap_or_default() {
-            let Some(container) = self.containers.get_mut(&id) else { continue };
-            let Phase::Waiting(launch) = &container.phase else { continue };
+            let Some(Container { phase: Phase::Waiting(launch), .. }) = self.containers.get(&id) else { continue };
             match &lookup {
-                Ok(user) => container.phase = send(Launch::clone(launch), user.clone(), &mut self.effects),
+                Ok(user) => self.send(Launch::clone(launch), user.clone()),
                 Err(message) => self.fail(id, Failure::new(Stage::User, message)),
             }
         }
@@ -138,22 +161,7 @@ impl State {
                     self.fail(id, failed.failure);
                 }
             }
-            Report::Exited(exited) => {
-                let Some((id, container)) = self.find(&exited.container) else { return };
-                let journaled = match &container.phase {
-                    Phase::Running(run) => run.survives_agent,
-                    Phase::Expected => true,
-                    _ => return,
-                };
-                container.phase = Phase::Ended;
-                if !journaled {
-                    self.containers.remove(&id);
-                } else if !container.remembered {
-                    self.forget(&id);
-                }
-                let (status, stderr_tail) = (exited.status, exited.stderr_tail);
-                self.effects.events.push(Event::Exited { container: id, status, stderr_tail });
-            }
+            Report::Exited(exited) => self.exited(exited),
             Report::Expired(id) => {
                 if let Some((id, Container { phase: Phase::Expected | Phase::Running(_), .. })) = self.find(&id) {
                     self.effects.events.push(Event::Expired(id));
@@ -161,6 +169,28 @@ impl State {
             }
             Report::Warning(message) => tracing::warn!("keeper: {message}"),
         }
+    }
+
+    fn exited(&mut self, exited: Exited) {
+        let Some((id, container)) = self.find(&exited.container) else { return };
+        let journaled = match &container.phase {
+            Phase::Running(run) => run.survives_agent,
+            Phase::Expected => true,
+            _ => return,
+        };
+        let limitation = exited.out_of_memory.filter(|_| !container.limited).map(watch::memory_limitation);
+        container.phase = Phase::Ended;
+        if !journaled {
+            self.containers.remove(&id);
+        } else if !container.remembered {
+            self.forget(&id);
+        }
+        self.effects.events.extend(limitation.map(|limitation| Event::Limited(id.clone(), limitation)));
+        self.effects.events.push(Event::Exited {
+            container: id,
+            status: exited.status,
+            stderr_tail: exited.stderr_tail,
+        });
     }
 
     fn launch(&mut self, launch: Launch, now: Instant) {
@@ -172,17 +202,16 @@ impl State {
             let message = format!("cannot run {:?}: the name of the variable {name:?} contains \"=\"", launch.program);
             return self.fail(id, Failure::new(Stage::Exec, message));
         }
-        let phase = match launch.user.as_ref().map(|name| (name, self.users.get(name))) {
-            None => send(launch, None, &mut self.effects),
-            Some((_, Some((expiry, user)))) if now < *expiry => send(launch, user.clone(), &mut self.effects),
+        match launch.user.as_ref().map(|name| (name, self.users.get(name))) {
+            None => self.send(launch, None),
+            Some((_, Some((expiry, user)))) if now < *expiry => self.send(launch, user.clone()),
             Some((name, _)) => {
                 let waiting = self.waiting.entry(name.clone()).or_default();
                 self.effects.lookups.extend(waiting.is_empty().then(|| name.clone()));
                 waiting.push(id.clone());
-                Phase::Waiting(Box::new(launch))
+                self.containers.insert(id, Container::new(Phase::Waiting(Box::new(launch))));
             }
-        };
-        self.containers.insert(id, Container { phase, remembered: true, killed: false });
+        }
     }
 
     fn signal(&mut self, id: ContainerId, kill: bool) {
@@ -210,31 +239,6 @@ impl State {
         self.containers.remove(id);
         self.effects.requests.push(Request::Forget(id.to_string()));
     }
-}
-
-fn send(launch: Launch, user: Option<User>, effects: &mut Effects) -> Phase {
-    let fetch = |Download { uri, executable, extract, cache, output_file }| Fetch {
-        uri,
-        executable,
-        extract,
-        cache,
-        output_file,
-    };
-    let spec = Spec {
-        container: launch.container.to_string(),
-        sandbox: launch.sandbox.into_os_string().into_vec(),
-        user,
-        program: launch.program,
-        argv: launch.argv,
-        environment: launch.environment.iter().map(|(name, value)| [name, "=", value].concat()).collect(),
-        downloads: launch.downloads.into_iter().map(fetch).collect(),
-        survives_agent: launch.survives_agent,
-        wants_stderr: launch.wants_stderr,
-        pauses: launch.pauses,
-    };
-    let run = Run { container: spec.container.clone(), sandbox: spec.sandbox.clone(), ..Run::default() };
-    effects.requests.push(Request::Launch(spec));
-    Phase::Launching(run)
 }
 
 #[cfg(test)]

@@ -1,7 +1,11 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::protocol::{Exited, Failed};
+use crate::protocol::Failed;
+
+fn state(expected: Vec<ContainerId>) -> State {
+    State::new(expected, Hello::default(), isolation::Config::default())
+}
 
 fn id(number: usize) -> ContainerId {
     ContainerId::parse(&number.to_string()).unwrap()
@@ -33,7 +37,7 @@ fn exited(number: usize) -> Report {
 
 #[test]
 fn a_user_is_looked_up_once_a_minute_and_a_failure_is_not_kept() {
-    let (mut state, now) = (State::new(Vec::new(), Duration::ZERO), Instant::now());
+    let (mut state, now) = (state(Vec::new()), Instant::now());
     state.command(launch(0), now);
     state.command(launch(1), now);
     state.looked_up("user".into(), Err("unknown".into()), now);
@@ -48,7 +52,7 @@ fn a_user_is_looked_up_once_a_minute_and_a_failure_is_not_kept() {
 
 #[test]
 fn a_kill_is_repeated_to_a_new_keeper() {
-    let mut state = State::new(vec![id(0)], Duration::ZERO);
+    let mut state = state(vec![id(0)]);
     state.command(Command::Kill(id(0)), Instant::now());
     state.greet_keeper();
     assert!(matches!(&state.effects.requests[..], [Request::Kill(_), Request::Hello(_), Request::Kill(_)]));
@@ -59,7 +63,7 @@ proptest! {
 
     #[test]
     fn every_launch_is_sent_at_most_once_and_ends_once(steps in prop::collection::vec((0..9, 0..6usize), 0..60)) {
-        let (mut state, now, mut launched) = (State::new(Vec::new(), Duration::ZERO), Instant::now(), 0);
+        let (mut state, now, mut launched) = (state(Vec::new()), Instant::now(), 0);
         for (step, number) in steps {
             match step {
                 0 => { state.command(launch(launched), now); launched += 1 }
@@ -83,6 +87,7 @@ proptest! {
                 Event::Exited { container, .. } => (*container == id(number)).then_some("exited"),
                 Event::Prepared(container) => (*container == id(number)).then_some("prepared"),
                 Event::Expired(container) => (*container == id(number)).then_some("expired"),
+                Event::Networked(container, _) | Event::Limited(container, _) => (*container == id(number)).then_some("other"),
             });
             prop_assert!(matches!(story.collect::<Vec<_>>()[..], ["failed"] | ["started", "exited"]), "{}", number);
             let is_launch = |request: &&Request| matches!(request, Request::Launch(spec) if spec.container == number.to_string());

@@ -5,8 +5,6 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use mesolith_wire::v1::volume::Mode;
-
 use crate::{Amount, Invalid, Resource, Resources, invalid::refuse, quoted};
 
 const LONGEST: usize = 1024;
@@ -16,13 +14,14 @@ pub fn mount_point(volume: &Resource) -> Result<PathBuf, Invalid> {
     let Some(wanted) = volume.disk().and_then(|disk| disk.volume.as_ref()) else {
         refuse!("'disk.volume' is missing: it says where the volume appears in the sandbox");
     };
-    if wanted.mode() == Mode::Ro {
-        refuse!("read-only volumes are not supported");
-    }
     if wanted.host_path.is_some() {
         refuse!("a persistent volume has no 'host_path': the agent chooses its folder");
     }
-    let text = &wanted.container_path;
+    within_sandbox(&wanted.container_path)
+}
+
+/// Reads a `container_path` that is relative.
+pub(super) fn within_sandbox(text: &str) -> Result<PathBuf, Invalid> {
     let parts: Vec<_> = Path::new(text).components().filter(|part| *part != Component::CurDir).collect();
     let is_inside = !parts.is_empty() && parts.iter().all(|part| matches!(part, Component::Normal(_)));
     if !is_inside || text.len() > LONGEST || text.contains('\0') {
