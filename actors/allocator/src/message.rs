@@ -10,7 +10,7 @@ use mesolith_model::{AgentId, Constraints, Framework, FrameworkId, OfferId, Prof
 use mesolith_runtime::Time;
 
 /// Names one registration of an agent. The next one gets another key, which makes late messages harmless.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AgentKey(pub u64);
 
 /// Resources that count against a framework in one role, be they offered or in use.

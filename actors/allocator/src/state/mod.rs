@@ -54,6 +54,8 @@ pub struct Allocator {
     dirty: BTreeSet<AgentKey>,
     /// Members that may want what they did not in the last round.
     newcomers: BTreeSet<MemberKey>,
+    /// Newcomers are not shown the agents that have not changed before this.
+    next_survey: Time,
     /// Who is first for an agent in the next round.
     heirs: BTreeMap<AgentKey, (FrameworkId, Role)>,
     evictions: Vec<Eviction>,
@@ -79,6 +81,7 @@ impl Allocator {
             resting: Deadlines::default(),
             dirty: BTreeSet::new(),
             newcomers: BTreeSet::new(),
+            next_survey: Time::default(),
             heirs: BTreeMap::new(),
             evictions: Vec::new(),
             paused: false,
@@ -122,7 +125,8 @@ impl Allocator {
 
     /// When the next round is due if nothing changes.
     pub fn next_deadline(&self) -> Option<Time> {
-        self.expiries.next().into_iter().chain(self.resting.next()).min().filter(|_| !self.paused)
+        let survey = (!self.newcomers.is_empty()).then_some(self.next_survey);
+        self.expiries.next().into_iter().chain(self.resting.next()).chain(survey).min().filter(|_| !self.paused)
     }
 
     fn set_quotas(&mut self, changed: Vec<(Role, Quota)>) {

@@ -9,6 +9,7 @@ use super::{Allocator, agent::Agent, members::MemberKey, stages::is_enough};
 use crate::{AgentKey, Holding, Proposal};
 
 /// Up to this many newcomers, or roles below their guarantees, are asked one by one; more, in the order of all.
+/// A round over this many agents is brief.
 const FEW: usize = 16;
 
 /// Who may have an agent.
@@ -27,7 +28,7 @@ impl Allocator {
         }
         self.rounds += 1;
         self.expire_refusals(now);
-        let mut newcomers = std::mem::take(&mut self.newcomers);
+        let mut newcomers = if self.is_survey_due(now) { std::mem::take(&mut self.newcomers) } else { BTreeSet::new() };
         newcomers.retain(|key| self.members[*key].wanting);
         // A newcomer has declined nothing, so it need not wait for the others' sake.
         let rested = if newcomers.is_empty() { now } else { Time::from_nanos(u64::MAX) };
@@ -48,6 +49,31 @@ impl Allocator {
         self.serve_waitlist(&mut proposals);
         self.shares.clear_spent();
         proposals
+    }
+
+    /// A round over the agents that have changed, if they are few and nothing else but deadlines calls for one.
+    pub fn brief_round(&mut self, now: Time) -> Option<Vec<Proposal>> {
+        let is_long = self.dirty.len() > FEW || self.is_survey_due(now) || self.shares.is_stale();
+        if is_long || self.paused || !self.heirs.is_empty() || self.is_waitlist_due() {
+            return None;
+        }
+        self.rounds += 1;
+        let mut proposals = Vec::new();
+        while let Some(key) = self.dirty.pop_first() {
+            self.serve(key, Candidates::All, &mut proposals);
+        }
+        self.shares.clear_spent();
+        Some(proposals)
+    }
+
+    /// Whether a round would look at every agent, since a framework has subscribed or revived.
+    pub fn is_survey_due(&self, now: Time) -> bool {
+        !self.newcomers.is_empty() && self.next_survey <= now
+    }
+
+    /// Until then, such a framework is offered only the agents that change.
+    pub fn put_off_surveys(&mut self, until: Time) {
+        self.next_survey = until;
     }
 
     fn expire_refusals(&mut self, now: Time) {

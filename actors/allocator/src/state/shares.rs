@@ -154,6 +154,10 @@ impl Shares {
         self.update(member, |node| change(&mut node.held));
     }
 
+    pub fn is_stale(&self) -> bool {
+        self.stale
+    }
+
     /// Brings the order up to date after agents have come or gone.
     pub fn refresh(&mut self) {
         if std::mem::take(&mut self.stale) {

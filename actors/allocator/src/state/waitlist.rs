@@ -57,6 +57,10 @@ impl Allocator {
         }
     }
 
+    pub(super) fn is_waitlist_due(&self) -> bool {
+        self.waitlist.roles.iter().any(|(top, waiter)| self.has_grown(top, &waiter.floor))
+    }
+
     /// No room grows during a round, so one pass is enough.
     pub(super) fn serve_waitlist(&mut self, proposals: &mut Vec<Proposal>) {
         let grown = self.waitlist.roles.iter().filter(|(top, waiter)| self.has_grown(top, &waiter.floor));

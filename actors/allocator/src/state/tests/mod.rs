@@ -112,6 +112,30 @@ fn offered() -> Cluster {
 const NOTHING: [&str; 0] = [];
 
 #[test]
+fn a_brief_round_offers_what_a_few_changes_have_freed_and_leaves_the_rest_to_a_full_one() {
+    let mut cluster = offered();
+    cluster.recover(1, holding("f", "dev", "cpus:1"), None);
+    let made = cluster.state.brief_round(cluster.now).unwrap();
+    assert!(matches!(&made[..], [only] if only.holding == holding("f", "dev", "cpus:1")));
+    assert_eq!(cluster.round(), NOTHING);
+
+    assert_eq!(cluster.agent(2, "cpus:1", vec![]).state.brief_round(Time::default()), None);
+    assert_eq!(cluster.round(), ["f a2 cpus:1"]);
+    assert_eq!(cluster.framework("g", "dev").state.brief_round(Time::default()), None);
+}
+
+#[test]
+fn while_surveys_are_put_off_a_revived_framework_gets_only_the_agents_that_change() {
+    let mut cluster = offered();
+    assert_eq!(cluster.recover(1, holding("f", "dev", "cpus:4"), Some((60, false))).round(), NOTHING);
+    cluster.state.put_off_surveys(cluster.now + SECOND);
+    cluster.apply(Change::Revive(id("f"), vec!["dev".parse().unwrap()]));
+    assert_eq!(cluster.agent(2, "cpus:1", vec![]).round(), ["f a2 cpus:1"]);
+    assert_eq!(cluster.state.next_deadline(), Some(cluster.now + SECOND));
+    assert_eq!(cluster.wait(SECOND).round(), ["f a1 cpus:4"]);
+}
+
+#[test]
 fn agents_go_round_among_equal_frameworks() {
     let mut cluster = Cluster::new(config());
     cluster.framework("f", "dev").framework("g", "dev");
