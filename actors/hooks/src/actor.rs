@@ -9,7 +9,7 @@ use mesolith_runtime::{Alarm, Time, Wake, metrics::Metrics};
 use tokio::sync::oneshot;
 
 use crate::{
-    Answers, Chain, Dispatcher, Hooks,
+    Answer, Answers, Chain, Dispatcher, Hooks,
     chain::{Kind, Module},
     desk::{Deliver, Desk},
     hook::AnyHook,
@@ -50,7 +50,12 @@ pub struct HookManager {
 impl HookManager {
     /// Starts the manager and the programs of a chain. For an empty chain it starts nothing.
     pub fn start(chain: Chain, answers: Recipient<Answers>) -> io::Result<Hooks> {
-        Hooks::start(chain, Arc::new(move |batch| answers.do_send(Answers(batch))))
+        Self::start_with(chain, move |batch| answers.do_send(Answers(batch)))
+    }
+
+    /// The same, with a function that takes the answers. It is called on any thread, that of [`Hooks::call`] too.
+    pub fn start_with(chain: Chain, deliver: impl Fn(Vec<Answer>) + Send + Sync + 'static) -> io::Result<Hooks> {
+        Hooks::start(chain, Arc::new(deliver))
     }
 
     pub(crate) fn spawn(chain: Chain, deliver: Deliver) -> io::Result<Arc<Desk>> {

@@ -80,7 +80,7 @@ impl Registration {
         let task = |held: link::HeldTask| Task::from_wire(held.task, Run(held.run));
         let (stated, revision) = (Resources::from_wire(&wire.info.resources)?, wire.revision());
         let total = wire.estate.as_ref().map_or(Ok(stated.clone()), |estate| Resources::from_wire(&estate.total))?;
-        let registration = Self {
+        let mut registration = Self {
             abandoned: tasks.chain(executors).collect(),
             id: wire.info.id.map(|id| AgentId::parse(&id.value)).transpose()?,
             node: node(wire.info.hostname, &wire.address)?,
@@ -96,7 +96,25 @@ impl Registration {
             tasks: wire.tasks.into_iter().map(task).collect::<Result<_, _>>()?,
             executors: wire.executors.into_iter().map(executor).collect::<Result<_, _>>()?,
         };
-        registration.check().map(|()| registration)
+        registration.check()?;
+        registration.share_ids();
+        Ok(registration)
+    }
+
+    /// Each task has come with its own copies, and is kept for long.
+    fn share_ids(&mut self) {
+        let mut last_role = Role::any();
+        for task in &mut self.tasks {
+            self.id.iter().for_each(|id| task.agent_id = id.clone());
+            self.frameworks
+                .get_key_value(&task.framework_id)
+                .into_iter()
+                .for_each(|(id, _)| task.framework_id = id.clone());
+            match task.role == last_role {
+                true => task.role = last_role.clone(),
+                false => last_role = task.role.clone(),
+            }
+        }
     }
 
     fn check(&self) -> Result<(), Invalid> {
@@ -112,7 +130,7 @@ impl Registration {
                 return Err(Invalid(format!("the agent's account of what it runs for {framework} contradicts itself")));
             }
             // A provider may be away, and its resources with it.
-            if !free.take(&resources.filter(|own| own.provider().is_none()).exclusive()) {
+            if !free.take(&resources.filter(|own| own.provider().is_none() && !own.is_shared())) {
                 return Err(Invalid(format!("the agent's tasks use more than its resources, {}", self.total)));
             }
         }

@@ -77,6 +77,11 @@ impl Term {
         false
     }
 
+    /// Whether [`holds`](Self::holds) would say so without waiting.
+    pub fn is_certain(&self) -> bool {
+        self.lease().is_none_or(|lease| lease.confirmed.age() < lease.session_timeout.mul_f64(CERTAIN))
+    }
+
     /// Gives up, since the state cannot go on. The actor does nothing more afterwards.
     pub fn fail(&self, cause: &str) {
         self.end(End::Failed(cause.into()));

@@ -21,7 +21,7 @@ use tokio::sync::oneshot;
 use super::{admission::Admission, channel::Tickets, operator::Subscribers, relay::Relays};
 use crate::{
     Config, Master,
-    actor::{Input, MasterActor},
+    actor::{Input, Mailbox},
     state::snapshot::Snapshot,
 };
 
@@ -29,7 +29,7 @@ type Readers = Vec<oneshot::Sender<Arc<Snapshot>>>;
 
 #[derive(Clone)]
 pub(crate) struct Edge {
-    pub(super) master: Addr<MasterActor>,
+    pub(super) master: Mailbox,
     pub(super) allocator: Addr<AllocatorActor>,
     pub(super) hooks: Hooks,
     pub(super) config: Arc<Config>,
@@ -43,7 +43,7 @@ pub(crate) struct Edge {
 
 impl Edge {
     pub fn new(
-        master: Addr<MasterActor>,
+        master: Mailbox,
         allocator: Addr<AllocatorActor>,
         hooks: Hooks,
         config: Arc<Config>,

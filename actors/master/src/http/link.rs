@@ -5,7 +5,6 @@ use std::{
     time::Duration,
 };
 
-use actix::Addr;
 use actix_web::{HttpRequest, HttpResponse, web};
 use mesolith_allocator::AgentKey;
 use mesolith_runtime::{http::Refusal, link};
@@ -16,7 +15,7 @@ use tokio::sync::Semaphore;
 use super::Edge;
 use crate::{
     Registration,
-    actor::{Input, MasterActor},
+    actor::{Input, Mailbox},
 };
 
 const TIME_TO_REGISTER: Duration = Duration::from_secs(60);
@@ -37,23 +36,18 @@ pub(super) async fn open(
     Ok(response)
 }
 
-async fn relay(
-    key: AgentKey,
-    orders: link::Sender<ToAgent>,
-    mut reports: link::Receiver<ToMaster>,
-    master: Addr<MasterActor>,
-) {
+async fn relay(key: AgentKey, orders: link::Sender<ToAgent>, mut reports: link::Receiver<ToMaster>, master: Mailbox) {
     let Ok(Ok(first)) = tokio::time::timeout(TIME_TO_REGISTER, reports.next()).await else { return };
     let mut first = first.into_iter();
     let Some(ToMaster { message: Some(Message::Register(register)) }) = first.next() else { return };
     let turn = TURNS.acquire().await;
-    _ = master.send(Input::Register { key, orders, registration: Registration::parse(register).map(Box::new) }).await;
+    master.send(Input::Register { key, orders, registration: Registration::parse(register).map(Box::new) }).await;
     drop(turn);
 
     let mut batch = first.collect();
     let cause = loop {
         // Waiting for the actor leaves a flood in the agent's socket, and not in the mailbox.
-        _ = master.send(Input::Reports(key, batch)).await;
+        master.send(Input::Reports(key, batch)).await;
         match reports.next().await {
             Ok(next) => batch = next,
             Err(cause) => break cause,

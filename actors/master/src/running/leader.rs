@@ -3,10 +3,10 @@
 use std::{io, net::TcpListener, sync::Arc};
 
 use actix::{
-    Actor, Addr, Arbiter, Context,
+    Addr, Arbiter, Context,
     dev::channel::{self, AddressReceiver},
 };
-use mesolith_allocator::AllocatorActor;
+use mesolith_allocator::Allocation;
 use mesolith_hooks::{HookManager, Hooks};
 use mesolith_registry::{Fact, RegistryActor};
 use mesolith_runtime::{Clock, Time, http::Server};
@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use crate::{
     Config, Master,
-    actor::MasterActor,
+    actor::{Input, Mailbox, MasterActor, Neighbours, Shell},
     http,
     term::{End, Term},
 };
@@ -46,12 +46,15 @@ pub(super) struct Leader {
 impl Leader {
     pub fn start(config: Arc<Config>, clock: Clock, founding: Founding, listener: TcpListener) -> io::Result<Self> {
         let Founding { id, election, term, registry, facts, mailbox } = founding;
-        let (master, arbiters) = (Addr::new(mailbox.sender()), [Arbiter::new(), Arbiter::new()]);
-        let allocator = AllocatorActor::new(config.allocator.clone(), clock.clone(), master.clone().recipient());
-        let allocator = AllocatorActor::start_in_arbiter(&arbiters[0].handle(), |_| allocator);
-        let hooks = HookManager::start(config.hooks.clone(), master.clone().recipient())?;
-        let edge = http::Edge::new(master, allocator.clone(), hooks.clone(), config.clone())?;
-        let (own_hooks, own_term) = (hooks.clone(), term.clone());
+        let (actor, arbiters) = (Addr::new(mailbox.sender()), [Arbiter::new(), Arbiter::new()]);
+        let (master, proposals) = (Mailbox::default(), actor.clone().recipient());
+        let own = MasterActor::new(master.clone(), clock.clone());
+        let allocator = Allocation::start(config.allocator.clone(), clock.clone(), proposals, &arbiters[0].handle());
+        let answers = master.clone();
+        let hooks = HookManager::start_with(config.hooks.clone(), move |batch| answers.do_send(Input::Answers(batch)))?;
+        let edge = http::Edge::new(master.clone(), allocator.actor(), hooks.clone(), config.clone())?;
+        let neighbours =
+            Neighbours { actor, mailbox: master, allocator, hooks: hooks.clone(), registry, term: term.clone() };
         // A large registry takes a while, and the caller's thread may have a session to keep alive.
         arbiters[1].spawn_fn(move || {
             let mut state = Master::new(config.clone(), id, clock.now()).with_hooks(config.hooks.points());
@@ -59,8 +62,8 @@ impl Leader {
                 state = state.elected(number, started);
             }
             state.recall(facts);
-            let actor = MasterActor::new(state, clock, allocator, own_hooks, registry, own_term);
-            Context::with_receiver(mailbox).run(actor);
+            Context::with_receiver(mailbox).run(own);
+            Shell::start(state, clock, neighbours);
         });
         Ok(Self { term, server: http::serve(listener, edge)?, arbiters, hooks })
     }

@@ -76,7 +76,7 @@ impl Master {
             }
         }
         let change = if suppress { Change::Suppress(id, roles) } else { Change::Revive(id, roles) };
-        self.effects.push(Effect::Allocator(change));
+        self.effects.extend((!entry.is_in_arrears).then_some(Effect::Allocator(change)));
         Ok(())
     }
 }

@@ -91,7 +91,7 @@ impl Master {
             if framework.stream().is_some() { Timer::Heartbeat(id.clone()) } else { Timer::Failover(id.clone()) };
         assert!(self.deadlines.get(&timer).is_some(), "{timer:?} is not set");
         assert!(framework.stream().is_some() || framework.offers.is_empty(), "{id} is disconnected, and has offers");
-        assert!(framework.offers.iter().all(|offer| self.offers[offer].holding.framework == *id));
+        assert!(framework.offers.keys().all(|offer| self.offers[offer].holding.framework == *id));
         assert!(self.removed.get(id).is_none());
         for (task, place) in &framework.waiting {
             let waits = self.agents[&place.agent].waiting[&place.accept].tasks().any(|own| own.id == *task);

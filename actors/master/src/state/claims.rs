@@ -52,9 +52,10 @@ impl Takers {
 impl Master {
     /// The agents that have dynamic reservations, and who could be offered those.
     pub(crate) fn reservations(&self) -> (Vec<Arc<AgentFacts>>, Takers) {
-        let agents =
-            self.agents.values().map(|agent| &agent.facts).filter(|facts| facts.ledger.claims().next().is_some());
-        (agents.cloned().collect(), Takers::of(self.frameworks.values().map(|framework| &*framework.spec)))
+        let all = self.agents.unordered().map(|agent| &agent.facts);
+        let mut agents: Vec<_> = all.filter(|facts| facts.ledger.claims().next().is_some()).cloned().collect();
+        agents.sort_by(|a, b| a.id.cmp(&b.id));
+        (agents, Takers::of(self.frameworks.values().map(|framework| &*framework.spec)))
     }
 
     /// Has an agent's ledger looked at, since it is new or has changed.

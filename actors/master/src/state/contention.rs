@@ -1,6 +1,6 @@
 //! Takes offers that have been held for too long to the allocator, and rescinds those that another framework needs.
 
-use std::{collections::BTreeSet, ops::Bound, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use mesolith_allocator::{Change, Eviction, OpenOffer};
 use mesolith_model::OfferId;
@@ -35,9 +35,7 @@ impl Master {
         let pause = timeout.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         self.contention.due = (!self.offers.is_empty()).then_some(self.now + pause);
 
-        let from = self.contention.cursor.take().map_or(Bound::Unbounded, Bound::Excluded);
-        let seen: Vec<_> =
-            self.offers.range((from, Bound::Unbounded)).map(|(_, own)| own).take(OFFERS_PER_LOOK).collect();
+        let seen: Vec<_> = self.offers.after(self.contention.cursor.as_ref()).take(OFFERS_PER_LOOK).collect();
         self.contention.cursor = seen.get(OFFERS_PER_LOOK - 1).map(|last| last.id.clone());
         let is_hungry = |entry: &&FrameworkEntry| {
             entry.offers.is_empty() && entry.stream().is_some_and(|own| own.suppressed.len() < entry.spec.roles().len())
@@ -56,7 +54,7 @@ impl Master {
         for Eviction { offer, framework, role } in evictions {
             let waits =
                 self.frameworks.get(&framework).is_some_and(|own| own.offers.is_empty() && own.wants_offers(&role));
-            let Some(held) = self.offers.get(&offer).filter(|_| waits) else { continue };
+            let Some(held) = self.offers.get(offer.as_str()).filter(|_| waits) else { continue };
             let (agent, holder) = (self.agents[&held.agent].key, held.holding.framework.clone());
             for offer in self.hoard(held) {
                 info!(%offer, %holder, contender = %framework, "rescinding a hoarded offer");

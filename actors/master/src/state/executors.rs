@@ -15,7 +15,7 @@ impl Master {
         let id = executor.spec.id.clone();
         self.occupy(&executor.agent, executor.run, Occupant::Executor(framework.clone(), id.clone()));
         if let Some(framework) = self.frameworks.get_mut(framework) {
-            framework.executors.entry(executor.agent.clone()).or_default().insert(id, executor.into());
+            framework.executors.or_default(executor.agent.clone()).insert(id, executor.into());
         }
     }
 

@@ -7,11 +7,14 @@ use std::{
 };
 
 use mesolith_allocator::Holding;
-use mesolith_model::{AgentId, ExecutorId, ExecutorSpec, Framework, FrameworkId, OfferId, Role, Run, Task, TaskId};
+use mesolith_model::{AgentId, ExecutorId, ExecutorSpec, Framework, FrameworkId, Role, Run, Task, TaskId};
 use mesolith_runtime::Time;
 use mesolith_wire::v1::scheduler::OfferConstraints;
 
-use super::{StreamId, recent::Recent, reconcile::Questions, refused::Refused, tally::Tally};
+use super::{
+    StreamId, by_offer::ByOffer, directory::Directory, recent::Recent, reconcile::Questions, refused::Refused,
+    tally::Tally,
+};
 use crate::Config;
 
 #[derive(Debug)]
@@ -24,18 +27,20 @@ pub(super) struct FrameworkEntry {
     pub reregistered: Option<Time>,
     /// When its failover timeout began, as the registry has it.
     pub away_since: Option<Time>,
-    pub offers: BTreeSet<OfferId>,
+    pub offers: ByOffer<()>,
     /// Tasks that run, or whose last update awaits its acknowledgement.
     pub tasks: BTreeMap<TaskId, TaskEntry>,
     /// Tasks that hooks hold up.
     pub waiting: BTreeMap<TaskId, super::waiting::Place>,
-    pub executors: BTreeMap<AgentId, BTreeMap<ExecutorId, Arc<Executor>>>,
+    pub executors: Directory<AgentId, BTreeMap<ExecutorId, Arc<Executor>>>,
     pub unreachable: Recent<TaskId, Arc<Task>>,
     pub completed: VecDeque<Arc<Task>>,
     /// Its latest refused operations, oldest first.
     pub refused: VecDeque<Refused>,
     /// How many of its questions on operations await an agent's answer.
     pub referred: usize,
+    /// It gets no offers, since too many of its ended tasks await their acknowledgement.
+    pub is_in_arrears: bool,
     pub tally: Tally,
 }
 
@@ -100,14 +105,15 @@ impl FrameworkEntry {
             registered: now,
             reregistered: None,
             away_since: None,
-            offers: BTreeSet::new(),
+            offers: ByOffer::default(),
             tasks: BTreeMap::new(),
             waiting: BTreeMap::new(),
-            executors: BTreeMap::new(),
+            executors: Directory::default(),
             unreachable: Recent::new(config.max_unreachable_tasks_per_framework),
             completed: VecDeque::new(),
             refused: VecDeque::new(),
             referred: 0,
+            is_in_arrears: false,
             tally: Tally::default(),
         }
     }
@@ -121,7 +127,9 @@ impl FrameworkEntry {
     }
 
     pub fn wants_offers(&self, role: &Role) -> bool {
-        self.spec.roles().contains(role) && self.stream().is_some_and(|stream| !stream.suppressed.contains(role))
+        !self.is_in_arrears
+            && self.spec.roles().contains(role)
+            && self.stream().is_some_and(|stream| !stream.suppressed.contains(role))
     }
 
     pub fn executor(&self, agent: &str, id: &str) -> Option<&Arc<Executor>> {
@@ -132,10 +140,10 @@ impl FrameworkEntry {
     pub fn runs(&self) -> BTreeMap<AgentId, Vec<Run>> {
         let tasks = self.tasks.values().map(|task| (&task.record.agent_id, task.record.run));
         let executors = self.executors.values().flat_map(BTreeMap::values).map(|own| (&own.agent, own.run));
-        let mut runs = BTreeMap::<_, Vec<_>>::new();
+        let mut runs = Directory::<_, Vec<_>>::default();
         for (agent, run) in tasks.chain(executors) {
-            runs.entry(agent.clone()).or_default().push(run);
+            runs.or_default(agent).push(run);
         }
-        runs
+        runs.into_entries().map(|(agent, runs)| (agent.clone(), runs)).collect()
     }
 }

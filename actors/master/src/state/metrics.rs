@@ -152,7 +152,7 @@ impl Master {
         metrics.add_tasks("master", &self.counters.tasks, &ends);
 
         let (frameworks, agents) = (self.streams.len(), self.links.len());
-        let active = self.agents.values().filter(|own| own.connected && !own.facts.record.deactivated()).count();
+        let active = self.agents.unordered().filter(|own| own.connected && !own.facts.record.deactivated()).count();
         let (reserved, takers) = self.reservations();
         let claims = || reserved.iter().flat_map(|agent| agent.ledger.claims());
         let gauges = [
@@ -183,14 +183,15 @@ impl Master {
 
     /// What the agents have, what is in use, and what is offered.
     pub(crate) fn totals(&self) -> [Quantities; 3] {
-        let [mut total, mut used, mut offered] = <[Quantities; 3]>::default();
-        for agent in self.agents.values() {
+        let [mut total, mut shared, mut free, mut offered] = <[Quantities; 4]>::default();
+        for agent in self.agents.unordered() {
             total += &agent.facts.total;
-            used += &agent.facts.total.clone().exclusive();
-            used -= &agent.free;
+            shared += &agent.facts.total.shared();
+            free += &agent.free;
         }
         self.offers.values().for_each(|offer| offered += &offer.holding.resources);
-        used -= &offered;
+        let mut used = total.clone();
+        [&shared, &free, &offered].into_iter().for_each(|unused| used -= unused);
         [total, used, offered]
     }
 }

@@ -3,13 +3,16 @@
 mod abilities;
 mod accept;
 mod agent;
+mod arrears;
 mod audit;
 mod backlog;
+mod by_offer;
 mod calls;
 mod check;
 mod claims;
 mod commands;
 mod contention;
+mod directory;
 mod doubts;
 mod drain;
 mod events;
@@ -64,8 +67,8 @@ use mesolith_wire::{
 use uuid::Uuid;
 
 use self::{
-    agent::AgentEntry, framework::FrameworkEntry, metrics::Counters, offers::Offer, recent::Recent,
-    snapshot::FrameworkView,
+    agent::AgentEntry, by_offer::ByOffer, directory::Directory, framework::FrameworkEntry, metrics::Counters,
+    offers::Offer, recent::Recent, snapshot::FrameworkView,
 };
 use crate::Config;
 
@@ -161,12 +164,13 @@ pub struct Master {
 
     frameworks: BTreeMap<FrameworkId, FrameworkEntry>,
     streams: BTreeMap<StreamId, FrameworkId>,
+    most_unacknowledged: usize,
     /// Frameworks that may not subscribe again.
     removed: Recent<FrameworkId, ()>,
     completed: VecDeque<(Arc<FrameworkView>, tally::FrameworkTally)>,
 
-    agents: BTreeMap<AgentId, AgentEntry>,
-    links: BTreeMap<AgentKey, AgentId>,
+    agents: Directory<AgentId, AgentEntry>,
+    links: Directory<AgentKey, AgentId>,
     /// The latest agent to register at each address.
     addresses: BTreeMap<Node, AgentId>,
     roll: roll::Roll,
@@ -178,7 +182,7 @@ pub struct Master {
     /// The operations whose ends were last acknowledged, since a repetition may cross that.
     acknowledged: Recent<Uuid, ()>,
 
-    offers: BTreeMap<OfferId, Arc<Offer>>,
+    offers: ByOffer<Arc<Offer>>,
     claims: claims::Claims,
     hooks: hooks::HookCalls,
     contention: contention::Contention,
@@ -207,10 +211,11 @@ impl Master {
             now,
             frameworks: BTreeMap::new(),
             streams: BTreeMap::new(),
+            most_unacknowledged: arrears::MOST_UNACKNOWLEDGED,
             removed: Recent::new(REMEMBERED),
             completed: VecDeque::new(),
-            agents: BTreeMap::new(),
-            links: BTreeMap::new(),
+            agents: Directory::default(),
+            links: Directory::default(),
             addresses: BTreeMap::new(),
             warmup: Default::default(),
             doubts: Default::default(),
@@ -218,7 +223,7 @@ impl Master {
             notices: Default::default(),
             operations: Default::default(),
             acknowledged: Recent::new(REMEMBERED_OPERATIONS),
-            offers: BTreeMap::new(),
+            offers: ByOffer::default(),
             claims: Default::default(),
             hooks: Default::default(),
             contention: Default::default(),

@@ -62,7 +62,7 @@ impl Master {
             self.deadlines.set(Timer::Offer(id.clone()), self.now + timeout);
         }
         agent.offers.insert(id.clone());
-        framework.offers.insert(id.clone());
+        framework.offers.insert(id.clone(), ());
         let shared = agent.facts.total.filter(|volume| {
             let is_refined = volume.reservations().len() > 1;
             volume.is_shared()
@@ -86,7 +86,9 @@ impl Master {
     /// Removes an offer, and leaves its resources to the caller.
     fn withdraw(&mut self, id: &str, end: OfferEvent) -> Option<Offer> {
         let offer = Arc::unwrap_or_clone(self.offers.remove(id)?);
-        self.deadlines.cancel(&Timer::Offer(offer.id.clone()));
+        if self.config.offer_timeout.is_some() {
+            self.deadlines.cancel(&Timer::Offer(offer.id.clone()));
+        }
         if let Some(agent) = self.agents.get_mut(&offer.agent) {
             agent.offers.remove(id);
             self.effects.push(Effect::Allocator(Change::CloseOffer(agent.key, offer.holding.clone())));

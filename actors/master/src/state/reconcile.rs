@@ -7,6 +7,7 @@ use mesolith_model::{
     scheduler::{Named, NamedOperation},
 };
 use mesolith_wire::v1::{self, TaskState, task_status::Reason};
+use prost::Message;
 
 use super::{
     Effect, Master,
@@ -22,6 +23,19 @@ const MOST_BUFFERS_OWED: usize = 8;
 
 /// While this many of a framework's questions are with agents, its later ones wait.
 const MOST_REFERRED: usize = 50_000;
+
+/// The fields of a `TaskStatus` that an answer repeats, to be decoded without the rest.
+#[derive(Message)]
+struct Findings {
+    #[prost(bool, optional, tag = "8")]
+    healthy: Option<bool>,
+    #[prost(message, optional, boxed, tag = "13")]
+    container_status: Option<Box<v1::ContainerStatus>>,
+    #[prost(message, optional, tag = "15")]
+    check_status: Option<v1::CheckStatusInfo>,
+    #[prost(message, optional, tag = "16")]
+    limitation: Option<v1::TaskResourceLimitation>,
+}
 
 #[derive(Debug)]
 enum Question {
@@ -149,13 +163,14 @@ impl Master {
 
     /// The state of the last update that was passed on, so that an answer never overtakes the task's updates.
     pub(super) fn latest(&self, task: &Task) -> v1::TaskStatus {
-        let last = task.statuses().next_back().unwrap_or_default();
+        let last = task.encoded_statuses().last().and_then(|own| Findings::decode(own).ok()).unwrap_or_default();
         let verdict =
             Verdict::new(task.reported_state(), Reason::Reconciliation, "Reconciliation: the task's latest state");
         v1::TaskStatus {
             healthy: last.healthy,
             check_status: last.check_status,
             container_status: last.container_status,
+            limitation: last.limitation,
             ..verdict.status_of(task, self.now)
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mesolith_allocator::{AgentKey, Change};
+use mesolith_allocator::{AgentKey, Change, Holding};
 use mesolith_model::{AgentId, FrameworkId, Invalid, Profile};
 use mesolith_registry::Fact;
 use mesolith_runtime::Time;
@@ -189,7 +189,7 @@ impl Master {
             profile: Profile { hostname, attributes, domain: facts.domain.clone() }.into(),
             remote: self.config.sharing.is_remote(facts.domain.as_ref()),
             total: facts.total.clone(),
-            used: self.in_use_on(agent),
+            used: by_holder(self.in_use_on(agent)),
         };
         let withholding = facts.record.deactivated().then_some(Change::Withhold(*key, true));
         self.effects.extend([addition].into_iter().chain(withholding).map(Effect::Allocator));
@@ -219,6 +219,17 @@ impl Master {
             drain: self.agents[id].facts.draining(),
         })
     }
+}
+
+/// One holding for each framework and role, since the allocator reorders its queues for each.
+fn by_holder(mut holdings: Vec<Holding>) -> Vec<Holding> {
+    holdings.sort_by(|a, b| (&a.framework, &a.role).cmp(&(&b.framework, &b.role)));
+    let merge = |same: &[Holding]| Holding {
+        framework: same[0].framework.clone(),
+        role: same[0].role.clone(),
+        resources: same.iter().map(|holding| &holding.resources).sum(),
+    };
+    holdings.chunk_by(|a, b| (&a.framework, &a.role) == (&b.framework, &b.role)).map(merge).collect()
 }
 
 fn refuse(fault: Invalid) -> Message {

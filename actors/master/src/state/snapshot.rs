@@ -102,7 +102,7 @@ impl Master {
             registered: framework.registered,
             reregistered: framework.reregistered,
             unregistered: None,
-            offers: framework.offers.iter().map(|id| self.offers[id].clone()).collect(),
+            offers: framework.offers.keys().map(|id| self.offers[id].clone()).collect(),
             inverse_offers: self.notices.open_to(&framework.id),
             executors: framework.executors.values().flat_map(BTreeMap::values).cloned().collect(),
             tasks: framework.tasks.values().map(|task| task.record.clone()).collect(),

@@ -141,7 +141,7 @@ impl Master {
         self.deadlines.cancel(&Timer::Heartbeat(id.clone()));
         self.effects.push(Effect::EndStream(stream));
         self.effects.push(Effect::Allocator(Change::Deactivate(id.clone())));
-        offers.iter().for_each(|offer| self.rescind(offer));
+        offers.keys().for_each(|offer| self.rescind(offer));
         self.withdraw_inverse_offers(id);
     }
 

@@ -95,7 +95,10 @@ impl Master {
             let ended = Arc::make_mut(&mut task.record).advance(state).then(|| holding_of(&task.record));
             let framework = task.record.framework_id.clone();
             self.count_task(&framework, Some(before), state);
-            ended.into_iter().for_each(|holding| self.release(agent, holding, None));
+            if let Some(holding) = ended {
+                self.review_arrears(&framework);
+                self.release(agent, holding, None);
+            }
         }
     }
 
@@ -152,7 +155,9 @@ impl Master {
     ) -> Option<Holding> {
         let record = self.frameworks.get_mut(framework)?.tasks.remove(id)?.record;
         self.vacate(&record.agent_id, record.run);
-        self.conclude(record, verdict)
+        let holding = self.conclude(record, verdict);
+        self.review_arrears(framework);
+        holding
     }
 
     /// The same, for a task that is on no list.

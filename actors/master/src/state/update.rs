@@ -51,8 +51,9 @@ impl Master {
         let mut void = Vec::new();
         if !earlier.roles().is_subset(spec.roles()) {
             let is_void = |offer: &&_| !spec.roles().contains(&self.offers[*offer].holding.role);
-            void.extend(entry.offers.iter().filter(is_void).cloned());
+            void.extend(entry.offers.keys().filter(is_void).cloned());
         }
+        let suppressed = if entry.is_in_arrears { spec.roles().clone() } else { suppressed };
         let change = Change::Activate { id: id.clone(), framework: spec, suppressed, constraints };
         self.effects.push(Effect::Allocator(change));
         void.iter().for_each(|offer| self.rescind(offer));

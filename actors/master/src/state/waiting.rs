@@ -151,7 +151,7 @@ impl Master {
     /// an executor's tasks overtake each other.
     fn go_ahead(&mut self, agent: &AgentId, accept: u64) {
         let all = &self.agents[agent].waiting;
-        if !all.get(&accept).is_some_and(|own| own.unanswered == 0) {
+        if all.get(&accept).is_none_or(|own| own.unanswered > 0) {
             return;
         }
         let (mut held_up, mut ready) = (BTreeSet::new(), Vec::new());

@@ -8,13 +8,12 @@ use std::{
     },
 };
 
-use actix::Addr;
 use mesolith_runtime::metrics::Metrics;
 use tokio::sync::Semaphore;
 
 use crate::{
     StreamId,
-    actor::{Input, MasterActor},
+    actor::{Input, Mailbox},
 };
 
 /// How many messages of one framework are in the actor's mailbox at once, however many connections it has.
@@ -41,7 +40,7 @@ pub(super) struct Gates(Arc<Mutex<Books>>);
 pub(in crate::http) struct Gate {
     pub(super) stream: StreamId,
     pub(super) principal: Option<String>,
-    pub(super) master: Addr<MasterActor>,
+    pub(super) master: Mailbox,
     pub(super) turns: Semaphore,
     pub(super) is_closed: AtomicBool,
     /// Its latest call was dropped.
@@ -51,7 +50,7 @@ pub(in crate::http) struct Gate {
 }
 
 impl Gates {
-    pub fn open(&self, stream: StreamId, principal: Option<String>, master: Addr<MasterActor>) -> Arc<Gate> {
+    pub fn open(&self, stream: StreamId, principal: Option<String>, master: Mailbox) -> Arc<Gate> {
         let mut books = self.lock();
         let traffic = principal.clone().map_or_else(Arc::default, |name| {
             let (gates, traffic) = books.principals.entry(name).or_default();

@@ -6,25 +6,24 @@ mod pace;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use actix::Addr;
 use mesolith_runtime::metrics::Metrics;
 
 use self::gate::Gates;
 pub(super) use self::{gate::Gate, limiter::Limiter};
 use crate::{
     Config, StreamId,
-    actor::{Input, MasterActor},
+    actor::{Input, Mailbox},
 };
 
 pub(super) struct Admission {
-    master: Addr<MasterActor>,
+    master: Mailbox,
     gates: Gates,
     principals: BTreeMap<String, Option<Arc<Limiter>>>,
     others: Option<Arc<Limiter>>,
 }
 
 impl Admission {
-    pub fn new(master: Addr<MasterActor>, config: &Config) -> Self {
+    pub fn new(master: Mailbox, config: &Config) -> Self {
         let (limits, limiter) = (&config.serving.rate_limits, |rate| Limiter::new(rate, config.max_stream_buffer));
         let principals = limits.principals.iter().map(|(name, rate)| (name.clone(), rate.map(limiter))).collect();
         Self { master, gates: Gates::default(), principals, others: limits.others.map(limiter) }
@@ -50,7 +49,7 @@ impl Admission {
         gate.count_received(calls);
         let _turn = gate.turns.acquire().await;
         gate.count_processed(calls);
-        _ = self.master.send(input).await;
+        self.master.send(input).await;
     }
 
     pub fn add_to(&self, metrics: &mut Metrics) {

@@ -9,7 +9,6 @@ use std::{
     },
 };
 
-use actix::Addr;
 use actix_web::{HttpRequest, HttpResponse, http::StatusCode};
 use mesolith_runtime::http::{EventSender, Refusal, Reply};
 use mesolith_wire::v1::master::{Event, event::Type};
@@ -21,7 +20,7 @@ use tracing::warn;
 
 use super::events::{self, HEARTBEAT_INTERVAL};
 use crate::{
-    actor::{Input, MasterActor},
+    actor::{Input, Mailbox},
     http::Edge,
     state::{snapshot::Snapshot, watch::Happening},
 };
@@ -53,7 +52,7 @@ pub(in crate::http) struct Subscribers {
 }
 
 impl Subscribers {
-    pub fn start(master: Addr<MasterActor>, most: usize) -> io::Result<Self> {
+    pub fn start(master: Mailbox, most: usize) -> io::Result<Self> {
         let ((notices, inbox), (feed, changes)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let count = Arc::new(AtomicUsize::new(0));
         let hub = Hub { master, feed, most, subscribers: BTreeMap::new(), count: count.clone(), asked: 0, answered: 0 };
@@ -83,7 +82,7 @@ struct Subscriber {
 }
 
 struct Hub {
-    master: Addr<MasterActor>,
+    master: Mailbox,
     feed: mpsc::UnboundedSender<Vec<Happening>>,
     most: usize,
     /// The oldest first.

@@ -63,6 +63,25 @@ fn a_task_frees_its_resources_when_it_ends_and_its_id_when_that_is_acknowledged(
 }
 
 #[test]
+fn a_framework_gets_no_offers_while_too_many_ends_await_its_acknowledgement() {
+    let (mut cluster, agent, client, offer) = Cluster::with_offer(json!({}));
+    cluster.master.most_unacknowledged = 2;
+    let tasks = cluster.launch(&client, &agent, &offer, &["a", "b", "c"].map(|id| task(&offer, id, json!({}))));
+    let ends: Vec<_> = tasks.iter().map(|task| cluster.update(&agent, task, TaskFinished, TaskFinished)).collect();
+    assert_eq!(cluster.offered_cpus(&client), 3.0);
+    let refused = cluster.master.inquire(&client.id, None, cluster.now).unwrap().refused;
+    assert!(refused[0].cause.starts_with("3 ended tasks await"));
+
+    cluster.call(&client, "REVIVE", json!({})).unwrap();
+    let client = cluster.subscribe(json!({"id": {"value": client.id}}));
+    let offered = [&ends[0], &ends[1]].map(|end| {
+        cluster.call(&client, "ACKNOWLEDGE", end.clone()).unwrap();
+        cluster.offered_cpus(&client)
+    });
+    assert_eq!(offered, [0.0, 4.0]);
+}
+
+#[test]
 fn a_kill_goes_to_the_agent_unless_it_names_another() {
     let (mut cluster, agent, client, offer) = Cluster::with_offer(json!({}));
     let run = cluster.launch(&client, &agent, &offer, &[task(&offer, "t", json!({}))])[0].run;

@@ -1,7 +1,11 @@
 use mesolith_model::CallError;
+use mesolith_wire::{
+    link::{self, to_master},
+    v1,
+};
 use serde_json::json;
 
-use super::harness::{Cluster, config, resources, task};
+use super::harness::{Cluster, config, merged, message, resources, task};
 use crate::{Config, Effect};
 
 #[test]
@@ -32,4 +36,22 @@ fn questions_are_refused_while_too_many_await_their_answers() {
     let many = json!({"tasks": vec![json!({"task_id": {"value": "ghost"}}); 2000]});
     assert_eq!(cluster.call(&client, "RECONCILE", many.clone()), Ok(None));
     assert!(matches!(cluster.call(&client, "RECONCILE", many), Err(CallError::Unavailable(_))));
+}
+
+#[test]
+fn an_answer_repeats_what_the_last_update_has_found() {
+    let (mut cluster, agent, client, offer) = Cluster::with_offer(json!({}));
+    let run = cluster.launch(&client, &agent, &offer, &[task(&offer, "t", json!({}))])[0].run;
+    let findings = json!({
+        "healthy": false,
+        "check_status": {"type": "TCP", "tcp": {"succeeded": true}},
+        "container_status": {"executor_pid": 7},
+        "limitation": {"resources": resources("mem:1")},
+    });
+    let status: v1::TaskStatus =
+        message(merged(findings.clone(), json!({"task_id": {"value": "t"}, "state": "TASK_RUNNING"})));
+    cluster.report(&agent, to_master::Message::Update(link::Update { run, latest_state: status.state, status }));
+    cluster.call(&client, "RECONCILE", json!({})).unwrap();
+    let answer = cluster.take(&client, "UPDATE").remove(1)["status"].take();
+    assert_eq!(merged(answer.clone(), findings), answer);
 }
