@@ -97,7 +97,7 @@ fn every_listing_is_the_same_in_both_encodings_and_the_rest_is_not_supported() {
         (each(allocated, "/name"), each(allocated, "/allocation_info/role")),
         ("cpus mem".into(), "dev dev".into())
     );
-    for kind in ["LAUNCH_CONTAINER", "ATTACH_CONTAINER_OUTPUT", "ADD_RESOURCE_PROVIDER_CONFIG", "PRUNE_IMAGES"] {
+    for kind in ["ADD_RESOURCE_PROVIDER_CONFIG", "PRUNE_IMAGES"] {
         let reply = call(agent, kind, Value::Null);
         assert_eq!((reply.status, reply.text()), (501, format!("the operator call {kind} is not supported")));
     }

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
+use actix::{Actor, AsyncContext, Context, Handler, Message, Recipient};
 use mesolith_containerizer::{
-    Command, Commands, Containerizer, Events,
+    Command, Commands, Events, checks,
     collector::{Collector, Figures},
 };
 use mesolith_hooks::{Answers, Hooks};
@@ -25,9 +25,12 @@ use mesolith_wire::{
     link::{ToAgent, ToMaster},
     v1::executor::Event,
 };
-use tokio::sync::{oneshot, watch};
+use tokio::{
+    sync::{oneshot, watch},
+    task::JoinHandle,
+};
 
-use crate::{Agent, Effect, Outbox, StreamId, disk};
+use crate::{Agent, Effect, Outbox, ProbeId, StreamId, disk, watches::Watches};
 
 pub(crate) enum Input {
     LinkOpened(link::Sender<ToMaster>),
@@ -52,9 +55,13 @@ pub(crate) enum Input {
     Collected(Figures),
     /// Looks at the state. It runs on the agent's thread, so it must be quick.
     Read(Reader),
+    /// The same for a call on a container, which may change the state.
+    Change(Changer),
+    Probed(ProbeId, checks::Outcome),
 }
 
 pub(crate) type Verdict = oneshot::Sender<Result<Option<String>, CallError>>;
+type Changer = Box<dyn FnOnce(&mut Agent, &mut Watches, Time) + Send>;
 type Reader = Box<dyn FnOnce(&Agent, Time) + Send>;
 
 impl Message for Input {
@@ -75,7 +82,7 @@ pub(crate) struct Status {
 
 /// What the shell carries effects out with.
 pub(crate) struct Peers {
-    pub containerizer: Addr<Containerizer>,
+    pub containerizer: Recipient<Commands>,
     pub collector: Collector,
     pub providers: Providers,
     pub hooks: Hooks,
@@ -92,14 +99,16 @@ pub(crate) struct AgentActor {
     peers: Peers,
     link: Option<link::Sender<ToMaster>>,
     streams: BTreeMap<StreamId, EventSender<Event>>,
+    probes: BTreeMap<ProbeId, JoinHandle<()>>,
+    watches: Watches,
     outbox: Outbox,
     flush_is_due: bool,
 }
 
 impl AgentActor {
     pub fn new(state: Agent, clock: Clock, peers: Peers) -> Self {
-        let (alarm, streams, outbox) = Default::default();
-        Self { state, clock, alarm, peers, link: None, streams, outbox, flush_is_due: false }
+        let (alarm, streams, probes, watches, outbox) = Default::default();
+        Self { state, clock, alarm, peers, link: None, streams, probes, watches, outbox, flush_is_due: false }
     }
 
     /// One transaction then takes the writes of all the messages that are in the mailbox now.
@@ -130,25 +139,15 @@ impl AgentActor {
                 Effect::DropLink => self.link = None,
                 Effect::Providers(request) => requests.push(request),
                 Effect::Container(command) => {
-                    if let Command::Launch(launch) = &command {
+                    if let Command::Launch(launch) = &command
+                        && launch.confinement.parent.is_none()
+                    {
                         self.peers.collector.keep(launch.sandbox.clone());
                     }
                     commands.push(command);
                 }
-                Effect::Release(sandbox) => self.peers.collector.release(sandbox),
-                Effect::Event(stream, event) => self.streams.get(&stream).into_iter().for_each(|own| own.send(&event)),
-                Effect::AwaitReader(stream) => {
-                    let (Some(events), agent) = (self.streams.get(&stream), ctx.address()) else { continue };
-                    events.when_drained(move || agent.do_send(Input::StreamDrained(stream)));
-                }
-                Effect::EndStream(stream) => _ = self.streams.remove(&stream),
                 Effect::Hook(call) => calls.push(*call),
-                Effect::Link { run, sandbox, links } => {
-                    self.state.linked(run, disk::link(&sandbox, &links), self.clock.now());
-                    self.flush_soon(ctx);
-                }
-                Effect::Unlink { sandbox, links } => disk::unlink(&sandbox, &links),
-                Effect::Store(_) | Effect::Identify(_) | Effect::Estate(_) | Effect::Persist(_) | Effect::Stats(_) => {}
+                other => self.carry_out(other, ctx),
             }
         }
         if !requests.is_empty() {
@@ -159,6 +158,34 @@ impl AgentActor {
         }
         if !commands.is_empty() {
             self.peers.containerizer.do_send(Commands(commands));
+        }
+    }
+
+    /// For the effects that go to no other actor.
+    fn carry_out(&mut self, effect: Effect, ctx: &mut Context<Self>) {
+        match effect {
+            Effect::Release(sandbox) => self.peers.collector.release(sandbox),
+            Effect::Event(stream, event) => self.streams.get(&stream).into_iter().for_each(|own| own.send(&event)),
+            Effect::AwaitReader(stream) => {
+                let (Some(events), agent) = (self.streams.get(&stream), ctx.address()) else { return };
+                events.when_drained(move || agent.do_send(Input::StreamDrained(stream)));
+            }
+            Effect::EndStream(stream) => _ = self.streams.remove(&stream),
+            Effect::Link { run, sandbox, links } => {
+                self.state.linked(run, disk::link(&sandbox, &links), self.clock.now());
+                self.flush_soon(ctx);
+            }
+            Effect::Unlink { sandbox, links } => disk::unlink(&sandbox, &links),
+            Effect::Alias { sandbox, place, target } => disk::alias(&sandbox, &place, &target),
+            Effect::Probe(id, endpoint, network) => {
+                let agent = ctx.address();
+                let probe = async move { agent.do_send(Input::Probed(id, checks::probe(*endpoint, network).await)) };
+                self.probes.insert(id, actix::spawn(probe));
+            }
+            Effect::EndProbe(id) => self.probes.remove(&id).into_iter().for_each(|probe| probe.abort()),
+            Effect::Life(id, life) => self.watches.tell(&id, life),
+            Effect::Report(_) | Effect::DropLink | Effect::Providers(_) | Effect::Container(_) | Effect::Hook(_) => {}
+            Effect::Store(_) | Effect::Identify(_) | Effect::Estate(_) | Effect::Persist(_) | Effect::Stats(_) => {}
         }
     }
 
@@ -215,6 +242,11 @@ impl Handler<Input> for AgentActor {
             Input::Committed(Err(fault)) => self.fail(&fault),
             Input::Close => self.state.close(now),
             Input::Leave => self.state.leave(now),
+            Input::Change(change) => change(&mut self.state, &mut self.watches, now),
+            Input::Probed(id, outcome) => {
+                self.probes.remove(&id);
+                self.state.probed(id, outcome, now);
+            }
             Input::Collected(figures) => return self.state.collected(figures),
             Input::Read(read) => return read(&self.state, now),
         }

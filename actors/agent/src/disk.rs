@@ -1,11 +1,11 @@
-//! What reservations and volumes need done on disk.
+//! What reservations, volumes and task groups need done on disk.
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 use mesolith_containerizer::volumes::{self, Link};
 use mesolith_runtime::store::{self, Store};
 use mesolith_wire::store::chore::Kind;
-use tracing::{debug, error};
+use tracing::{debug, error, warn};
 
 use crate::Effect;
 
@@ -43,5 +43,12 @@ pub(crate) fn unlink(sandbox: &Path, links: &[Link]) {
     for link in links {
         _ = volumes::unlink(sandbox, link)
             .inspect_err(|fault| debug!(place = ?link.place, %fault, "left a volume's link"));
+    }
+}
+
+/// A task can run without the link, so a failure is only logged.
+pub(crate) fn alias(sandbox: &Path, place: &Path, target: &Path) {
+    if let Err(fault) = volumes::link_inside(sandbox, place, target) {
+        warn!(?sandbox, ?place, %fault, "cannot make a link in a sandbox");
     }
 }

@@ -8,6 +8,7 @@
 mod actor;
 mod channels;
 mod config;
+mod console;
 mod dialer;
 mod disk;
 mod http;
@@ -16,9 +17,10 @@ mod running;
 mod state;
 mod stores;
 mod usage;
+mod watches;
 
 pub use config::{Config, Containers, Recovery};
 pub use outbox::Outbox;
 pub use running::{Running, start};
-pub use state::{Agent, Effect, Reconfiguration, RecoveryError, Stored, StreamId};
+pub use state::{Agent, Effect, Life, ProbeId, Reconfiguration, RecoveryError, Stored, StreamId};
 pub use stores::StartError;

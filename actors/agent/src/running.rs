@@ -2,8 +2,8 @@
 
 use std::{io, net::TcpListener, path::Path, sync::Arc, time::Duration};
 
-use actix::{Addr, Arbiter, Context, dev::channel};
-use mesolith_containerizer::{Containerizer, collector::Collector};
+use actix::{Addr, Arbiter, Context, Recipient, dev::channel};
+use mesolith_containerizer::{Commands, Containerizer, collector::Collector};
 use mesolith_detector::Detector;
 use mesolith_hooks::{HookManager, Hooks};
 use mesolith_providers::Providers;
@@ -16,8 +16,9 @@ use crate::{
     Agent, Config, StartError,
     actor::{AgentActor, Input, Peers, Status},
     channels::Channels,
+    console,
     dialer::Dialer,
-    http,
+    http::{self, Edge},
     stores::{Stores, open_or_set_aside},
 };
 
@@ -43,6 +44,7 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
     let new = Agent::new(config.clone(), None, Uuid::new_v4, clock.now()).with_hooks(config.hooks.points());
     let stores = Stores::open(&config)?;
     let mut state = stores.recover(new, &config)?;
+    console::clear(&config.work_dir);
 
     // The store and the containerizer need the agent's address before it can be made, so its mailbox comes first.
     let (sender, mailbox) = channel::channel(0);
@@ -61,17 +63,18 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
     let stats_arbiter = Arbiter::new();
     let stats = Stats::start(config.executor_stats, clock.clone(), &stats_arbiter.handle());
     stats.apply(state.exporters());
-    let edge = http::Edge {
+    let edge = Edge {
         agent: agent.clone(),
         hooks: hooks.clone(),
         providers: providers.clone(),
         stats: stats.clone(),
+        meter: Arc::default(),
         config: config.clone(),
     };
 
     let channels = Channels::new(edge.clone(), stats_arbiter.handle());
     let dialer = Dialer { detector: master, agent: agent.clone(), status: watcher.clone(), channels };
-    let (own_hooks, own_providers) = (hooks.clone(), providers.clone());
+    let (own_hooks, own_providers, own_edge) = (hooks.clone(), providers.clone(), edge.clone());
     let peers = move |containerizer| Peers {
         containerizer,
         collector,
@@ -83,7 +86,7 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
         status,
     };
     arbiter.spawn_fn(move || {
-        _ = outcome.send(containerizer(&config, &state, &dialer.agent).map(|containerizer| {
+        _ = outcome.send(containerizer(&state, own_edge).map(|containerizer| {
             Context::with_receiver(mailbox).run(AgentActor::new(state, clock, peers(containerizer)));
             actix::spawn(dialer.keep_linked(config.registration_backoff_factor));
         }));
@@ -96,7 +99,8 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
     Ok(Running { server, arbiter, stats_arbiter, hooks, providers, agent, status: watcher, _lock: lock })
 }
 
-fn containerizer(config: &Config, state: &Agent, agent: &Addr<AgentActor>) -> Result<Addr<Containerizer>, StartError> {
+fn containerizer(state: &Agent, edge: Edge) -> Result<Recipient<Commands>, StartError> {
+    let (config, meter) = (edge.config.clone(), edge.meter.clone());
     let (work_dir, recovery_timeout) = (config.work_dir.clone(), config.recovery_timeout);
     let settings = mesolith_containerizer::Config {
         work_dir,
@@ -104,7 +108,10 @@ fn containerizer(config: &Config, state: &Agent, agent: &Addr<AgentActor>) -> Re
         isolation: config.containers.isolation.clone(),
         fetcher: config.containers.fetcher.clone(),
     };
-    Ok(Containerizer::start(settings, state.processes().cloned().collect(), agent.clone().recipient())?)
+    let (expected, events) = (state.processes().cloned().collect(), edge.agent.clone().recipient());
+    let containerizer = Containerizer::start(settings, expected, events)?;
+    meter.get_or_init(|| containerizer.downgrade().recipient());
+    Ok(containerizer.recipient())
 }
 
 fn providers(

@@ -12,8 +12,8 @@ use tracing::warn;
 
 use crate::{Agent, Config, RecoveryError, Stored};
 
-/// 2 has added operations, drains, held launches and an identity without an id.
-const FORMAT: u32 = 2;
+/// 2 has added operations, drains, held launches and an identity without an id; 3 groups, checks and nested containers.
+const FORMAT: u32 = 3;
 const DURABLE: &str = "agent.db";
 const TASKS: &str = "tasks.db";
 const BOOT: &str = "boot_id";

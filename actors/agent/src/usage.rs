@@ -1,52 +1,49 @@
 //! What each running container uses, and what it was given.
 
-use std::{sync::Arc, time::UNIX_EPOCH};
+use std::sync::OnceLock;
 
-use mesolith_containerizer::usage::{self, Usage};
-use mesolith_model::{Framework, Name, Resources};
+use actix::{MailboxError, WeakRecipient};
+use mesolith_containerizer::usage::{Measure, Usage};
+use mesolith_model::Name;
 use mesolith_wire::v1;
 
-use crate::state::snapshot::{ContainerView, Snapshot};
+use crate::{Config, state::snapshot::Occupant};
+
+/// The containerizer, once it has started.
+pub(crate) type Meter = OnceLock<WeakRecipient<Measure>>;
 
 pub(crate) struct Measured {
-    pub framework: Arc<Framework>,
-    pub container: Arc<ContainerView>,
+    pub occupant: Occupant,
     pub status: v1::ContainerStatus,
     pub statistics: v1::ResourceStatistics,
 }
 
-/// Blocks for one walk of `/proc`.
-pub(crate) fn measure(snapshot: &Snapshot) -> Vec<Measured> {
-    let all = snapshot.frameworks.iter().flat_map(|own| own.containers.iter().map(move |view| (&own.spec, view)));
-    let running: Vec<_> =
-        all.filter_map(|(spec, view)| Some((spec, view, view.pid?, snapshot.sandbox(view)?))).collect();
-    let usages =
-        usage::measure(&running.iter().map(|(.., pid, sandbox)| (*pid, sandbox.as_path())).collect::<Vec<_>>());
-    let measured = running.into_iter().zip(usages).map(|((framework, container, pid, _), usage)| Measured {
-        framework: framework.clone(),
-        container: container.clone(),
+pub(crate) async fn measure(all: Vec<Occupant>, meter: &Meter, config: &Config) -> Result<Vec<Measured>, MailboxError> {
+    let meter = meter.get().and_then(WeakRecipient::upgrade).ok_or(MailboxError::Closed)?;
+    let usages = meter.send(Measure(all.iter().map(|own| own.subject.clone()).collect())).await?;
+    let measured = all.into_iter().zip(usages).map(|(occupant, usage)| Measured {
         status: v1::ContainerStatus {
-            container_id: Some(container.facts.id.to_wire()),
-            executor_pid: Some(pid),
+            container_id: Some(occupant.address.to_wire()),
+            executor_pid: Some(occupant.subject.pid).filter(|pid| *pid != 0),
+            network_infos: occupant.networks.clone(),
             ..Default::default()
         },
-        statistics: statistics(usage, &container.resources()),
+        statistics: statistics(&usage, &occupant, config),
+        occupant,
     });
-    measured.collect()
+    Ok(measured.collect())
 }
 
-fn statistics(usage: Usage, given: &Resources) -> v1::ResourceStatistics {
-    let memory = Some((given.quantity(&Name::MEM).to_f64() * f64::from(1 << 20)) as u64);
-    v1::ResourceStatistics {
-        timestamp: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
-        processes: Some(usage.processes),
-        threads: Some(usage.threads),
-        cpus_user_time_secs: Some(usage.user_time.as_secs_f64()),
-        cpus_system_time_secs: Some(usage.system_time.as_secs_f64()),
-        cpus_soft_limit: Some(given.quantity(&Name::CPUS).to_f64()),
-        mem_rss_bytes: Some(usage.resident),
-        mem_limit_bytes: memory,
-        mem_soft_limit_bytes: memory,
-        ..Default::default()
-    }
+/// A limit that no cgroup holds is the one that the tasks state, or else their request. An infinite one is all that the
+/// agent has.
+fn statistics(usage: &Usage, Occupant { allowance, .. }: &Occupant, config: &Config) -> v1::ResourceStatistics {
+    let (mut statistics, total) = (usage.statistics(), |name| config.resources.quantity(&name).to_f64());
+    let cpus = allowance.cpu_limit.map(|limit| if limit.is_finite() { limit } else { total(Name::CPUS) });
+    let memory =
+        allowance.memory_limit.map(|limit| if limit < u64::MAX { limit } else { (total(Name::MEM) as u64) << 20 });
+    statistics.cpus_limit.get_or_insert(cpus.unwrap_or(allowance.cpus));
+    statistics.mem_limit_bytes.get_or_insert(memory.unwrap_or(allowance.memory));
+    statistics.cpus_soft_limit = Some(allowance.cpus);
+    statistics.mem_soft_limit_bytes = Some(allowance.memory);
+    statistics
 }

@@ -6,7 +6,6 @@ use mesolith_model::Task;
 use mesolith_runtime::http::{Fields, listed};
 use mesolith_wire::v1::agent::response::{get_executors::Executor, get_frameworks::Framework};
 
-use super::containers::{measure, message};
 use crate::state::snapshot::{ContainerView, FrameworkView, Snapshot};
 
 pub(super) type Listing = fn(&mut Fields, &Snapshot) -> io::Result<()>;
@@ -47,8 +46,4 @@ pub(super) fn frameworks(fields: &mut Fields, snapshot: &Snapshot) -> io::Result
     let message = |view: &FrameworkView| Framework { framework_info: view.spec.info().clone() };
     fields.list(("frameworks", 1), snapshot.frameworks.iter().map(message))?;
     fields.list(("completed_frameworks", 2), snapshot.completed_frameworks.iter().map(message))
-}
-
-pub(super) fn containers(fields: &mut Fields, snapshot: &Snapshot) -> io::Result<()> {
-    fields.list(("containers", 1), measure(snapshot).into_iter().map(message))
 }

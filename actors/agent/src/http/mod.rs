@@ -1,10 +1,12 @@
 //! The agent's routes. Workers decode and check here, so that the actor gets only typed input.
 
+mod attach;
 mod containers;
 mod executor;
 mod export;
 mod files;
 mod listings;
+mod nested;
 mod operator;
 mod state;
 
@@ -29,6 +31,8 @@ use crate::{
     Agent, Config,
     actor::{AgentActor, Input},
     state::snapshot::Snapshot,
+    usage::Meter,
+    watches::Watches,
 };
 
 #[rustfmt::skip]
@@ -41,7 +45,7 @@ const ENDPOINTS: &[Endpoint] = &[
     Endpoint::action("POST", "/api/v1/operator", "The same as /api/v1.").to(|| web::to(operator::call)),
 
     Endpoint::page("/state", "The agent's resources, frameworks, executors and tasks.").to(|| web::to(state::page)),
-    Endpoint::page("/containers", "The running containers, with their use of CPU and memory. ?container_id=")
+    Endpoint::page("/containers", "The running containers, with their use of CPU and memory. ?container_id=&show_nested=")
         .to(|| web::to(containers::page)),
     Endpoint::page("/monitor/statistics", "The same as /containers.").to(|| web::to(containers::page)),
     Endpoint::page("/metrics", "The metrics and the exported numbers, for Prometheus.").to(|| web::to(prometheus)),
@@ -61,6 +65,7 @@ pub(crate) struct Edge {
     pub hooks: mesolith_hooks::Hooks,
     pub providers: mesolith_providers::Providers,
     pub stats: Stats,
+    pub meter: Arc<Meter>,
     pub config: Arc<Config>,
 }
 
@@ -94,6 +99,15 @@ impl Edge {
         answer.await.map_err(Refusal::stopping)
     }
 
+    async fn change<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Agent, &mut Watches, Time) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (sender, answer) = oneshot::channel();
+        self.agent.do_send(Input::Change(Box::new(|state, watches, now| _ = sender.send(change(state, watches, now)))));
+        answer.await.map_err(Refusal::stopping)
+    }
+
     async fn snapshot(&self) -> Result<Snapshot, Refusal> {
         self.read(|state, _| state.snapshot()).await
     }
@@ -115,6 +129,9 @@ impl Daemon for Edge {
             metrics.merge(self.providers.metrics().await?);
             metrics.merge(self.stats.metrics().await?);
             metrics.merge(self.hooks.metrics().await);
+            let fetcher = &self.config.containers.fetcher;
+            metrics.gauge("containerizer/fetcher/cache_size_total_bytes", fetcher.cache_size as f64);
+            metrics.gauge("containerizer/fetcher/cache_size_used_bytes", fetcher.cache_used() as f64);
             metrics.add_system();
             Ok(metrics)
         })

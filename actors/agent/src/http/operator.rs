@@ -4,7 +4,7 @@ use actix_web::{HttpRequest, HttpResponse, web};
 use mesolith_model::{CallError, Format, call_type};
 use mesolith_runtime::{
     Time,
-    http::{self, Field, Refusal, Reply, argument, listed},
+    http::{self, Field, RecordReader, Refusal, Reply, argument, listed},
 };
 use mesolith_wire::{
     json,
@@ -12,18 +12,22 @@ use mesolith_wire::{
 };
 
 use super::{
-    Edge,
+    Edge, attach, containers,
     listings::{self, Listing},
+    nested::Order,
 };
 
-type Answer = Result<HttpResponse, Refusal>;
+pub(super) type Answer = Result<HttpResponse, Refusal>;
 
 pub(super) async fn call(request: HttpRequest, payload: web::Payload, edge: web::Data<Edge>) -> Answer {
+    if RecordReader::is_needed(&request) {
+        return attach::input(&request, payload, &edge).await;
+    }
     let (call, reply) = http::read_call::<Call>(&request, payload).await?;
-    Ok(carry_out(call, &reply, &edge).await.unwrap_or_else(|refusal| reply.refuse(refusal)))
+    Ok(carry_out(call, &request, &reply, &edge).await.unwrap_or_else(|refusal| reply.refuse(refusal)))
 }
 
-async fn carry_out(call: Call, reply: &Reply, edge: &Edge) -> Answer {
+async fn carry_out(mut call: Call, request: &HttpRequest, reply: &Reply, edge: &Edge) -> Answer {
     let kind: Type = call_type(call.r#type).map_err(CallError::from)?;
     if http::is_shared_call(call.r#type) {
         return http::answer_shared_call(&call, reply, edge).await;
@@ -31,6 +35,13 @@ async fn carry_out(call: Call, reply: &Reply, edge: &Edge) -> Answer {
     if kind == Type::MarkResourceProviderGone {
         let wanted = argument(call.mark_resource_provider_gone, kind.as_str_name())?;
         return edge.providers.mark_gone(&wanted.resource_provider_id).await.map(|()| reply.ok());
+    }
+    if let Some(order) = Order::take(kind, &mut call)? {
+        return order.carry_out(kind, request, reply, edge).await;
+    }
+    if kind == Type::GetContainers {
+        let listing = containers::listing(call.get_containers.is_some_and(|own| own.show_nested()), edge).await?;
+        return reply.build(move || Response { get_containers: Some(listing), ..head(kind) }).await;
     }
     if let Some((field, write)) = listing(kind) {
         let snapshot = edge.snapshot().await?;
@@ -43,7 +54,6 @@ async fn carry_out(call: Call, reply: &Reply, edge: &Edge) -> Answer {
 fn listing(kind: Type) -> Option<(Field, Listing)> {
     Some(match kind {
         Type::GetState => (("get_state", 9), listings::state),
-        Type::GetContainers => (("get_containers", 10), listings::containers),
         Type::GetFrameworks => (("get_frameworks", 11), listings::frameworks),
         Type::GetExecutors => (("get_executors", 12), listings::executors),
         Type::GetTasks => (("get_tasks", 13), listings::tasks),
@@ -51,7 +61,7 @@ fn listing(kind: Type) -> Option<(Field, Listing)> {
     })
 }
 
-fn head(kind: Type) -> Response {
+pub(super) fn head(kind: Type) -> Response {
     Response { r#type: response::Type::from_str_name(kind.as_str_name()).map(Into::into), ..Response::default() }
 }
 

@@ -3,11 +3,11 @@
 use std::{os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
 
 use mesolith_containerizer::{Command, Stage};
-use mesolith_model::{Capability, Run, units};
+use mesolith_model::{Capability, Run, TaskId, units};
 use mesolith_runtime::Time;
 use mesolith_wire::{
     store::Ending,
-    v1::{TaskState, task_status::Reason},
+    v1::{TaskState, container_info, task_status::Reason},
 };
 
 use super::{Agent, Timer, container::Outcome, updates::News};
@@ -18,15 +18,16 @@ const DEFAULT_GRACE_PERIOD: Duration = Duration::from_secs(3);
 const SHELL_COULD_NOT_RUN: [i32; 2] = [126, 127];
 
 impl Agent {
-    /// Also called for a process that an earlier run of the agent has started.
     pub(super) fn command_started(&mut self, run: Run) {
         if self.tasks[&run].record.state == TaskState::TaskStaging {
             self.announce(run, News::from_executor(TaskState::TaskStarting, None));
+            self.begin_checks(run);
             self.announce(run, News::from_executor(TaskState::TaskRunning, None));
         }
         if let Some(info) = self.tasks.get_mut(&run).and_then(|task| task.info.take()) {
-            self.tell_hooks_of_start(run, run, &info);
+            self.tell_hooks_of_start(self.containers[&run].pod().unwrap_or(run), run, &info);
         }
+        self.schedule_checks(run);
         let container = &self.containers[&run];
         match (container.ending, container.facts.time_allowed) {
             (Some(Ending::Overdue), _) => self.signal(run, Command::Kill),
@@ -54,11 +55,17 @@ impl Agent {
         }
     }
 
-    fn terminate(&mut self, run: Run, grace_period: Option<Duration>) {
-        let own = self.own_grace_period(run);
+    pub(super) fn terminate(&mut self, run: Run, grace_period: Option<Duration>) {
+        let period = grace_period.or(self.own_grace_period(run)).unwrap_or_else(|| self.default_grace_period(run));
         self.announce_killing(run);
         self.signal(run, Command::Terminate);
-        self.escalate_within(run, grace_period.or(own).unwrap_or(DEFAULT_GRACE_PERIOD));
+        self.escalate_within(run, period);
+    }
+
+    fn default_grace_period(&self, run: Run) -> Duration {
+        let is_docker = self.container_info(run).is_some_and(|info| info.r#type() == container_info::Type::Docker);
+        let docker = self.config.containers.docker.as_ref().filter(|_| is_docker);
+        docker.map_or(DEFAULT_GRACE_PERIOD, |_| DEFAULT_GRACE_PERIOD)
     }
 
     fn announce_killing(&mut self, run: Run) {
@@ -76,10 +83,24 @@ impl Agent {
         }
     }
 
-    pub(super) fn command_ended(&mut self, run: Run, outcome: Outcome) {
+    /// Returns the task's id if it takes the rest of its group along.
+    pub(super) fn command_ended(&mut self, run: Run, outcome: Outcome) -> Option<TaskId> {
+        let (news, container) = (self.explain_command_end(run, outcome), &self.containers[&run]);
+        let is_casualty = container.pod().is_some()
+            && news.state != TaskState::TaskFinished
+            && container.ending != Some(Ending::GroupEnded);
+        let casualty = self.tasks.get(&run).filter(|_| is_casualty).map(|task| task.record.id.clone());
+        self.announce(run, news);
+        casualty
+    }
+
+    fn explain_command_end(&self, run: Run, outcome: Outcome) -> News {
         let container = &self.containers[&run];
+        if let Some(limitation) = &container.limitation {
+            return News::of_limitation(limitation);
+        }
         let news = match (outcome, container.ending) {
-            (Outcome::Stopped(news), _) => news,
+            (Outcome::Stopped(news), _) => return news,
             (Outcome::NotStarted { stage, message }, _) => News::of_failed_start(stage, "task", &message),
             (Outcome::Exited { .. }, Some(Ending::Overdue)) => {
                 let allowed = units::format_duration(container.facts.time_allowed.unwrap_or_default());
@@ -89,9 +110,10 @@ impl Agent {
                     ..News::from_executor(TaskState::TaskFailed, Some(message))
                 }
             }
-            (Outcome::Exited { status, .. }, Some(_)) => {
-                News::from_executor(TaskState::TaskKilled, Some(format!("Command {}", describe_exit(status))))
-            }
+            (Outcome::Exited { status, .. }, Some(ending)) => News {
+                reason: (ending == Ending::Unhealthy).then_some(Reason::TaskHealthCheckStatusUpdated),
+                ..News::from_executor(TaskState::TaskKilled, Some(format!("Command {}", describe_exit(status))))
+            },
             (Outcome::Exited { status: None, .. }, None) => {
                 let message =
                     "The command ended while nothing was watching it, or had not started when the agent stopped";
@@ -101,7 +123,14 @@ impl Agent {
                 of_own_exit(status, stderr_tail.as_deref())
             }
         };
-        self.announce(run, news);
+        // A restart keeps the cause, and loses its particulars.
+        let remark = container.remark.as_deref().or(match container.ending {
+            Some(Ending::Unhealthy) => Some("It has failed its health check"),
+            Some(Ending::GroupEnded) => Some("Another task of its group has failed or was killed"),
+            _ => None,
+        });
+        let Some(remark) = remark else { return news };
+        News { message: news.message.map(|message| format!("{message}. {remark}")), ..news }
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
-use mesolith_model::{AgentId, Program, units::format_duration};
+use mesolith_model::{Run, units::format_duration};
+use mesolith_wire::store::Login;
 
-use super::{Agent, container::ContainerFacts};
+use super::Agent;
 
 /// The keeper tells a task's stray processes by this variable, so nothing overrides it.
 pub(super) const SANDBOX: &str = "MESOS_SANDBOX";
@@ -14,19 +15,15 @@ const SUBSCRIPTION_BACKOFF: Duration = Duration::from_secs(2);
 
 impl Agent {
     /// Defaults, overridden in turn by `--executor_environment_variables`, the `MESOS_*` variables and the command's.
-    pub(super) fn environment(
-        &self,
-        agent: &AgentId,
-        facts: &ContainerFacts,
-        sandbox: &Path,
-        program: &Program,
-    ) -> Vec<(String, String)> {
+    /// It is for the container `run`, or for one within that.
+    pub(super) fn environment(&self, run: Run, sandbox: &Path, login: &Login) -> Vec<(String, String)> {
+        let facts = &self.containers[&run].facts;
         let (config, sandbox) = (&self.config, sandbox.to_string_lossy());
         let checkpoints = self.frameworks[&facts.framework].spec.checkpoints();
-        let mut all = BTreeMap::from([
-            ("PATH", config.task_path.clone()),
-            ("LIBPROCESS_IP", config.node.address.ip().to_string()),
-        ]);
+        let mut all = BTreeMap::from([("LIBPROCESS_IP", config.node.address.ip().to_string())]);
+        // An image has a PATH of its own.
+        all.extend((!self.has_image(run)).then(|| ("PATH", config.task_path.clone())));
+        all.extend(facts.membership.as_ref().map(|_| ("MESOS_CONTAINER_IP", config.node.address.ip().to_string())));
         all.extend(config.executor_environment_variables.iter().map(|(name, value)| (name.as_str(), value.clone())));
         all.extend([
             ("LIBPROCESS_PORT", "0".into()),
@@ -36,10 +33,10 @@ impl Agent {
             ("MESOS_DIRECTORY", sandbox.to_string()),
             ("MESOS_EXECUTOR_ID", facts.executor_id.to_string()),
             ("MESOS_EXECUTOR_SHUTDOWN_GRACE_PERIOD", format_duration(self.shutdown_grace_period(facts))),
-            ("MESOS_EXPORT_URL", self.export_url(facts)),
+            ("MESOS_EXPORT_URL", self.export_url(run)),
             ("MESOS_FRAMEWORK_ID", facts.framework.to_string()),
             ("MESOS_HTTP_COMMAND_EXECUTOR", "0".into()),
-            ("MESOS_SLAVE_ID", agent.to_string()),
+            ("MESOS_SLAVE_ID", self.id.as_ref().map(ToString::to_string).unwrap_or_default()),
             ("MESOS_SLAVE_PID", config.node.agent_pid()),
         ]);
         if checkpoints {
@@ -49,7 +46,7 @@ impl Agent {
                 format_duration(SUBSCRIPTION_BACKOFF.min(config.executor_reregistration_timeout)),
             );
         }
-        all.extend(program.environment.iter().map(|(name, value)| (name.as_str(), value.clone())));
+        all.extend(login.variables.iter().map(|(name, value)| (name.as_str(), value.clone())));
         all.insert(SANDBOX, sandbox.into_owned());
         all.into_iter().map(|(name, value)| (name.into(), value)).collect()
     }

@@ -1,6 +1,9 @@
 //! The agent's resources as operations have left them: reservations, who made them, and persistent volumes.
 
-use std::{os::unix::ffi::OsStringExt, path::PathBuf};
+use std::{
+    os::unix::ffi::OsStringExt,
+    path::{Path, PathBuf},
+};
 
 use mesolith_containerizer::volumes::Link;
 use mesolith_model::{
@@ -17,6 +20,7 @@ use tracing::error;
 use super::{
     Agent, Effect,
     container::{Container, Phase},
+    groups, nested,
     updates::News,
 };
 
@@ -82,7 +86,7 @@ impl Agent {
         Ok(())
     }
 
-    /// The resources of a task, or of a custom executor itself.
+    /// The resources of a task, or of an executor itself.
     pub(super) fn resources_of(&self, run: Run) -> Option<&Resources> {
         let executor = self.containers.get(&run).and_then(|container| container.facts.executor.as_ref());
         executor.map(|own| &own.resources).or(self.tasks.get(&run).map(|task| &task.record.resources))
@@ -111,6 +115,7 @@ impl Agent {
     pub(crate) fn volumes_of(&self, framework: &str, executor: &str, container: &str) -> Vec<Link> {
         let is_meant = |(_, own): &(&Run, &Container)| {
             own.facts.executor_id.as_str() == executor
+                && own.pod().is_none()
                 && [own.facts.id.as_str(), "latest"].contains(&container)
                 && self.processes.contains_key(&own.facts.id)
         };
@@ -118,8 +123,20 @@ impl Agent {
         let Some((run, own)) = runs.filter_map(|run| self.containers.get_key_value(run)).find(is_meant) else {
             return Vec::new();
         };
+        if own.is_pod() {
+            return self.members(*run).flat_map(|own| self.links_of_member(own)).chain(self.links_of(*run)).collect();
+        }
         let tasks = own.tasks.values().filter(|task| *task != run && !self.tasks[task].record.state.is_terminal());
         tasks.chain([run]).flat_map(|run| self.links_of(*run)).collect()
+    }
+
+    /// As its pod's sandbox shows them, which is by two paths.
+    fn links_of_member(&self, (run, member): (Run, &Container)) -> Vec<Link> {
+        let by_task = Path::new(groups::TASKS).join(self.tasks[&run].record.id.as_str());
+        let folders = [by_task, nested::folder(&member.facts.id)];
+        let both =
+            |link: Link| folders.each_ref().map(|folder| Link { place: folder.join(&link.place), ..link.clone() });
+        self.links_of(run).into_iter().flat_map(both).collect()
     }
 
     fn other_users<'a>(&'a self, volume: &'a Resource, run: Run) -> impl Iterator<Item = Run> + 'a {

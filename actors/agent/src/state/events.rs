@@ -20,6 +20,11 @@ pub(super) fn launch(task: v1::TaskInfo) -> Event {
     Event { launch: Some(event::Launch { task }), ..of_type(Type::Launch) }
 }
 
+pub(super) fn launch_group(tasks: Vec<v1::TaskInfo>) -> Event {
+    let launch_group = Some(event::LaunchGroup { task_group: v1::TaskGroupInfo { tasks } });
+    Event { launch_group, ..of_type(Type::LaunchGroup) }
+}
+
 pub(super) fn kill(task: &TaskId, grace_period: Option<Duration>) -> Event {
     let kill_policy = grace_period.map(|period| v1::KillPolicy { grace_period: Some(units::duration_to_wire(period)) });
     Event { kill: Some(event::Kill { task_id: task.to_wire(), kill_policy }), ..of_type(Type::Kill) }

@@ -89,7 +89,7 @@ impl Agent {
 
     fn executor_named(&self, Caller { framework, executor }: &Caller) -> Result<Run, CallError> {
         let run = self.frameworks.get(framework.as_str()).and_then(|own| own.executors.get(executor.as_str()));
-        run.copied().ok_or_else(|| {
+        run.copied().filter(|run| !self.containers[run].is_pod()).ok_or_else(|| {
             let (executor, framework) = (quoted(executor), quoted(framework));
             CallError::invalid(format!("this agent runs no executor {executor} of the framework {framework}"))
         })

@@ -1,4 +1,4 @@
-//! The life of a custom executor's process, and what the agent tells it.
+//! The life of an executor's process, and what the agent tells it.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -10,7 +10,7 @@ use mesolith_model::{Run, TaskStateExt, units::format_duration};
 use mesolith_wire::{
     link::{self, to_master::Message},
     store::Ending,
-    v1::{self, TaskState, executor::Event, task_status::Reason},
+    v1::{TaskState, executor::Event, task_status::Reason},
 };
 use tracing::{info, warn};
 
@@ -18,6 +18,7 @@ use super::{
     Agent, Effect, StreamId, Timer,
     command::describe_exit,
     container::{ContainerFacts, Outcome},
+    delivery::Queued,
     events,
     updates::News,
 };
@@ -29,8 +30,8 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30 * 60);
 pub(super) struct Session {
     pub contact: Contact,
     /// Tasks that wait for a stream, in the order of their launches.
-    pub queued: BTreeMap<Run, Box<v1::TaskInfo>>,
-    /// The first of those, while its resources are being published or its volumes linked.
+    pub queued: BTreeMap<Run, Queued>,
+    /// One of the next to go, while its resources are being published or its volumes linked.
     pub linking: Option<Run>,
     /// The bytes of the tasks that were sent since the stream began or was last seen empty.
     pub sent: usize,
@@ -107,14 +108,13 @@ impl Agent {
     /// The executor decides how and when a task that it has been given ends.
     pub(super) fn kill_on_executor(&mut self, executor: Run, task: Run, grace_period: Option<Duration>) {
         let Some(session) = self.session(executor) else { return };
-        if session.queued.remove(&task).is_none() {
+        if !session.queued.contains_key(&task) {
             session.kills.insert(task, grace_period);
             self.notify(executor, events::kill(&self.tasks[&task].record.id, grace_period));
             return;
         }
-        let is_idle = session.queued.is_empty();
-        session.linking.take_if(|linking| *linking == task);
-        self.announce(task, News::killed_during_launch());
+        self.withdraw(executor, task, &News::killed_during_launch());
+        let is_idle = self.session(executor).is_some_and(|session| session.queued.is_empty());
         self.deliver(executor);
         if is_idle && self.preparation(executor).is_some() {
             self.shut_down_because(executor, Ending::LeftWithoutTasks);
@@ -136,12 +136,13 @@ impl Agent {
         }
         self.notify(run, events::shutdown());
         self.escalate_within(run, self.shutdown_grace_period(&self.containers[&run].facts));
-        if self.preparation(run).is_some() && self.contact(run) == Some(Contact::Awaited) {
+        if self.containers[&run].is_pod() {
+            self.shut_down_pod(run);
+        } else if self.preparation(run).is_some() && self.contact(run) == Some(Contact::Awaited) {
             self.signal(run, Command::Kill);
         }
     }
 
-    /// Also called for a process that an earlier run of the agent has started.
     pub(super) fn executor_started(&mut self, run: Run) {
         let container = &self.containers[&run];
         if container.ending.is_some() {
@@ -163,10 +164,10 @@ impl Agent {
         }
     }
 
-    pub(super) fn executor_ended(&mut self, run: Run, outcome: Outcome) {
+    pub(super) fn executor_ended(&mut self, run: Run, outcome: &Outcome) {
         let container = &self.containers[&run];
         let (facts, tasks) = (container.facts.clone(), container.tasks.values().copied().collect::<Vec<_>>());
-        let status = if let Outcome::Exited { status, .. } = outcome { status } else { None };
+        let status = if let Outcome::Exited { status, .. } = outcome { *status } else { None };
         let news = self.explain_end(run, outcome);
         let orphans = tasks.iter().filter(|task| !self.tasks[task].record.state.is_terminal()).count();
         info!(framework = %facts.framework, executor = %facts.executor_id, orphans, cause = news.message, "an executor has ended");
@@ -181,13 +182,20 @@ impl Agent {
     }
 
     /// The last word on the tasks that an executor leaves behind.
-    fn explain_end(&self, run: Run, outcome: Outcome) -> News {
+    pub(super) fn explain_end(&self, run: Run, outcome: &Outcome) -> News {
         let container = &self.containers[&run];
         let name = format!("executor {}", container.facts.executor_id);
+        if let Some(limitation) = &container.limitation {
+            return News::of_limitation(limitation);
+        }
         let (status, stderr) = match outcome {
-            Outcome::Stopped(news) => return news,
-            Outcome::NotStarted { stage, message } => return News::of_failed_start(stage, &name, &message),
-            Outcome::Exited { status, stderr_tail } => (status, stderr_tail.unwrap_or_default()),
+            Outcome::Stopped(news) => return news.clone(),
+            Outcome::NotStarted { stage, message } => return News::of_failed_start(*stage, &name, message),
+            Outcome::Exited { .. } if container.is_pod() => {
+                let message = format!("The container of the {name} has ended");
+                return News::from_agent(TaskState::TaskFailed, Reason::ExecutorTerminated, message);
+            }
+            Outcome::Exited { status, stderr_tail } => (*status, stderr_tail.as_deref().unwrap_or_default()),
         };
         let (exit, config) = (describe_exit(status), &self.config);
         let (state, reason, what) = match container.ending {

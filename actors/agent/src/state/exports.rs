@@ -3,7 +3,7 @@
 use mesolith_model::{CallError, ContainerId, Run, TaskId, TaskStateExt, executor::Caller};
 use mesolith_stats::{Change, Exporter, Token, http::export_path};
 
-use super::{Agent, Effect, Timer, container::ContainerFacts, events};
+use super::{Agent, Effect, Timer, events};
 
 impl Agent {
     /// The container whose statistics an EXPORT from `caller` replaces.
@@ -24,18 +24,24 @@ impl Agent {
         Token::new(&(self.new_uuid)().simple().to_string())
     }
 
-    pub(super) fn export_url(&self, facts: &ContainerFacts) -> String {
-        format!("http://{}{}", self.config.node.address, export_path(&facts.id, &facts.export_token))
+    /// That of a group's task is its executor's, and names the task.
+    pub(super) fn export_url(&self, run: Run) -> String {
+        let pod = self.containers[&run].pod();
+        let facts = &self.containers[&pod.unwrap_or(run)].facts;
+        let url = format!("http://{}{}", self.config.node.address, export_path(&facts.id, &facts.export_token));
+        match pod.and_then(|_| self.tasks.get(&run)) {
+            Some(task) => format!("{url}?task_id={}", escaped(task.record.id.as_str())),
+            None => url,
+        }
     }
 
     pub(super) fn enrol_exporter(&mut self, run: Run) {
         self.effects.extend(self.enrolment(run).map(Effect::Stats));
     }
 
-    /// Tells the store of statistics about a task, if that runs on a custom executor.
+    /// Tells the store of statistics about a task, if that runs on an executor.
     pub(super) fn tell_stats(&mut self, task: Run, change: fn(ContainerId, TaskId) -> Change) {
-        let task = &self.tasks[&task];
-        let executor = task.container.map(|run| &self.containers[&run]).filter(|container| !container.is_command());
+        let (executor, task) = (self.executor_of(task).map(|run| &self.containers[&run]), &self.tasks[&task]);
         self.effects.extend(executor.map(|own| Effect::Stats(change(own.facts.id.clone(), task.record.id.clone()))));
     }
 
@@ -49,7 +55,7 @@ impl Agent {
     }
 
     fn enrolment(&self, run: Run) -> Option<Change> {
-        let container = self.containers.get(&run)?;
+        let container = self.containers.get(&run).filter(|own| own.pod().is_none())?;
         let exporter = Exporter {
             agent: self.id.clone()?,
             framework: container.facts.framework.clone(),
@@ -60,10 +66,16 @@ impl Agent {
         Some(Change::Started(container.facts.id.clone(), exporter))
     }
 
-    /// The tasks of a custom executor that have not ended.
+    /// The tasks of an executor that have not ended.
     fn running_tasks(&self, run: Run) -> impl Iterator<Item = &TaskId> {
         let executor = self.containers.get(&run).filter(|container| !container.is_command());
         let tasks = executor.into_iter().flat_map(|executor| &executor.tasks);
         tasks.filter(|(_, task)| !self.tasks[task].record.state.is_terminal()).map(|(id, _)| id)
     }
+}
+
+/// For the query of a URL.
+fn escaped(text: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
+    text.bytes().map(|byte| if is_plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
 }

@@ -18,7 +18,7 @@ pub(super) struct FrameworkEntry {
     pub spec: Arc<Framework>,
     /// Its tasks and containers. The entry lives as long as there are any.
     pub runs: BTreeSet<Run>,
-    /// Its custom executors whose processes have not ended.
+    /// Its executors that have not ended.
     pub executors: BTreeMap<ExecutorId, Run>,
     pub completed: VecDeque<Arc<ContainerView>>,
 }

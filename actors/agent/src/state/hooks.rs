@@ -87,7 +87,7 @@ impl Agent {
             self.ask(
                 point,
                 &facts.framework,
-                Subject::Sandbox { executor, container_id: facts.id.to_wire(), directory },
+                Subject::Sandbox { executor, container_id: facts.wire_id(), directory },
                 ticket,
             );
         }
@@ -95,6 +95,7 @@ impl Agent {
     }
 
     pub(super) fn executor_info(&self, run: Run) -> Box<v1::ExecutorInfo> {
+        let run = self.containers[&run].pod().unwrap_or(run);
         let (facts, task) = (&self.containers[&run].facts, self.tasks.get(&run).map(|task| &*task.record));
         facts.executor_info(&self.frameworks[&facts.framework].spec, task).into()
     }

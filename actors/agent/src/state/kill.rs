@@ -37,12 +37,14 @@ impl Agent {
 
     /// Ends runs whose framework will hear no more of them. The master still learns when each has ended.
     pub(super) fn abandon(&mut self, runs: &BTreeSet<Run>) {
-        // Executors go first, so that their tasks get SHUTDOWN and no KILL besides.
+        // Custom executors go first, so that their tasks get SHUTDOWN and no KILL besides.
+        let mut pods = Vec::new();
         for &run in runs {
             if let Some(container) = self.containers.get_mut(&run).filter(|container| !container.is_command()) {
                 container.abandoned = true;
+                let is_pod = container.is_pod();
                 self.store_container(run);
-                self.shut_down_executor(run);
+                if is_pod { pods.push(run) } else { self.shut_down_executor(run) }
             }
         }
         // The last goes first, so that no task gets to start because one before it in the line has ended.
@@ -54,6 +56,7 @@ impl Agent {
                 self.kill(run, None);
             }
         }
+        pods.into_iter().for_each(|run| self.shut_down_executor(run));
     }
 
     /// Ends every process soon, and launches no more. Frameworks hear of it as long as the link lasts.

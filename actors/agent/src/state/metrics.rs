@@ -67,7 +67,7 @@ impl Agent {
 
     fn add_gauges(&self, metrics: &mut Metrics) {
         let (mut registering, mut running, mut terminating) = (0, 0, 0);
-        for run in self.processes.values() {
+        for run in self.processes.values().filter(|run| self.containers[run].pod().is_none()) {
             match (&self.containers[run], self.contact(*run)) {
                 (container, _) if container.ending.is_some() => terminating += 1,
                 (_, Some(Contact::Awaited | Contact::Expected)) => registering += 1,
@@ -109,8 +109,5 @@ impl Counters {
         counters.into_iter().for_each(|(name, count)| metrics.counter(name, count as f64));
         metrics.gauge("gc/path_removals_pending", self.collection.pending as f64);
         metrics.gauge("slave/executor_directory_max_allowed_age_secs", self.collection.allowed_age.as_secs_f64());
-        // The fetcher has no cache.
-        metrics.gauge("containerizer/fetcher/cache_size_total_bytes", 0.0);
-        metrics.gauge("containerizer/fetcher/cache_size_used_bytes", 0.0);
     }
 }

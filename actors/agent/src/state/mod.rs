@@ -1,7 +1,10 @@
 //! The agent's state. Each public method takes one input and the time, and queues [`Effect`]s.
 
+mod admission;
 mod check;
+mod checking;
 mod command;
+mod confinement;
 mod container;
 mod delivery;
 mod departure;
@@ -13,10 +16,12 @@ mod executor_api;
 mod executors;
 mod exports;
 mod frameworks;
+mod groups;
 mod hooks;
 mod kill;
 mod launch;
 mod metrics;
+pub(crate) mod nested;
 mod operations;
 mod prepare;
 mod providers;
@@ -38,8 +43,8 @@ use std::{
     time::Duration,
 };
 
-use mesolith_containerizer::{Command, Event as ContainerEvent, volumes};
-use mesolith_model::{AgentId, ContainerId, FrameworkId, Run, TaskCounts};
+use mesolith_containerizer::{Command, Event as ContainerEvent, checks::Network, volumes};
+use mesolith_model::{AgentId, ContainerId, FrameworkId, Run, TaskCounts, check::Endpoint};
 use mesolith_providers::Request;
 use mesolith_runtime::{Deadlines, Time, store::Write};
 use mesolith_wire::{
@@ -48,16 +53,18 @@ use mesolith_wire::{
 };
 use uuid::Uuid;
 
+pub use self::{
+    checking::ProbeId,
+    nested::Life,
+    reconfiguration::Reconfiguration,
+    recovery::{RecoveryError, Stored},
+};
 use self::{
-    container::{Container, Phase},
+    container::Container,
     frameworks::{FrameworkEntry, History},
     metrics::Counters,
     register::Link,
     updates::TaskEntry,
-};
-pub use self::{
-    reconfiguration::Reconfiguration,
-    recovery::{RecoveryError, Stored},
 };
 use crate::Config;
 
@@ -67,6 +74,7 @@ pub struct StreamId(pub u64);
 
 /// Something that the state wants done. The others must wait until the writes of the same step are committed.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "a box would cost each launch an allocation")]
 pub enum Effect {
     /// Stores the agent's identity so that it survives a power loss.
     Identify(Box<v1::AgentInfo>),
@@ -104,6 +112,21 @@ pub enum Effect {
         /// Which.
         links: Vec<volumes::Link>,
     },
+    /// Makes a symbolic link in a sandbox.
+    Alias {
+        /// In which.
+        sandbox: PathBuf,
+        /// Where, relative to it.
+        place: PathBuf,
+        /// What the link holds.
+        target: PathBuf,
+    },
+    /// Tries a port of a task. The outcome goes to [`Agent::probed`].
+    Probe(ProbeId, Box<Endpoint>, Network),
+    /// Gives that up.
+    EndProbe(ProbeId),
+    /// Tells those who watch a container.
+    Life(ContainerId, Life),
     /// Sends an event to an executor.
     Event(StreamId, Box<Event>),
     /// Asks for a call of [`Agent::stream_drained`] when the executor has read the events that were sent.
@@ -129,6 +152,8 @@ enum Timer {
     Heartbeat(Run),
     /// An executor is to be asked for its statistics.
     Poll(Run),
+    /// The check with this position among a task's has something to do.
+    Check(Run, usize),
 }
 
 /// All that an agent knows.
@@ -149,6 +174,11 @@ pub struct Agent {
     containers: BTreeMap<Run, Container>,
     /// The containers whose end the containerizer has yet to report.
     processes: BTreeMap<ContainerId, Run>,
+    /// The running containers whose allowance the containerizer has yet to be told.
+    resized: BTreeSet<Run>,
+    /// The commands of checks whose end it has yet to report.
+    probes: BTreeMap<ContainerId, ProbeId>,
+    nested: nested::Table,
     streams: BTreeMap<StreamId, Run>,
     /// The agent is about to stop with all its tasks, and launches no more.
     closing: bool,
@@ -192,6 +222,9 @@ impl Agent {
             tasks: BTreeMap::new(),
             containers: BTreeMap::new(),
             processes: BTreeMap::new(),
+            resized: BTreeSet::new(),
+            probes: BTreeMap::new(),
+            nested: Default::default(),
             streams: BTreeMap::new(),
             closing: false,
             departure: None,
@@ -211,17 +244,18 @@ impl Agent {
 
     /// The containers that may have a process.
     pub fn processes(&self) -> impl ExactSizeIterator<Item = &ContainerId> {
-        self.processes.keys()
+        self.processes.keys().chain(self.nested.live.keys()).collect::<Vec<_>>().into_iter()
     }
 
     /// The sandboxes that are not [released](Effect::Release).
     pub fn sandboxes(&self) -> impl Iterator<Item = PathBuf> {
-        self.containers.values().map(|container| self.sandbox(&container.facts))
+        self.containers.values().filter(|own| own.pod().is_none()).map(|own| self.sandbox(&own.facts))
     }
 
     /// Takes the effects that have queued up.
     pub fn effects(&mut self) -> impl Iterator<Item = Effect> + use<> {
-        self.estate.take_effect().into_iter().chain(std::mem::take(&mut self.effects))
+        let resizes = self.take_resizes();
+        self.estate.take_effect().into_iter().chain(resizes).chain(std::mem::take(&mut self.effects))
     }
 
     /// When [`wake`](Self::wake) is due.
@@ -244,6 +278,7 @@ impl Agent {
                 Timer::Absent(run) => self.end_absent(run),
                 Timer::Heartbeat(run) => self.beat(run),
                 Timer::Poll(run) => self.poll_stats(run),
+                Timer::Check(run, position) => self.wake_check(run, position),
             }
         }
     }
@@ -268,7 +303,8 @@ impl Agent {
     fn obey(&mut self, order: to_agent::Message) {
         use to_agent::Message::*;
         match order {
-            Launch(launch) | LaunchGroup(launch) => self.launch(launch),
+            Launch(launch) => self.launch(launch),
+            LaunchGroup(launch) => self.launch_group(launch),
             Kill(kill) => self.kill(Run(kill.run), kill.grace_nanoseconds.map(Duration::from_nanos)),
             Acknowledge(own) => self.acknowledged(Run(own.run), &own.uuid),
             FrameworkSubscribed(own) => self.framework_subscribed(own.framework),
@@ -289,24 +325,19 @@ impl Agent {
 
     /// Takes the containerizer's news of a process.
     pub fn container_event(&mut self, event: ContainerEvent, now: Time) {
+        use ContainerEvent::*;
         self.now = now;
-        match event {
-            ContainerEvent::Prepared(container) => self.prepared(&container),
-            ContainerEvent::Started { container, pid } => {
-                let Some(&run) = self.processes.get(&container) else { return };
-                self.unreported.remove(&container);
-                self.count_fetch(run, true);
-                self.containers.entry(run).and_modify(|own| (own.phase, own.preparation) = (Phase::Running(pid), None));
-                self.process_started(run);
-            }
-            ContainerEvent::Failed { container, stage, message } => {
-                self.process_ended(container, container::Outcome::NotStarted { stage, message });
-            }
-            ContainerEvent::Networked(..) | ContainerEvent::Limited(..) => {}
-            ContainerEvent::Expired(container) => self.expired(container),
-            ContainerEvent::Exited { container, status, stderr_tail } => {
-                self.process_ended(container, container::Outcome::Exited { status, stderr_tail });
-            }
+        let (Prepared(id)
+        | Networked(id, _)
+        | Expired(id)
+        | Limited(id, _)
+        | Started { container: id, .. }
+        | Failed { container: id, .. }
+        | Exited { container: id, .. }) = &event;
+        match (self.processes.get(id), self.probes.get(id)) {
+            (Some(&run), _) => self.process_event(run, event),
+            (None, Some(&probe)) => self.probe_event(probe, event),
+            (None, None) => self.nested_event(event),
         }
     }
 

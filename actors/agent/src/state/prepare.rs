@@ -1,25 +1,29 @@
-//! A container's way to its start: hooks settle its environment, its files are fetched, providers publish its
-//! resources, its volumes are linked, and hooks look at its sandbox.
+//! A container's way to its start: its pod starts, hooks settle its environment, its files are fetched, providers
+//! publish its resources, its volumes are linked, and hooks look at its sandbox.
 //! Most containers need none of that, and start with one command.
 
 use mesolith_containerizer::{Command, Launch};
 use mesolith_hooks::{Outcome as HookOutcome, Point, Subject};
-use mesolith_model::{ContainerId, Run};
+use mesolith_model::Run;
 use mesolith_wire::v1;
 
-use super::{Agent, Effect, container::Outcome, environment::SANDBOX, hooks::Ticket, updates::News};
+use super::{
+    Agent, Effect,
+    container::{Outcome, Phase},
+    environment::SANDBOX,
+    hooks::Ticket,
+    updates::News,
+};
 
 /// What is special about a container that does not start at once.
 #[derive(Debug, Default)]
 pub(super) struct Preparation {
-    /// Held back while hooks have its environment.
+    /// Held back until its pod has started, and then while hooks have its environment.
     pub unsent: Option<Launch>,
     /// The keeper will wait for the agent's word.
     paused: bool,
     /// It has downloads whose outcome is yet to be counted.
     fetches: bool,
-    /// Why its launch was cancelled, if that was no kill.
-    pub objection: Option<News>,
 }
 
 impl Preparation {
@@ -31,12 +35,22 @@ impl Preparation {
 
 impl Agent {
     pub(super) fn prepare(&mut self, run: Run, mut launch: Launch) {
-        launch.pauses = self.hooks.points.has(Point::PostFetch)
+        let (pod, has_program) = (self.containers[&run].pod(), !self.containers[&run].is_pod());
+        match pod {
+            Some(pod) if self.containers[&pod].phase == Phase::Starting => {
+                let preparation = Preparation { unsent: Some(launch), ..Preparation::default() };
+                self.containers.entry(run).and_modify(|own| own.preparation = Some(preparation.into()));
+                return;
+            }
+            Some(pod) => self.link_member(pod, run),
+            None => {}
+        }
+        launch.pauses = has_program && self.hooks.points.has(Point::PostFetch)
             || !self.links_of(run).is_empty()
             || !self.provided_to(run).is_empty();
         let (paused, fetches) = (launch.pauses, !launch.downloads.is_empty());
         let mut preparation = (paused || fetches).then(|| Preparation { paused, fetches, ..Preparation::default() });
-        if self.hooks.points.has(Point::ExecutorEnvironment) {
+        if has_program && self.hooks.points.has(Point::ExecutorEnvironment) {
             let variable = |(name, value): &(String, String)| v1::environment::Variable {
                 name: name.clone(),
                 value: Some(value.clone()),
@@ -61,7 +75,8 @@ impl Agent {
                 launch.environment.retain(|(name, _)| name == SANDBOX);
                 let last: std::collections::BTreeMap<_, _> =
                     others.map(|own| (own.name, own.value.unwrap_or_default())).collect();
-                launch.environment.extend(last);
+                launch.environment.extend(last.clone());
+                self.containers.entry(run).and_modify(|own| own.login.variables = last);
             }
             other => {
                 if let Some(news) = News::of_objection(other) {
@@ -73,8 +88,7 @@ impl Agent {
         self.effects.push(Effect::Container(Command::Launch(launch)));
     }
 
-    pub(super) fn prepared(&mut self, id: &ContainerId) {
-        let Some(&run) = self.processes.get(id) else { return };
+    pub(super) fn prepared(&mut self, run: Run) {
         self.count_fetch(run, true);
         if !self.provide(run, run) {
             self.volumes_are_in_place(run);
@@ -82,7 +96,8 @@ impl Agent {
     }
 
     pub(super) fn volumes_are_in_place(&mut self, run: Run) {
-        if !self.ask_about_sandbox(Point::PostFetch, run, Some(Ticket::Fetched(run))) {
+        if self.containers[&run].is_pod() || !self.ask_about_sandbox(Point::PostFetch, run, Some(Ticket::Fetched(run)))
+        {
             self.resume(run, None);
         }
     }
@@ -92,7 +107,8 @@ impl Agent {
         let is_ending = self.containers.get(&run).is_some_and(|container| container.ending.is_some());
         let Some(preparation) = self.preparation(run).filter(|_| !is_ending) else { return };
         let command = if objection.is_some() { Command::Kill } else { Command::Resume };
-        (preparation.paused, preparation.objection) = (objection.is_some(), objection);
+        preparation.paused = objection.is_some();
+        self.containers.entry(run).and_modify(|own| own.objection = objection.map(Box::new));
         self.store_container(run);
         self.signal(run, command);
     }

@@ -1,6 +1,6 @@
 //! What is stored of frameworks that checkpoint.
 
-use mesolith_model::{FrameworkId, Invalid, Run};
+use mesolith_model::{ContainerId, FrameworkId, Invalid, Run};
 use mesolith_runtime::store::Write;
 use mesolith_wire::{
     store::{self, Record, record::Value},
@@ -8,15 +8,23 @@ use mesolith_wire::{
 };
 use prost::Message;
 
-use super::{Agent, Effect, container::Phase, updates::Labelling};
+use super::{
+    Agent, Effect,
+    container::Phase,
+    nested::{Address, Nested},
+    updates::Labelling,
+};
 
 /// Keys sort so that each record comes after the ones that it refers to.
 enum Key<'a> {
     Drain,
     Framework(&'a FrameworkId),
     Container(Run),
+    /// The container of a task within a DEFAULT executor.
+    Member(Run),
     Task(Run),
     Update(Run, u64),
+    Nested(&'a ContainerId),
 }
 
 impl Key<'_> {
@@ -25,8 +33,10 @@ impl Key<'_> {
             Self::Drain => vec![0],
             Self::Framework(id) => [&[1], id.as_str().as_bytes()].concat(),
             Self::Container(run) => [&[2][..], &run.0.to_be_bytes()].concat(),
+            Self::Member(run) => [&[2][..], &u64::MAX.to_be_bytes(), &run.0.to_be_bytes()].concat(),
             Self::Task(run) => [&[3][..], &run.0.to_be_bytes()].concat(),
             Self::Update(run, number) => [&[4][..], &run.0.to_be_bytes(), &number.to_be_bytes()].concat(),
+            Self::Nested(id) => [&[5], id.as_str().as_bytes()].concat(),
         }
     }
 }
@@ -63,10 +73,14 @@ impl Agent {
         self.effects.extend(write);
     }
 
+    fn container_key(&self, run: Run) -> Key<'static> {
+        if self.containers[&run].pod().is_some() { Key::Member(run) } else { Key::Container(run) }
+    }
+
     pub(super) fn store_container(&mut self, run: Run) {
         let container = &self.containers[&run];
         let facts = &container.facts;
-        let write = self.put(&facts.framework, Key::Container(run), || {
+        let write = self.put(&facts.framework, self.container_key(run), || {
             let framework = &self.frameworks[&facts.framework].spec;
             Value::Container(store::Container {
                 id: facts.id.to_string(),
@@ -81,7 +95,12 @@ impl Agent {
                 ended: (container.phase == Phase::Ended).then_some(true),
                 held: container.preparation.as_ref().is_some_and(|own| own.is_held()).then_some(true),
                 export_token: Some(secret::Value { data: facts.export_token.reveal().into() }),
-                ..Default::default()
+                membership: (facts.membership.as_ref())
+                    .map(|own| store::Membership { executor_run: own.executor.0, group: own.group.0 }),
+                login: Some(&container.login).filter(|own| **own != Default::default()).cloned(),
+                networks: container.networks.clone(),
+                limitation: container.limitation.as_deref().cloned(),
+                checks: container.checks.as_ref().map(|checks| checks.to_wire()),
             })
         });
         self.effects.extend(write);
@@ -109,8 +128,19 @@ impl Agent {
         self.delete(id, Key::Framework(id));
     }
 
-    pub(super) fn unstore_container(&mut self, framework: &FrameworkId, run: Run) {
-        self.delete(framework, Key::Container(run));
+    pub(super) fn store_nested(&mut self, address: &Address) {
+        let nested = &self.nested.all[address];
+        let facts = &self.containers[&nested.root].facts;
+        let value = || Value::Nested(nested.to_wire(address.below(&Address::of(facts)).unwrap_or_default()));
+        self.effects.extend(self.put(&facts.framework, Key::Nested(&nested.id), value));
+    }
+
+    pub(super) fn unstore_nested(&mut self, nested: &Nested) {
+        self.delete(&self.containers[&nested.root].facts.framework.clone(), Key::Nested(&nested.id));
+    }
+
+    pub(super) fn unstore_container(&mut self, run: Run) {
+        self.delete(&self.containers[&run].facts.framework.clone(), self.container_key(run));
     }
 
     pub(super) fn unstore_task(&mut self, framework: &FrameworkId, run: Run) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use mesolith_model::{AgentId, ContainerId, Format, Invalid, Resources};
 use mesolith_runtime::store::Write;
 use mesolith_wire::{
-    store::record::Value,
+    store::{Ending, record::Value},
     v1::{TaskState, task_status::Reason},
 };
 use tracing::warn;
@@ -116,6 +116,12 @@ impl Agent {
 
     /// Ends containers that are known to have no process.
     pub(super) fn write_off(&mut self, containers: BTreeSet<ContainerId>, news: &News) {
+        // None of them is to be killed for the end of another in its group.
+        for run in containers.iter().filter_map(|id| self.processes.get(id)) {
+            if let Some(member) = self.containers.get_mut(run).filter(|own| own.pod().is_some()) {
+                member.ending.get_or_insert(Ending::KillRequested);
+            }
+        }
         containers.into_iter().for_each(|id| self.process_ended(id, Outcome::Stopped(news.clone())));
     }
 

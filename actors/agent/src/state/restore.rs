@@ -14,8 +14,10 @@ use mesolith_wire::{
 
 use super::{
     Agent, Effect,
+    checking::Checks,
     container::{Container, ContainerFacts, Phase},
     executors::Contact,
+    groups::Membership,
     records::decode,
     updates::{Labelling, News, TaskEntry},
 };
@@ -38,7 +40,8 @@ impl Agent {
             }
         }
         self.mend()?;
-        let message = "The agent restarted while hooks or a resource provider held the launch";
+        let message =
+            "The agent restarted while hooks, a resource provider or the start of its executor held the launch";
         let news = News::from_agent(TaskState::TaskDropped, Reason::AgentRestarted, message);
         let unplaced: Vec<_> =
             self.tasks.iter().filter(|(_, task)| task.container.is_none()).map(|(run, _)| *run).collect();
@@ -62,6 +65,7 @@ impl Agent {
             }
             Value::Task(task) => self.restore_task(task)?,
             Value::Update(update) => self.restore_update(update)?,
+            Value::Nested(nested) => self.restore_nested(nested)?,
             _ => return Err(Invalid("a record is in the wrong store".into())),
         }
         Ok(())
@@ -83,6 +87,7 @@ impl Agent {
                 self.processes.remove(&self.containers[&run].facts.id);
                 self.containers.entry(run).and_modify(|container| container.phase = Phase::Ended);
             }
+            self.note_mounts(run, &self.mounts(run));
             self.retire_container_if_done(run);
         }
         let bare = self.frameworks.iter().filter(|(_, own)| own.runs.is_empty()).map(|(id, _)| id.clone());
@@ -100,14 +105,30 @@ impl Agent {
             executor_id: ExecutorId::parse(&stored.executor_id)?,
             role: Role::parse(&stored.role)?,
             executor: executor.map(Box::new),
+            membership: stored.membership.map(|own| self.restore_membership(own)).transpose()?,
             time_allowed: stored.allowed_nanoseconds.map(Duration::from_nanos),
             export_token: token.unwrap_or_else(|| self.new_export_token()),
         };
         let phase = if ended { Phase::Ended } else { Phase::Starting };
-        let mut container = Container { phase, ending, abandoned, ..Container::new(facts) };
+        let mut container = Container {
+            phase,
+            ending,
+            abandoned,
+            login: stored.login.unwrap_or_default(),
+            networks: stored.networks,
+            limitation: stored.limitation.map(Box::new),
+            checks: stored.checks.map(|checks| Checks::restore(checks, self.now)).transpose()?,
+            ..Container::new(facts)
+        };
         container.session.iter_mut().for_each(|session| session.contact = Contact::Expected);
         self.add_container(Run(stored.run), container);
         Ok(())
+    }
+
+    fn restore_membership(&self, stored: store::Membership) -> Result<Membership, Invalid> {
+        let (executor, group) = (Run(stored.executor_run), Run(stored.group));
+        let pod = self.containers.get(&executor).ok_or_else(|| missing("the executor of a group"))?;
+        Ok(Membership { executor, parent: pod.facts.id.clone(), group })
     }
 
     fn restore_task(&mut self, stored: store::Task) -> Result<(), Invalid> {
@@ -126,6 +147,7 @@ impl Agent {
             }
         }
         self.add_task(TaskEntry { abandoned, ..TaskEntry::new(record, place) });
+        self.executor_of(run).into_iter().for_each(|executor| self.join(executor, run));
         Ok(())
     }
 

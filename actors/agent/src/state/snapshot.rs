@@ -2,7 +2,8 @@
 
 use std::{collections::VecDeque, path::PathBuf, sync::Arc};
 
-use mesolith_model::{AgentId, Format, Framework, Resources, Task, TaskStateExt};
+use mesolith_containerizer::{Allowance, usage::Subject};
+use mesolith_model::{AgentId, Format, Framework, Resources, Run, Task, TaskStateExt};
 use mesolith_runtime::Time;
 use mesolith_wire::{store::Drain, v1};
 
@@ -10,6 +11,7 @@ pub(crate) use super::container::ContainerFacts;
 use super::{
     Agent,
     container::{Container, Phase},
+    nested::Address,
     register::Link,
 };
 use crate::Config;
@@ -42,14 +44,26 @@ pub(crate) struct FrameworkView {
 #[derive(Clone, Debug)]
 pub(crate) struct ContainerView {
     pub facts: Arc<ContainerFacts>,
-    /// While its process runs.
-    pub pid: Option<u32>,
     pub ended: bool,
     pub queued_tasks: Vec<Arc<Task>>,
     pub tasks: Vec<Arc<Task>>,
     /// They have ended, and an update awaits its acknowledgement.
     pub terminated_tasks: Vec<Arc<Task>>,
     pub completed_tasks: Vec<Arc<Task>>,
+}
+
+/// A container that runs.
+#[derive(Debug)]
+pub(crate) struct Occupant {
+    pub address: Address,
+    /// Those of the executor or the command task that it is, or is within.
+    pub facts: Arc<ContainerFacts>,
+    pub executor_name: String,
+    pub subject: Subject,
+    /// What an operator has nested shares that of its task or executor.
+    pub allowance: Allowance,
+    pub networks: Vec<v1::NetworkInfo>,
+    pub has_image: bool,
 }
 
 impl Snapshot {
@@ -84,7 +98,8 @@ impl Agent {
             completed: completed.iter().cloned().collect(),
         };
         let frameworks = self.frameworks.values().map(|framework| {
-            let containers = framework.runs.iter().filter_map(|run| self.containers.get(run));
+            let containers =
+                framework.runs.iter().filter_map(|run| self.containers.get(run)).filter(|own| own.pod().is_none());
             let pending = framework.runs.iter().filter(|run| self.is_waiting(**run));
             let pending = pending.map(|run| self.tasks[run].record.clone()).collect();
             view(
@@ -112,10 +127,39 @@ impl Agent {
         }
     }
 
+    /// The running executors and command tasks, and on request the containers within them.
+    pub(crate) fn occupants(&self, with_nested: bool) -> Vec<Occupant> {
+        let own = self.processes.values().filter(|run| with_nested || self.containers[run].pod().is_none());
+        let mut runs: Vec<_> = own.copied().collect();
+        runs.sort_unstable();
+        let nested = self.nested.all.iter().filter(|_| with_nested).filter_map(|(address, own)| {
+            let subject =
+                Subject { container: own.id.clone(), pid: own.pid?, sandbox: self.nested_sandbox(address, own) };
+            Some(Occupant { address: address.clone(), subject, has_image: own.has_image, ..self.occupant(own.root)? })
+        });
+        runs.into_iter().filter_map(|run| self.occupant(run)).chain(nested).collect()
+    }
+
+    fn occupant(&self, run: Run) -> Option<Occupant> {
+        let container = &self.containers[&run];
+        let Phase::Running(pid) = container.phase else { return None };
+        let facts = self.containers[&container.pod().unwrap_or(run)].facts.clone();
+        let name =
+            facts.executor.as_ref().map(|own| own.info.name()).or(self.tasks.get(&run).map(|own| &*own.record.name));
+        Some(Occupant {
+            address: Address::of(&container.facts),
+            executor_name: name.unwrap_or_default().into(),
+            facts,
+            subject: Subject { container: container.facts.id.clone(), pid, sandbox: self.sandbox(&container.facts) },
+            allowance: self.allowance(run),
+            networks: self.networks(run),
+            has_image: self.has_image(run),
+        })
+    }
+
     pub(super) fn view_of(&self, container: &Container) -> ContainerView {
         let mut view = ContainerView {
             facts: container.facts.clone(),
-            pid: if let Phase::Running(pid) = container.phase { Some(pid) } else { None },
             ended: container.phase == Phase::Ended,
             queued_tasks: Vec::new(),
             tasks: Vec::new(),

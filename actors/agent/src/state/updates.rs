@@ -79,16 +79,17 @@ pub(super) struct News {
     pub source: Source,
     pub reason: Option<Reason>,
     pub message: Option<String>,
+    pub limitation: Option<v1::TaskResourceLimitation>,
 }
 
 impl News {
     pub fn from_agent(state: TaskState, reason: Reason, message: impl Into<String>) -> Self {
-        Self { state, source: Source::Agent, reason: Some(reason), message: Some(message.into()) }
+        Self { state, source: Source::Agent, reason: Some(reason), message: Some(message.into()), limitation: None }
     }
 
     /// On a command task, as its executor would say it.
     pub fn from_executor(state: TaskState, message: Option<String>) -> Self {
-        Self { state, source: Source::Executor, reason: None, message }
+        Self { state, source: Source::Executor, reason: None, message, limitation: None }
     }
 }
 
@@ -112,6 +113,7 @@ impl Agent {
             source: Some(news.source.into()),
             reason: news.reason.map(Into::into),
             message: news.message,
+            limitation: news.limitation,
             uuid: Some((self.new_uuid)().into()),
             ..Default::default()
         }
@@ -148,6 +150,7 @@ impl Agent {
         self.store_task(run);
         if ended {
             self.tell_stats(run, Change::TaskEnded);
+            self.relieve(run);
             self.unlink_volumes(run);
         }
         if ended && !(goes_next && self.is_registered() && !self.hooks.points.has(Point::TaskStatusLabels)) {
@@ -168,19 +171,15 @@ impl Agent {
         status.timestamp = status.timestamp.filter(|time| time.is_finite()).or(Some(self.now.as_secs_f64()));
         status.executor_id =
             Some(task.record.executor_id.clone().unwrap_or_else(|| (&task.record.id).into()).to_wire());
-        let Some(container) = task.container.map(|run| &self.containers[&run]) else { return };
+        let Some((run, container)) = task.container.map(|run| (run, &self.containers[&run])) else { return };
+        container.checks.iter().for_each(|checks| checks.describe(status));
         let own = status.container_status.get_or_insert_default();
-        own.container_id = Some(container.facts.id.to_wire());
+        own.container_id = Some(container.facts.wire_id());
         if let Phase::Running(pid) = container.phase {
             own.executor_pid = Some(pid);
         }
         if own.network_infos.is_empty() {
-            let ip = self.config.node.address.ip();
-            let protocol =
-                if ip.is_ipv4() { v1::network_info::Protocol::IPv4 } else { v1::network_info::Protocol::IPv6 };
-            let address =
-                v1::network_info::IpAddress { protocol: Some(protocol.into()), ip_address: Some(ip.to_string()) };
-            own.network_infos = vec![v1::NetworkInfo { ip_addresses: vec![address], ..Default::default() }];
+            own.network_infos = self.networks(run);
         }
     }
 
@@ -260,14 +259,17 @@ impl Agent {
         if !self.tasks.get(&run).is_some_and(|task| task.record.state.is_terminal() && task.pending.is_empty()) {
             return;
         }
+        let executor = self.executor_of(run);
         let Some(TaskEntry { record, container, .. }) = self.tasks.remove(&run) else { return };
         let framework = record.framework_id.clone();
         self.unstore_task(&framework, run);
-        if let Some((run, container)) = container.and_then(|run| Some((run, self.containers.get_mut(&run)?))) {
+        // A member is in two containers, its own and its pod.
+        for place in container.into_iter().chain(executor.filter(|own| container != Some(*own))) {
+            let Some(container) = self.containers.get_mut(&place) else { continue };
             container.tasks.remove(&record.id);
-            container.session.iter_mut().for_each(|session| session.forget_task(record.run));
-            push_bounded(&mut container.completed, record, COMPLETED_TASKS_PER_EXECUTOR);
-            self.retire_container_if_done(run);
+            container.session.iter_mut().for_each(|session| session.forget_task(run));
+            push_bounded(&mut container.completed, record.clone(), COMPLETED_TASKS_PER_EXECUTOR);
+            self.retire_container_if_done(place);
         }
         self.forget_run(&framework, run);
     }

@@ -1,4 +1,5 @@
-//! Tasks that wait for their pre hooks. Those of one executor leave in the order in which they came.
+//! Tasks that wait for their pre hooks. Those of one executor leave in the order in which they came, and
+//! those of a group together.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,6 +24,14 @@ struct Line {
     may_start: bool,
 }
 
+impl Waiting {
+    /// A waiting task with the rest of its group.
+    fn batch(&self, task: Run) -> Vec<Run> {
+        let Some(group) = self.tasks[&task].0.group else { return vec![task] };
+        self.tasks.range(group..).take_while(|(_, own)| own.0.group == Some(group)).map(|(run, _)| *run).collect()
+    }
+}
+
 impl Agent {
     pub(super) fn is_waiting(&self, task: Run) -> bool {
         self.waiting.tasks.contains_key(&task)
@@ -33,7 +42,7 @@ impl Agent {
     }
 
     pub(super) fn await_hooks(&mut self, arrival: Arrival, may_start: bool) {
-        let Arrival { owner, run, spec, executor_run } = &arrival;
+        let Arrival { owner, run, spec, executor_run, .. } = &arrival;
         if let Some(executor) = executor_run {
             let line = self.waiting.lines.entry(*executor).or_default();
             line.tasks.insert(*run);
@@ -54,7 +63,7 @@ impl Agent {
                     (&new.id, &new.resources, new.executor())
                         == (&arrival.spec.id, &arrival.spec.resources, arrival.spec.executor())
                 };
-                let Some(spec) = TaskSpec::parse(*task, arrival.owner.id.as_str()).ok().filter(is_same) else {
+                let Some(spec) = arrival.spec.reparse(*task, arrival.owner.id.as_str()).ok().filter(is_same) else {
                     let message = format!("The hook {} has made the task invalid", changed_by.join(" or "));
                     return self
                         .stop_waiting(run, News::from_agent(TaskState::TaskError, Reason::TaskInvalid, message));
@@ -68,17 +77,23 @@ impl Agent {
         *passed = true;
         match arrival.executor_run {
             Some(executor) => self.advance_line(executor),
-            None => self.waiting.tasks.remove(&run).into_iter().for_each(|(arrival, _)| self.place(arrival, false)),
+            None => {
+                self.waiting.tasks.remove(&run).into_iter().for_each(|(arrival, _)| self.place(vec![arrival], false))
+            }
         }
     }
 
+    /// Ends a task, and the rest of its group.
     pub(super) fn stop_waiting(&mut self, run: Run, news: News) {
-        let Some((arrival, _)) = self.waiting.tasks.remove(&run) else { return };
-        self.announce(run, news);
-        if let Some(executor) = arrival.executor_run {
-            self.waiting.lines.entry(executor).and_modify(|line| _ = line.tasks.remove(&run));
-            self.advance_line(executor);
+        let Some(executor) = self.waiting.tasks.get(&run).map(|(arrival, _)| arrival.executor_run) else { return };
+        for run in self.waiting.batch(run) {
+            self.waiting.tasks.remove(&run);
+            if let Some(line) = executor.and_then(|own| self.waiting.lines.get_mut(&own)) {
+                line.tasks.remove(&run);
+            }
+            self.announce(run, news.clone());
         }
+        executor.into_iter().for_each(|executor| self.advance_line(executor));
     }
 
     /// Ends the waiting tasks of one executor, or with None all. The last goes first, so that none gets to start.
@@ -94,17 +109,20 @@ impl Agent {
 
     fn advance_line(&mut self, executor: Run) {
         let Some(mut line) = self.waiting.lines.remove(&executor) else { return };
-        while line.tasks.first().is_some_and(|first| self.waiting.tasks[first].1) {
-            let Some((arrival, _)) = line.tasks.pop_first().and_then(|first| self.waiting.tasks.remove(&first)) else {
-                break;
-            };
-            self.place(arrival, line.may_start);
+        while let Some(batch) = line.tasks.first().map(|first| self.waiting.batch(*first))
+            && batch.iter().all(|run| self.waiting.tasks[run].1)
+        {
+            batch.iter().for_each(|run| _ = line.tasks.remove(run));
+            let arrivals = batch.iter().filter_map(|run| self.waiting.tasks.remove(run)).map(|own| own.0).collect();
+            self.place(arrivals, line.may_start);
             line.may_start &= !self.containers.contains_key(&executor);
         }
         if !line.tasks.is_empty() {
             self.waiting.lines.insert(executor, line);
         } else if line.may_start {
             self.report_unless_started(executor);
+        } else {
+            self.settle_pod(executor);
         }
     }
 }

@@ -58,14 +58,15 @@ impl ExecutorSpec {
 }
 
 fn program(info: &v1::ExecutorInfo) -> Result<Option<Program>, Invalid> {
-    match (info.r#type(), &info.command) {
-        (Type::Default, Some(_)) => refuse!("the DEFAULT executor must not have a 'command'"),
-        (Type::Default, None) if info.container.as_deref().is_some_and(docker::has_image) => {
+    let (command, container) = (info.command.as_ref(), info.container.as_deref());
+    match (info.r#type(), command, container.is_some_and(docker::has_image)) {
+        (Type::Default, Some(_), _) => refuse!("the DEFAULT executor must not have a 'command'"),
+        (Type::Default, _, true) => {
             refuse!("container: the DEFAULT executor cannot have an image; give it to the tasks")
         }
-        (Type::Default, None) => Ok(None),
-        (_, Some(command)) => Program::parse(command).map(Some).map_err(|fault| fault.within("command")),
-        (_, None) => refuse!("'command' is missing: it says how to start the executor"),
+        (Type::Default, ..) => Ok(None),
+        (_, None, false) => refuse!("'command' is missing: it says how to start the executor"),
+        _ => Program::parse_in(command, container).map(Some).map_err(|fault| fault.within("command")),
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mesolith_wire::v1;
 
-use super::{ExecutorSpec, Program, container, group, mounts};
+use super::{ExecutorSpec, Program, check, container, docker, group, mounts};
 use crate::{Framework, Invalid, Name, Resources, Role, TaskId, invalid::refuse, quoted, units};
 
 /// What runs a task.
@@ -65,6 +65,11 @@ impl TaskSpec {
         }
         mounts::check(&resources).map_err(|fault| fault.within("resources"))?;
         check_limits(&info, &resources).map_err(|fault| fault.within("limits"))?;
+        info.health_check.as_deref_mut().into_iter().for_each(check::infer_type);
+        check::Check::of_task(&info)?;
+        if info.executor.is_none() {
+            info.container.iter().try_for_each(|own| docker::check_ports(own, &resources))?;
+        }
         let longest = info.max_completion_time.as_ref().map(units::duration_from_wire).transpose();
         Ok(Self {
             id,
@@ -133,12 +138,12 @@ fn executor(info: Option<Box<v1::ExecutorInfo>>, framework: &str) -> Result<Opti
 
 /// What the agent is to start for a task.
 fn program(info: &v1::TaskInfo, if_missing: &str) -> Result<Program, Invalid> {
-    let Some(command) = &info.command else { refuse!("{if_missing}") };
-    if info.health_check.is_some() || info.check.is_some() {
-        refuse!("'health_check' and 'check' are not supported for command tasks");
+    let container = info.container.as_deref();
+    if info.command.is_none() && !container.is_some_and(docker::has_image) {
+        refuse!("{if_missing}");
     }
-    container::check_supported(info.container.as_deref())?;
-    Program::parse(command).map_err(|fault| fault.within("command"))
+    container::check_supported(container)?;
+    Program::parse_in(info.command.as_ref(), container).map_err(|fault| fault.within("command"))
 }
 
 fn allocation(info: &v1::TaskInfo) -> Result<Option<String>, Invalid> {

@@ -84,7 +84,8 @@ impl Executor {
     fn hear(&mut self, event: Event, env: &mut Env) {
         env.trace("executor <-", &(&self.caller.executor, &event));
         self.wants_to_exit |= event.r#type() == Type::Shutdown && !env.one_in(4);
-        if let Some(id) = event.launch.map(|launch| launch.task.task_id.value) {
+        let group = event.launch_group.into_iter().flat_map(|own| own.task_group.tasks);
+        for id in event.launch.map(|own| own.task).into_iter().chain(group).map(|task| task.task_id.value) {
             env.note("an executor starts a task");
             env.oracle.start(&id, self.host);
             assert!(self.last_task < id, "{id} has been overtaken by {} on the way to their executor", self.last_task);

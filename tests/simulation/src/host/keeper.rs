@@ -17,15 +17,25 @@ enum Phase {
     Fetching,
     Paused,
     Starting,
-    /// With its executor, unless it is a command.
+    /// With its executor, if it is a custom one.
     Running(Option<Box<Executor>>),
     /// In the journal, with its wait status.
     Ended(Option<i32>),
 }
 
+enum Kind {
+    /// With the id of its task, which begins with a `t`.
+    Command(String),
+    Executor,
+    /// The container of a DEFAULT executor, which runs nothing.
+    Pod,
+}
+
 struct Process {
-    /// The executor of a command has the id of its task, which begins with a `t`.
     caller: Caller,
+    kind: Kind,
+    /// The DEFAULT executor within which it runs.
+    parent: Option<ContainerId>,
     survives_agent: bool,
     phase: Phase,
 }
@@ -70,6 +80,7 @@ impl Keeper {
             Command::Terminate(id) if self.is_running(&id) && env.one_in(4) => env.note("a process ignores SIGTERM"),
             Command::Terminate(id) => self.end(&id, Some(SIGTERM), env),
             Command::Resize(..) => {}
+            Command::Signal(id, signal) => self.end(&id, Some(signal), env),
             Command::Kill(id) => self.end(&id, Some(SIGKILL), env),
             Command::Forget(id) => {
                 assert!(!self.is_running(&id), "the agent forgets a process that runs");
@@ -85,10 +96,22 @@ impl Keeper {
     fn launch(&mut self, launch: Launch) {
         let variable = |name| launch.environment.iter().find(|(own, _)| own == name).unwrap().1.clone();
         let caller = Caller { framework: variable("MESOS_FRAMEWORK_ID"), executor: variable("MESOS_EXECUTOR_ID") };
-        let phase = if launch.pauses { Phase::Fetching } else { Phase::Starting };
-        let earlier =
-            self.processes.insert(launch.container, Process { caller, survives_agent: launch.survives_agent, phase });
-        assert!(earlier.is_none(), "a container is launched twice");
+        let (phase, parent) = (
+            if launch.pauses { Phase::Fetching } else { Phase::Starting },
+            launch.confinement.parent.map(|own| own.container),
+        );
+        let kind = match variable("MESOS_EXPORT_URL").split_once("?task_id=") {
+            Some((_, member)) => Kind::Command(member.into()),
+            None if launch.program.is_empty() => Kind::Pod,
+            None if caller.executor.starts_with('t') => Kind::Command(caller.executor.clone()),
+            None => Kind::Executor,
+        };
+        let is_orphan = parent.as_ref().is_some_and(|parent| !self.is_running(parent));
+        let process = Process { caller, kind, parent, survives_agent: launch.survives_agent, phase };
+        assert!(self.processes.insert(launch.container.clone(), process).is_none(), "a container is launched twice");
+        if is_orphan {
+            self.fail(launch.container, Stage::Isolation);
+        }
     }
 
     /// Takes a launch one step further, or lets an executor read its events.
@@ -120,17 +143,21 @@ impl Keeper {
     }
 
     fn end(&mut self, id: &ContainerId, status: Option<i32>, env: &mut Env) {
+        let inner = self.processes.iter().filter(|(_, own)| own.parent.as_ref() == Some(id)).map(|(id, _)| id.clone());
+        for inner in inner.collect::<Vec<_>>() {
+            self.end(&inner, status.and(Some(SIGKILL)), env);
+        }
         let Some(process) = self.processes.get_mut(id) else { return };
-        match &process.phase {
-            Phase::Ended(_) => return,
-            Phase::Running(Some(executor)) => executor.die(env),
-            Phase::Running(None) => {
-                let task = &process.caller.executor;
+        match (&process.phase, &process.kind) {
+            (Phase::Ended(_), _) => return,
+            (Phase::Running(Some(executor)), _) => executor.die(env),
+            (Phase::Running(None), Kind::Command(task)) => {
                 env.oracle.stop(task);
                 let end =
                     status.map(|status| if status == 0 { TaskState::TaskFinished } else { TaskState::TaskFailed });
                 end.into_iter().for_each(|end| env.oracle.record_end(task, end));
             }
+            (Phase::Running(None), _) => {}
             _ => return self.fail(id.clone(), Stage::Cancelled),
         }
         env.trace("ends:", &(&process.caller.executor, status));
@@ -206,11 +233,11 @@ impl Keeper {
 
 impl Process {
     fn start(&mut self, host: usize, env: &mut Env) {
-        let is_command = self.caller.executor.starts_with('t');
-        if is_command {
-            env.note("a command starts");
-            env.oracle.start(&self.caller.executor, host);
+        if let Kind::Command(task) = &self.kind {
+            env.note(if self.parent.is_some() { "a task of a group starts" } else { "a command starts" });
+            env.oracle.start(task, host);
         }
-        self.phase = Phase::Running((!is_command).then(|| Executor::new(self.caller.clone(), host).into()));
+        let executor = matches!(self.kind, Kind::Executor).then(|| Executor::new(self.caller.clone(), host).into());
+        self.phase = Phase::Running(executor);
     }
 }

@@ -163,7 +163,7 @@ impl Machine {
         self.store.apply(&effect);
         match effect {
             Effect::Store(_) | Effect::Persist(_) | Effect::Identify(_) | Effect::Stats(_) | Effect::Release(_) => None,
-            Effect::Container(Command::Forget(_)) => None,
+            Effect::Container(Command::Forget(_) | Command::Resize(..)) => None,
             Effect::Providers(request) => {
                 use providers::Request::*;
                 let is_routine = matches!(request, LinkOpened { .. } | Registered(_) | LinkClosed | Resend(_));
