@@ -1,11 +1,12 @@
 //! HTTP and TCP probes, from inside a task's network.
 
 use std::{
+    error::Error,
     fs::{self, File},
     io,
     net::{IpAddr, SocketAddr},
     os::{fd::AsFd, unix::fs::MetadataExt},
-    sync::LazyLock,
+    sync::OnceLock,
 };
 
 use mesolith_model::check::{Endpoint, Request};
@@ -23,13 +24,6 @@ use crate::{
 const MAX_BODY: usize = 256 * 1024;
 const MAX_REDIRECTS: usize = 10;
 
-/// It keeps no connection, so each probe makes its own, in the network of the thread that runs it.
-/// A task's certificate is not for a loopback address, and goes unchecked.
-static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
-    let builder = client_builder().no_proxy().pool_max_idle_per_host(0).tls_danger_accept_invalid_certs(true);
-    builder.redirect(redirect::Policy::custom(follow_within_the_task)).build().map_err(|error| root_cause(&error))
-});
-
 /// How to reach a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Network {
@@ -44,6 +38,7 @@ pub async fn probe(mut endpoint: Endpoint, network: Network) -> Outcome {
     if let Some(namespace) = foreign_namespace(network.pid) {
         match probe_within(namespace, endpoint.clone()).await {
             Ok(outcome) => return outcome,
+            Err(error) if is_own_fault(&error) => return Outcome::Unknown,
             Err(_) if network.address.is_some() => {}
             Err(error) => return Outcome::Failed(format!("cannot enter the task's network: {}", cause(error))),
         }
@@ -77,28 +72,48 @@ async fn probe_within(namespace: File, endpoint: Endpoint) -> io::Result<Outcome
 
 async fn probe_from_here(Endpoint { address, request }: Endpoint) -> Outcome {
     match request {
-        Some(request) => get(address, request).await.map_or_else(Outcome::Failed, Outcome::Answered),
+        Some(request) => match get(address, request).await {
+            Ok(code) => Outcome::Answered(code),
+            Err(error) if is_own_fault(&error) => Outcome::Unknown,
+            Err(error) => Outcome::Failed(root_cause(&error.without_url())),
+        },
         None => match TcpStream::connect(address).await {
             // A connection to a free port in the ephemeral range can be given that very port, and meet itself.
             Ok(stream) if stream.local_addr().ok() == Some(address) => Outcome::Refused("connection refused".into()),
             Ok(_) => Outcome::Connected,
-            // The agent's want of descriptors says nothing about the task.
-            Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => Outcome::Unknown,
+            Err(error) if is_own_fault(&error) => Outcome::Unknown,
             Err(error) => Outcome::Refused(cause(error)),
         },
     }
 }
 
-async fn get(address: SocketAddr, Request { is_https, path }: Request) -> Result<u16, String> {
-    let failed = |error: reqwest::Error| root_cause(&error.without_url());
+/// Whether the agent is out of descriptors or threads, which says nothing about the task.
+fn is_own_fault(error: &(dyn Error + 'static)) -> bool {
+    let number = error.downcast_ref().and_then(io::Error::raw_os_error);
+    matches!(number, Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN)) || error.source().is_some_and(is_own_fault)
+}
+
+async fn get(address: SocketAddr, Request { is_https, path }: Request) -> reqwest::Result<u16> {
     let url = format!("{}://{address}{path}", if is_https { "https" } else { "http" });
-    let mut response = CLIENT.as_ref()?.get(url).send().await.map_err(failed)?;
+    let mut response = client()?.get(url).send().await?;
     let mut length = 0;
     while length < MAX_BODY {
-        let Some(chunk) = response.chunk().await.map_err(failed)? else { break };
+        let Some(chunk) = response.chunk().await? else { break };
         length += chunk.len();
     }
     Ok(response.status().as_u16())
+}
+
+/// It keeps no connection, so each probe makes its own, in the network of the thread that runs it.
+/// A task's certificate is not for a loopback address, and goes unchecked.
+fn client() -> reqwest::Result<&'static Client> {
+    static CLIENT: OnceLock<Client> = OnceLock::new();
+    if let Some(client) = CLIENT.get() {
+        return Ok(client);
+    }
+    let builder = client_builder().no_proxy().pool_max_idle_per_host(0).tls_danger_accept_invalid_certs(true);
+    let client = builder.redirect(redirect::Policy::custom(follow_within_the_task)).build()?;
+    Ok(CLIENT.get_or_init(|| client))
 }
 
 /// A task cannot send the agent to another host: such a redirect is itself the answer.
