@@ -18,7 +18,7 @@ use serde_json::json;
 
 use crate::{
     cli::says,
-    harness::{BINARY, Scheduler, eventually, read_pid, wait_gone},
+    harness::{BINARY, Scheduler, command_task, eventually, read_pid, wait_gone},
     run::Site,
 };
 
@@ -186,4 +186,22 @@ fn a_command_ends_with_its_task_and_a_task_that_has_ended_is_refused() {
     assert_ne!(code(&mut child), Some(0));
     let output = with_input(exec(&site, &["true"]), Vec::new());
     assert!(String::from_utf8_lossy(&output.stderr).contains("is not running: its state is killed"), "{output:?}");
+}
+
+#[test]
+fn a_task_of_a_group_is_entered_and_shown_apart_from_its_executor() {
+    let site = Site::new(&[]);
+    let mut scheduler = Scheduler::subscribe(&site.master, json!({}));
+    let offer = scheduler.offer(2.0);
+    let resources = [("cpus", 0.1), ("mem", 32.0), ("disk", 32.0)]
+        .map(|(name, value)| json!({"name": name, "type": "SCALAR", "scalar": {"value": value}}));
+    let executor = json!({"type": "DEFAULT", "executor_id": {"value": "pod"}, "framework_id": offer["framework_id"], "resources": resources});
+    let tasks = ["db", "web"].map(|id| command_task(&offer, id, &format!("echo I am {id}; exec sleep 600")));
+    let group = json!({"executor": executor, "task_group": {"tasks": tasks}});
+    scheduler.accept(&offer, json!([{"type": "LAUNCH_GROUP", "launch_group": group}]));
+    scheduler.until("web", "TASK_RUNNING");
+    let output = with_input(exec(&site, &["until grep I stdout; do sleep 0.02; done"]), Vec::new());
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "I am web\n", "{output:?}");
+    says(&site.master, "logs web", 0, "I am web");
+    says(&site.master, "task web", 0, "Executor pod (of a task group)");
 }

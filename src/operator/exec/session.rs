@@ -9,6 +9,7 @@ use mesolith_wire::{
         agent::{Call, ProcessIo, Response, call, process_io::data},
     },
 };
+use reqwest::StatusCode;
 use rustix::{
     process::Signal,
     stdio::{stderr, stdout},
@@ -71,7 +72,13 @@ impl Session {
             container: terminal,
         };
         let launch = Call { launch_nested_container_session: Some(launch), ..Call::default() };
-        let output = self.call(call::Type::LaunchNestedContainerSession, launch).await?;
+        let output = match self.call(call::Type::LaunchNestedContainerSession, launch).await {
+            Err(fault) if fault.status == Some(StatusCode::BAD_REQUEST) => {
+                terminal::remark("exec", &fault.text);
+                return Ok(CANNOT_START);
+            }
+            output => output?,
+        };
         let raw = if passes_input && has_tty { Raw::enter() } else { Ok(None) };
         let raw = raw.map_err(|error| format!("cannot set up the terminal: {error}"))?;
         let is_read = tokio::select! {
@@ -114,14 +121,9 @@ impl Session {
         let _ = self
             .call(call::Type::RemoveNestedContainer, Call { remove_nested_container: remove, ..Call::default() })
             .await;
-        match end.exit_status.map(ExitStatus::from_raw) {
-            Some(status) => Ok(status.signal().map_or(status.code().unwrap_or(1) as u8, ended_by)),
-            None if end.reason == Some(v1::task_status::Reason::ContainerLaunchFailed.into()) => {
-                terminal::remark("exec", end.message());
-                Ok(CANNOT_START)
-            }
-            None => Err(format!("the command has ended, and its exit status is not known. {}", end.message())),
-        }
+        let unknown = || format!("the command has ended, and its exit status is not known. {}", end.message());
+        let status = ExitStatus::from_raw(end.exit_status.ok_or_else(unknown)?);
+        Ok(status.signal().map_or(status.code().unwrap_or(1) as u8, ended_by))
     }
 
     async fn call(&self, kind: call::Type, arguments: Call) -> Result<reqwest::Response, Fault> {
