@@ -26,7 +26,7 @@ pub fn run(size: Size) -> Result<Vec<Row>> {
     let floods = [("KILL", flood::kill()), ("REVIVE", flood::revive()), ("RECONCILE", flood::reconcile(1000))];
     for (name, call) in floods {
         let flood = Flood::start(stage.master.address, CULPRIT, call)?;
-        rows.push(watch(&mut stage, &format!("{name} flood"), time, |_| flood.accepted())?);
+        rows.push(watch(&mut stage, &format!("{name} flood"), time, move |_| flood.accepted())?);
     }
     stage.cluster.verify()?;
 
@@ -40,12 +40,15 @@ pub fn run(size: Size) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-/// `harm` counts the other framework's calls or launches so far.
+/// `harm` counts the other framework's calls or launches so far. It is dropped after `time`, and a flood with it, so
+/// that a bystander that starves still comes to its end.
 fn watch(stage: &mut Stage, case: &str, time: Duration, harm: impl Fn(&Stage) -> Result<usize>) -> Result<Row> {
-    let before = harm(stage)?;
-    let time = stage.cluster.launch(BYSTANDER, Pace::steady(LAUNCHES_A_SECOND, time, 1))?;
-    Ok(Row::new(case)
-        .with("culprit_per_s", (harm(stage)? - before) as f64 / time.as_secs_f64())
-        .latencies("launch", std::mem::take(&mut stage.cluster.teams[BYSTANDER].launch_times))
-        .with("master_mib", stage.master.process.resident()? / MIB))
+    let (before, began) = (harm(stage)?, stage.cluster.transport.now());
+    stage.cluster.teams[BYSTANDER].launch(Pace::steady(LAUNCHES_A_SECOND, time, 1), began);
+    stage.cluster.run_until("the end", |own| own.transport.now() >= began + time)?;
+    let row = Row::new(case).with("culprit_per_s", (harm(stage)? - before) as f64 / time.as_secs_f64());
+    drop(harm);
+    stage.cluster.run_until("the launches", |own| own.teams[BYSTANDER].has_launched())?;
+    let times = std::mem::take(&mut stage.cluster.teams[BYSTANDER].launch_times);
+    Ok(row.latencies("launch", times).with("master_mib", stage.master.process.resident()? / MIB))
 }

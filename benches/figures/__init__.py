@@ -1,0 +1,1 @@
+"""What benches/all is made of: running the benchmarks, saving their figures, and showing them."""
