@@ -10,8 +10,11 @@ use std::{
 };
 
 use actix::{Actor, Addr, Context, Handler, System};
-use mesolith_containerizer::{Command, Commands, Config, Containerizer, Event, Events, Launch, Stage, StartError};
+use mesolith_containerizer::{
+    Command, Commands, Config, Containerizer, Event, Events, Launch, Parent, Stage, StartError, isolation, usage,
+};
 use mesolith_model::ContainerId;
+use mesolith_wire::v1;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
@@ -55,13 +58,17 @@ impl Agent {
     }
 
     pub fn try_start(work_dir: &TempDir, expected: &[&str], recovery_timeout: Duration) -> Result<Self, StartError> {
+        Self::try_isolating(work_dir, expected, recovery_timeout, isolation::Config::default())
+    }
+
+    pub fn try_isolating(
+        work_dir: &TempDir,
+        expected: &[&str],
+        recovery_timeout: Duration,
+        isolation: isolation::Config,
+    ) -> Result<Self, StartError> {
         let work_dir = work_dir.path().canonicalize().unwrap();
-        let config = Config {
-            work_dir: work_dir.clone(),
-            recovery_timeout,
-            isolation: Default::default(),
-            fetcher: Default::default(),
-        };
+        let config = Config { work_dir: work_dir.clone(), recovery_timeout, isolation, fetcher: Default::default() };
         let expected = expected.iter().map(|name| id(name)).collect();
         let ((sender, events), (started, result)) = (channel(), channel());
         let thread = Some(thread::spawn(move || {
@@ -83,7 +90,11 @@ impl Agent {
     }
 
     pub fn shell(&self, name: &str, script: &str) -> Launch {
-        let sandbox = self.sandbox(name);
+        self.shell_in(name, name, script)
+    }
+
+    fn shell_in(&self, name: &str, sandbox: &str, script: &str) -> Launch {
+        let sandbox = self.sandbox(sandbox);
         let variables = [("PATH", "/usr/bin:/bin"), ("MESOS_SANDBOX", sandbox.to_str().unwrap())];
         Launch {
             container: id(name),
@@ -98,6 +109,29 @@ impl Agent {
             pauses: false,
             confinement: Default::default(),
         }
+    }
+
+    /// A container without a program.
+    pub fn hollow(&self, name: &str) -> Launch {
+        Launch { program: String::new(), argv: Vec::new(), ..self.shell(name, "") }
+    }
+
+    /// Its sandbox is that of `PARENT/containers/NAME`.
+    pub fn nested(&self, parent: &str, name: &str, script: &str) -> Launch {
+        let mut launch = self.shell_in(name, &format!("{parent}/containers/{name}"), script);
+        launch.confinement.parent = Some(Parent { container: id(parent), is_visit: false });
+        launch
+    }
+
+    pub fn visit(&self, parent: &str, name: &str, script: &str) -> Launch {
+        let mut launch = self.shell_in(name, parent, script);
+        launch.confinement.parent = Some(Parent { container: id(parent), is_visit: true });
+        launch
+    }
+
+    pub fn statistics(&self, name: &str, pid: u32) -> v1::ResourceStatistics {
+        let subject = usage::Subject { container: id(name), pid, sandbox: self.sandbox(name) };
+        System::new().block_on(self.containerizer.send(usage::Measure(vec![subject]))).unwrap()[0].statistics()
     }
 
     pub fn send(&self, commands: impl IntoIterator<Item = Command>) {
@@ -130,10 +164,10 @@ impl Agent {
     /// Runs it to a successful end, and returns its standard output.
     #[track_caller]
     pub fn output(&self, launch: Launch) -> String {
-        let name = launch.container.to_string();
+        let (name, sandbox) = (launch.container.to_string(), launch.sandbox.clone());
         self.launch(launch);
-        assert_eq!(self.status(&name), Some(0), "{:?}", fs::read_to_string(self.sandbox(&name).join("stderr")));
-        fs::read_to_string(self.sandbox(&name).join("stdout")).unwrap()
+        assert_eq!(self.status(&name), Some(0), "{:?}", fs::read_to_string(sandbox.join("stderr")));
+        fs::read_to_string(sandbox.join("stdout")).unwrap()
     }
 
     #[track_caller]
@@ -185,9 +219,15 @@ pub fn set_mode(path: &Path, mode: u32) {
 pub fn nobody() -> Option<nix::unistd::User> {
     let nobody = nix::unistd::User::from_name("nobody").unwrap().filter(|_| nix::unistd::geteuid().is_root());
     if nobody.is_none() {
-        println!("skipped: needs root");
+        skip("it needs root");
     }
     nobody
+}
+
+/// Says so if a test must be skipped, unless MESOLITH_TEST_ALL forbids that.
+pub fn skip(reason: &str) {
+    assert!(std::env::var_os("MESOLITH_TEST_ALL").is_none(), "{reason}");
+    println!("skipped: {reason}");
 }
 
 #[track_caller]

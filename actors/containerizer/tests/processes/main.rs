@@ -3,15 +3,21 @@
 /// Lists the tests of a module under their names.
 macro_rules! tests {
     ($($test:ident),* $(,)?) => {
-        pub const TESTS: &[crate::Test] = &[$((stringify!($test), $test)),*];
+        pub const TESTS: &[crate::Test] = &[$((concat!(module_path!(), "::", stringify!($test)), $test)),*];
     };
 }
 
 mod agent;
+mod cgroups;
 mod fetching;
+mod isolated;
 mod killing;
 mod launching;
+mod namespaces;
+mod nesting;
+mod privileges;
 mod surviving;
+mod volumes;
 
 use std::{panic::catch_unwind, process::ExitCode};
 
@@ -21,7 +27,9 @@ fn main() -> ExitCode {
     mesolith_containerizer::run_helper_if_asked();
     let (flags, filters): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word.starts_with('-'));
     let has_flag = |name| flags.iter().any(|flag| flag == name);
-    let mut tests = [launching::TESTS, killing::TESTS, surviving::TESTS, fetching::TESTS].concat();
+    let plain = [launching::TESTS, killing::TESTS, surviving::TESTS, fetching::TESTS, nesting::TESTS];
+    let isolated = [cgroups::TESTS, namespaces::TESTS, volumes::TESTS, privileges::TESTS];
+    let mut tests = [plain.concat(), isolated.concat()].concat();
     tests.retain(|(name, _)| filters.is_empty() || filters.iter().any(|filter| name.contains(filter)));
     tests.retain(|_| !has_flag("--ignored"));
     if has_flag("--list") {
