@@ -30,7 +30,7 @@ const FILES: &[(&str, &str)] = files! {
     "core/": "cluster.js" "dom.js" "format.js" "frame.js" "http.js" "recordio.js" "resources.js" "router.js"
         "select.js" "stream.js" "sums.js" "tail.js";
     "parts/": "chart.js" "daemon.js" "dialog.js" "explanation.js" "files.js" "icons.js" "keyboard.js" "layout.js"
-        "meter.js" "shell.js" "statistics.js" "table.js" "values.js";
+        "meter.js" "shell.js" "statistics.js" "table.js" "usage.js" "values.js";
     "views/": "agent.js" "agents.js" "executor.js" "executors.js" "framework.js" "frameworks.js" "hooks.js"
         "maintenance.js" "master.js" "overview.js" "providers.js" "reservations.js" "role.js" "roles.js" "task.js"
         "tasks.js";

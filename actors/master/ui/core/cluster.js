@@ -133,8 +133,10 @@ function putFramework(wire, state = frameworkState(wire)) {
   );
 }
 
-function readStatus({ state, timestamp, message, reason, source, healthy, container_status: container }) {
-  return { state: word(state), time: timestamp, message, reason, source, healthy, container: container?.container_id };
+function readStatus(wire) {
+  const { state, timestamp: time, message, reason, source, healthy, check_status: check } = wire;
+  const { container_id: container, network_infos: networks } = wire.container_status ?? {};
+  return { state: word(state), time, message, reason, source, healthy, check, container, networks };
 }
 
 function readTask(wire, added) {
@@ -149,6 +151,7 @@ function readTask(wire, added) {
     executorId: wire.executor_id?.value,
     role: wire.resources?.[0]?.allocation_info?.role,
     user: wire.user,
+    container: wire.container,
     labels: wire.labels?.labels,
     resources: wire.resources,
     cpus: held.cpus ?? 0,

@@ -79,6 +79,16 @@ export function labelChips(labels = []) {
   return chips(labels.map(({ key, value }) => [key, value]));
 }
 
+/** The image and the mapped ports of a ContainerInfo, as pairs for `facts`. */
+export function containerFacts({ docker, mesos } = {}) {
+  const image = docker?.image ?? mesos?.image?.docker?.name;
+  const mapping = (own) => [String(own.host_port), `→ ${own.container_port}`, own.protocol];
+  return [
+    ['Image', image && h('code', image)],
+    ['Ports', chips((docker?.port_mappings ?? []).map(mapping))],
+  ];
+}
+
 export function joined(items) {
   return items.map((item, index) => [index > 0 && ', ', item]);
 }

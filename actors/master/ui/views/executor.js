@@ -5,7 +5,8 @@ import { allTasks } from '../core/sums.js';
 import { browser, output, sandboxOf } from '../parts/files.js';
 import { facts, heading, tabs } from '../parts/layout.js';
 import { statistics } from '../parts/statistics.js';
-import { agentLink, badge, frameworkLink, labelChips, link, valueChips } from '../parts/values.js';
+import { usage } from '../parts/usage.js';
+import { agentLink, badge, containerFacts, frameworkLink, labelChips, link, valueChips } from '../parts/values.js';
 import { executorKey, runningExecutors } from './executors.js';
 import { taskList } from './tasks.js';
 
@@ -20,6 +21,7 @@ export default function executor(agentId, frameworkId, executorId, first) {
   const isRunning = info || tasks.some(({ group }) => group === 'active');
   const all = [
     { id: 'statistics', label: 'Statistics', show: () => statistics(ids) },
+    { id: 'usage', label: 'Usage', show: () => usage(ids) },
     { id: 'tasks', label: 'Tasks', count: tasks.length, show: () => taskList(tasks, 'Agent') },
     { id: 'output', label: 'Output', show: () => output(sandboxOf(ids)) },
     { id: 'files', label: 'Sandbox', show: () => browser(sandboxOf(ids)) },
@@ -36,11 +38,12 @@ export default function executor(agentId, frameworkId, executorId, first) {
   ];
 }
 
-function details({ name, command, resources, labels }) {
+function details({ name, command, container, resources, labels }) {
   const line = command && [command.value, ...(command.arguments ?? []).slice(1)].join(' ');
   return facts([
     ['Name', name],
     ['Command', line && h('code', line)],
+    ...containerFacts(container),
     ['Resources', valueChips(resources)],
     ['Labels', labelChips(labels?.labels)],
   ]);

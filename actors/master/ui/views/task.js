@@ -9,8 +9,12 @@ import { action } from '../parts/dialog.js';
 import { browser, output, sandboxOf } from '../parts/files.js';
 import { card, facts, heading, missing, notice, tabs } from '../parts/layout.js';
 import { statistics } from '../parts/statistics.js';
+import { usage } from '../parts/usage.js';
 import {
   agentLink,
+  badge,
+  chips,
+  containerFacts,
   executorLink,
   frameworkLink,
   labelChips,
@@ -60,6 +64,7 @@ export default function task(frameworkId, id) {
         tabs([
           { id: 'output', label: 'Output', show: () => output(sandbox, stream) },
           { id: 'files', label: 'Sandbox', show: () => browser(sandbox) },
+          { id: 'usage', label: 'Usage', show: () => usage(executor, container) },
           { id: 'statistics', label: 'Statistics', show: () => statistics(executor, own.executorId ? id : '') },
         ]),
       ),
@@ -79,7 +84,22 @@ function ending(task) {
   );
 }
 
+/** The latest result of a general check, which is empty until one has come. */
+function checkResult({ type, command, http, tcp }) {
+  const results = [
+    command?.exit_code !== undefined && `exit code ${command.exit_code}`,
+    http?.status_code !== undefined && `status ${http.status_code}`,
+    tcp?.succeeded !== undefined && (tcp.succeeded ? 'connected' : 'not connected'),
+  ];
+  return chips([[type, results.find(Boolean) ?? 'no result']]);
+}
+
 function details(task) {
+  const latest = (field) => task.statuses.findLast((status) => status[field] !== undefined)?.[field];
+  const [healthy, check] = [latest('healthy'), latest('check')];
+  const addresses = (latest('networks') ?? []).flatMap(({ name, ip_addresses: own = [] }) =>
+    own.filter(({ ip_address }) => ip_address).map(({ ip_address }) => [name ?? 'host', ip_address]),
+  );
   return facts([
     ['Id', h('code', task.id)],
     [
@@ -88,6 +108,10 @@ function details(task) {
     ],
     ['Agent', agentLink(task.agentId)],
     ['Executor', task.executorId && executorLink(task)],
+    ['Health', healthy !== undefined && badge(healthy ? 'healthy' : 'unhealthy')],
+    ['Check', check && checkResult(check)],
+    ...containerFacts(task.container),
+    ['Addresses', chips(addresses)],
     ['User', task.user],
     ['Started', moment(task.started)],
     ['Resources', valueChips(task.resources)],
