@@ -28,6 +28,8 @@ pub const MOST_AGENTS: usize = 100;
 const USUAL_PORT: u16 = 5050;
 /// More agents than this could run out of the 1,024 descriptors that most systems start a process with.
 const FEW_AGENTS: usize = 8;
+/// What lets an agent run every kind of container.
+pub(crate) const WITH_DOCKER: &[&str] = &["--containerizers=docker,mesos", "--image_providers=docker"];
 
 /// What a [`LocalCluster`] is to be like.
 #[derive(Clone, Debug)]
@@ -59,6 +61,11 @@ pub struct LocalCluster {
 impl LocalCluster {
     /// Starts it inside an actix system, and waits until all agents have registered.
     pub async fn start(options: LocalOptions) -> Result<Self, Error> {
+        Self::start_with(options, &[]).await
+    }
+
+    /// The same, with further flags for the agents.
+    pub(crate) async fn start_with(options: LocalOptions, agent_flags: &[&str]) -> Result<Self, Error> {
         if !(1..=MOST_AGENTS).contains(&options.agents) {
             return Err(Error(format!("a local cluster has 1 to {MOST_AGENTS} agents, not {}", options.agents)));
         }
@@ -71,7 +78,7 @@ impl LocalCluster {
         flags.extend(temporary.is_some().then(|| "--registry=in_memory".into()));
         let master = Master::start(flags)?;
         let mut cluster = Self { master, agents: Vec::new(), work_dir, _temporary: temporary };
-        match cluster.add_agents(&options).await {
+        match cluster.add_agents(&options, agent_flags).await {
             Ok(()) => Ok(cluster),
             Err(error) => {
                 cluster.stop().await;
@@ -80,8 +87,9 @@ impl LocalCluster {
         }
     }
 
-    async fn add_agents(&mut self, options: &LocalOptions) -> Result<(), Error> {
+    async fn add_agents(&mut self, options: &LocalOptions, flags: &[&str]) -> Result<(), Error> {
         let mut shared = vec![format!("--master={}", self.address()), format!("--switch_user={}", can_switch_user())];
+        shared.extend(flags.iter().map(ToString::to_string));
         shared.extend(options.resources.iter().map(|resources| format!("--resources={resources}")));
         for index in 0..options.agents {
             let work_dir = self.work_dir.join(format!("agent-{index}"));
@@ -180,10 +188,13 @@ pub(crate) fn main(flags: Flags) -> Result<ExitCode, Error> {
         work_dir: flags.text("work_dir").map(PathBuf::from),
         resources: flags.text("resources").map(String::from),
     };
+    let agent_flags = if flags.get("docker") { WITH_DOCKER } else { &[] };
     logging::to_stderr(&flags);
     Ok(process::serve(async |signals| {
         let mut signals = signals.and_hangup();
-        let Some(cluster) = signals.interrupt(LocalCluster::start(options)).await.transpose()? else { return Ok(()) };
+        let Some(cluster) = signals.interrupt(LocalCluster::start_with(options, agent_flags)).await.transpose()? else {
+            return Ok(());
+        };
         let _ = io::stdout().write_all(welcome(&cluster).as_bytes());
         let failure = signals.interrupt(cluster.failed()).await;
         signals.interrupt(cluster.stop()).await;

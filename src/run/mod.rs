@@ -21,7 +21,7 @@ use mesolith_model::Resources;
 
 pub use self::options::command;
 use self::{console::remark, options::Options, signals::Signals};
-use crate::local::{LocalCluster, LocalOptions};
+use crate::local::{LocalCluster, LocalOptions, WITH_DOCKER};
 
 /// How long the tasks run on, and `run` tries to get back, when the connection to the master is lost.
 const FAILOVER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -50,8 +50,9 @@ async fn run(options: Options) -> Result<u8, String> {
     if let Some(master) = &options.master {
         return on_master(master.clone(), &options, &mut signals).await;
     }
+    let agent_flags = if options.template.image.is_some() { WITH_DOCKER } else { &[] };
     let cluster = tokio::select! {
-        cluster = LocalCluster::start(LocalOptions::default()) => cluster.map_err(|error| error.0)?,
+        cluster = LocalCluster::start_with(LocalOptions::default(), agent_flags) => cluster.map_err(|error| error.0)?,
         code = signals.first() => return Ok(code),
     };
     let work = async {

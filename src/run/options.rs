@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::Path};
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use mesolith_driver::Detector;
-use mesolith_model::{Role, Scalar, quoted};
+use mesolith_model::{Invalid, Role, Scalar, docker, quoted};
 
 use super::template::{ExecutorFile, Template};
 use crate::operator::{self, options::switch};
@@ -12,12 +12,14 @@ use crate::operator::{self, options::switch};
 const ABOUT: &str = "\
 Run a command on a cluster, show its output, and exit with its exit code
 
-Several words are a program and its arguments. A single one goes to a shell.";
+Several words are a program and its arguments. A single one goes to a shell.
+With --image, several words follow the image's entrypoint, and none run its own command.";
 
 const EXAMPLES: &str = "\
 Examples:
   mesolith run --local -- echo hello
   mesolith run --master 10.0.0.1:5050 --cpus 2 --mem 4096 -- 'hostname; nproc'
+  mesolith run --local --image alpine:3 -- cat /etc/os-release
   mesolith run --local -n 100 -- 'echo $MESOLITH_TASK_INDEX of $MESOLITH_TASK_COUNT'";
 
 pub struct Options {
@@ -38,6 +40,8 @@ pub fn command() -> Command {
         operator::master_option(),
         option("cpus", "NUMBER", "Cpus for each task").default_value("0.1").value_parser(amount),
         option("mem", "MB", "Memory for each task").default_value("128").value_parser(amount),
+        option("image", "IMAGE", "Run it in this Docker image, on agents that have --containerizers=docker,mesos")
+            .value_parser(image),
         option("env", "NAME=VALUE", "A variable for the command; may be repeated")
             .action(ArgAction::Append)
             .value_parser(variable),
@@ -75,9 +79,11 @@ impl Options {
                 .map_err(|fault| format!("--cpus and --mem: {fault}"))?,
             words: matches.get_many("command").into_iter().flatten().cloned().collect(),
             environment: matches.get_many("env").into_iter().flatten().cloned().collect(),
+            image: matches.get_one("image").cloned(),
             executor: matches.get_one("executor").cloned(),
         };
-        if template.executor.is_none() && template.words.first().is_none_or(|word| word.trim().is_empty()) {
+        let is_blank = template.words.first().map_or(template.image.is_none(), |word| word.trim().is_empty());
+        if template.executor.is_none() && is_blank {
             return Err("no COMMAND given; it goes after --, as in: mesolith run --local -- echo hello".into());
         }
         let master = (!matches.get_flag("local")).then(|| operator::master(matches, variable)).transpose()?;
@@ -107,6 +113,10 @@ fn count(text: &str) -> Result<u64, &'static str> {
 
 fn retries(text: &str) -> Result<u32, &'static str> {
     text.parse().ok().filter(|retries| *retries <= 1_000_000).ok_or("expected a whole number from 0 to 1000000")
+}
+
+fn image(text: &str) -> Result<String, Invalid> {
+    docker::check_image_name(text).map(|()| text.into())
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
@@ -159,6 +169,7 @@ pub mod tests {
             ("--local --master a:1 -- true", "cannot be used with"),
             ("--local --executor /no/such/file", "--executor: \"/no/such/file\" is not a file"),
             ("--executor http://host/", "'http://host/' for '--executor"),
+            ("--image a//b", "is not the name of an image"),
             ("--local", "no COMMAND"),
         ] {
             let error = read(line, None).err().unwrap();

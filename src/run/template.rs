@@ -10,6 +10,7 @@ pub struct Template {
     pub needs: Quantities,
     pub words: Vec<String>,
     pub environment: Vec<(String, String)>,
+    pub image: Option<String>,
     pub executor: Option<ExecutorFile>,
 }
 
@@ -50,8 +51,8 @@ impl Template {
         let attempt = (self.retries > 0).then_some(("MESOLITH_TASK_ATTEMPT", u64::from(failures) + 1));
         let place = place.into_iter().chain(attempt).map(|(name, number)| (name.to_owned(), number.to_string()));
         let Some(file) = &self.executor else {
-            let command = if let [script] = &self.words[..] { shell(script) } else { argv(&self.words) };
-            task.command = Some(with_variables(command, self.environment.iter().cloned().chain(place)));
+            task.command = Some(with_variables(self.command(), self.environment.iter().cloned().chain(place)));
+            task.container = self.container();
             return true;
         };
         task.executor = Some(self.executor_info(file).into());
@@ -59,6 +60,20 @@ impl Template {
         task.labels =
             Some(v1::Labels { labels: place.map(|(key, value)| v1::Label { key, value: Some(value) }).collect() });
         true
+    }
+
+    fn command(&self) -> v1::CommandInfo {
+        match (&self.words[..], &self.image) {
+            ([script], _) => shell(script),
+            (words, None) => argv(words),
+            (words, Some(_)) => v1::CommandInfo { shell: Some(false), arguments: words.into(), ..Default::default() },
+        }
+    }
+
+    fn container(&self) -> Option<Box<v1::ContainerInfo>> {
+        let docker = v1::container_info::DockerInfo { image: self.image.clone()?, ..Default::default() };
+        let r#type = v1::container_info::Type::Docker.into();
+        Some(v1::ContainerInfo { r#type, docker: Some(docker), ..Default::default() }.into())
     }
 
     /// How many tasks go into one call, so that it stays far below the master's limit.
@@ -77,10 +92,16 @@ impl Template {
             output_file: Some(file.name.clone()),
             cache: None,
         };
-        let command = v1::CommandInfo { uris: vec![uri], ..argv([format!("./{}", file.name)]) };
+        let start = match self.image {
+            // A DOCKER container starts in the folder that its image names.
+            Some(_) => shell(format!("cd \"$MESOS_SANDBOX\" && exec './{}'", file.name.replace('\'', r"'\''"))),
+            None => argv([format!("./{}", file.name)]),
+        };
+        let command = v1::CommandInfo { uris: vec![uri], ..start };
         v1::ExecutorInfo {
             executor_id: file.id(),
             name: Some(file.name.clone()),
+            container: self.container(),
             command: Some(with_variables(command, self.environment.iter().cloned())),
             ..Default::default()
         }

@@ -3,7 +3,7 @@
 use std::{io, net::TcpListener, path::Path, sync::Arc, time::Duration};
 
 use actix::{Addr, Arbiter, Context, Recipient, dev::channel};
-use mesolith_containerizer::{Commands, Containerizer, collector::Collector};
+use mesolith_containerizer::{Commands, Containerizer, collector::Collector, docker};
 use mesolith_detector::Detector;
 use mesolith_hooks::{HookManager, Hooks};
 use mesolith_providers::Providers;
@@ -99,6 +99,7 @@ pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<
     Ok(Running { server, arbiter, stats_arbiter, hooks, providers, agent, status: watcher, _lock: lock })
 }
 
+/// With Docker, another actor stands in front of it.
 fn containerizer(state: &Agent, edge: Edge) -> Result<Recipient<Commands>, StartError> {
     let (config, meter) = (edge.config.clone(), edge.meter.clone());
     let (work_dir, recovery_timeout) = (config.work_dir.clone(), config.recovery_timeout);
@@ -109,9 +110,15 @@ fn containerizer(state: &Agent, edge: Edge) -> Result<Recipient<Commands>, Start
         fetcher: config.containers.fetcher.clone(),
     };
     let (expected, events) = (state.processes().cloned().collect(), edge.agent.clone().recipient());
-    let containerizer = Containerizer::start(settings, expected, events)?;
+    let (commands, containerizer) = match config.containers.docker.clone() {
+        Some(docker) => {
+            let door = Box::new(move |listener| http::serve_containers(listener, edge.clone()).map(drop));
+            docker::start(docker, settings, expected, events, door)?
+        }
+        None => Containerizer::start(settings, expected, events).map(|own| (own.clone().recipient(), own))?,
+    };
     meter.get_or_init(|| containerizer.downgrade().recipient());
-    Ok(containerizer.recipient())
+    Ok(commands)
 }
 
 fn providers(

@@ -50,6 +50,9 @@ pub enum StartError {
     /// The keeper cannot be started.
     #[error(transparent)]
     Containerizer(#[from] mesolith_containerizer::StartError),
+    /// Docker cannot be used.
+    #[error(transparent)]
+    Docker(#[from] mesolith_containerizer::docker::StartError),
     /// The provider manager cannot read its store.
     #[error(transparent)]
     Providers(#[from] mesolith_providers::StartError),

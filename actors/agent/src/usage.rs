@@ -3,7 +3,10 @@
 use std::sync::OnceLock;
 
 use actix::{MailboxError, WeakRecipient};
-use mesolith_containerizer::usage::{Measure, Usage};
+use mesolith_containerizer::{
+    docker,
+    usage::{Measure, Usage},
+};
 use mesolith_model::Name;
 use mesolith_wire::v1;
 
@@ -36,7 +39,11 @@ pub(crate) async fn measure(all: Vec<Occupant>, meter: &Meter, config: &Config) 
 
 /// A limit that no cgroup holds is the one that the tasks state, or else their request. An infinite one is all that the
 /// agent has.
-fn statistics(usage: &Usage, Occupant { allowance, .. }: &Occupant, config: &Config) -> v1::ResourceStatistics {
+fn statistics(
+    usage: &Usage,
+    Occupant { allowance, subject, has_image, .. }: &Occupant,
+    config: &Config,
+) -> v1::ResourceStatistics {
     let (mut statistics, total) = (usage.statistics(), |name| config.resources.quantity(&name).to_f64());
     let cpus = allowance.cpu_limit.map(|limit| if limit.is_finite() { limit } else { total(Name::CPUS) });
     let memory =
@@ -45,5 +52,8 @@ fn statistics(usage: &Usage, Occupant { allowance, .. }: &Occupant, config: &Con
     statistics.mem_limit_bytes.get_or_insert(memory.unwrap_or(allowance.memory));
     statistics.cpus_soft_limit = Some(allowance.cpus);
     statistics.mem_soft_limit_bytes = Some(allowance.memory);
+    if *has_image {
+        docker::traffic(subject.pid, &mut statistics);
+    }
     statistics
 }

@@ -14,6 +14,8 @@ pub const KEEPER: &str = "mesolith keeper";
 pub const FETCHER: &str = "mesolith fetcher";
 /// The zeroth argument of a process that holds namespaces.
 pub const INIT: &str = "mesolith init";
+/// The zeroth argument of a process that attends a Docker container.
+pub const ATTENDANT: &str = "mesolith docker";
 
 static DISPATCHES: AtomicBool = AtomicBool::new(false);
 
@@ -23,6 +25,7 @@ pub fn run_helper_if_asked() {
         Some(name) if name == KEEPER => run(c"mesolith-keeper", crate::keeper::run),
         Some(name) if name == FETCHER => run(c"mesolith-fetch", crate::fetcher::run),
         Some(name) if name == INIT => run(c"mesolith-init", crate::isolation::init::run),
+        Some(name) if name == ATTENDANT => run(c"mesolith-docker", crate::docker::attend),
         _ => DISPATCHES.store(true, Ordering::Relaxed),
     }
 }

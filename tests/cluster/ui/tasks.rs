@@ -2,10 +2,13 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Browser, MARKUP, launch, start};
-use crate::harness::{Events, read_pid};
+use crate::{
+    docker::Scene,
+    harness::{Events, read_pid},
+};
 
 const NAMES: &str = "tbody td:first-child a";
 
@@ -155,4 +158,31 @@ fn an_executor_shows_its_statistics_as_a_tree_with_live_charts() {
     browser.click(NAMES, "t");
     browser.click(".tabs a", "Statistics");
     browser.lists(".tree .node", &["rows42"]);
+}
+
+#[test]
+fn a_task_shows_its_image_its_health_and_what_its_container_uses() {
+    let Some(mut browser) = Browser::start() else { return };
+    let Some(mut scene) = Scene::new(&["--cgroups_enable_cfs", "--isolation=disk/du"]) else { return };
+    let often = json!({"type": "COMMAND", "delay_seconds": 0, "interval_seconds": 1});
+    let (mut health, mut check) = (often.clone(), often);
+    (health["command"], check["command"]) = (json!({"value": "true"}), json!({"command": {"value": "exit 2"}}));
+    let container = scene.container(json!({"network": "BRIDGE"}));
+    let command = json!({"value": "while :; do :; done"});
+    let scalar = |(name, value)| json!({"name": name, "type": "SCALAR", "scalar": {"value": value}});
+    let resources = [("cpus", 0.1), ("mem", 32.0), ("disk", 8.0)].map(scalar);
+    let fields = json!({"container": container, "command": command, "health_check": health, "check": check, "resources": resources});
+    scene.scheduler.launch_with("busy", fields);
+    let is_checked = |status: Value| status["healthy"] == true && status["check_status"]["command"]["exit_code"] == 2;
+    while !is_checked(scene.scheduler.update("busy")) {}
+
+    browser.open(&scene.site.master, &format!("/tasks/{}/busy?tab=usage", scene.scheduler.id));
+    browser.sees(".facts", &format!("Healthy|exit code 2|{}|bridge", scene.image));
+    browser.sees(".tile:has(.chart)", "CPUs|of 0.1|Throttled in");
+    for tile in ["Memory|of 32 MB|resident", "Processes|thread", "Disk|of 8 MB", "Network|received|sent"] {
+        browser.sees(".tile", tile);
+    }
+    browser.is_sound();
+    scene.scheduler.send("KILL", json!({"task_id": {"value": "busy"}}));
+    browser.sees(".empty", "Its container is not running");
 }

@@ -14,7 +14,7 @@ use std::{collections::BTreeMap, io, net::TcpListener, path::PathBuf, sync::Arc}
 
 use actix::Addr;
 use actix_web::{
-    HttpResponse,
+    HttpResponse, guard,
     http::{Uri, header::HeaderMap},
     web,
 };
@@ -74,6 +74,19 @@ pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
     let options = http::Options { process_name: "slave(1)", max_body: edge.config.max_request_size, workers };
     let endpoints = Endpoints::new(ENDPOINTS);
     http::serve(listener, options, move |routes| edge.mount(&endpoints, routes))
+}
+
+/// For containers in a network of their own. They reach the executor API and their export URL, and nothing else.
+pub(crate) fn serve_containers(listener: TcpListener, edge: Edge) -> io::Result<Server> {
+    let options = http::Options { process_name: "slave(1)", max_body: edge.config.max_request_size, workers: 1 };
+    let endpoints = Endpoints::new(ENDPOINTS);
+    http::serve(listener, options, move |routes| {
+        let is_open = guard::fn_guard(|request| {
+            let path = request.head().uri.path();
+            path == "/api/v1/executor" || path.starts_with("/executors/export/")
+        });
+        routes.service(web::scope("").guard(is_open).configure(|routes| edge.mount(&endpoints, routes)));
+    })
 }
 
 impl Edge {

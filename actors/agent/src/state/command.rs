@@ -65,7 +65,7 @@ impl Agent {
     fn default_grace_period(&self, run: Run) -> Duration {
         let is_docker = self.container_info(run).is_some_and(|info| info.r#type() == container_info::Type::Docker);
         let docker = self.config.containers.docker.as_ref().filter(|_| is_docker);
-        docker.map_or(DEFAULT_GRACE_PERIOD, |_| DEFAULT_GRACE_PERIOD)
+        docker.map_or(DEFAULT_GRACE_PERIOD, |docker| docker.stop_timeout.max(DEFAULT_GRACE_PERIOD))
     }
 
     fn announce_killing(&mut self, run: Run) {

@@ -16,7 +16,7 @@ const cpus = (amount) => amount.toFixed(amount < 10 ? 2 : 1);
 
 /** The use of the container with this ContainerID, or without one, of the executor's. */
 export function usage({ agentId, frameworkId, executorId }, container) {
-  const query = { ...(container && { container_id: container.value }), ...(container?.parent && { nested: true }) };
+  const query = { ...(container && { container_id: container.value }), ...(container?.parent && { show_nested: true }) };
   const path = url(via(agentId, 'containers'), query);
   const isOwn = (entry) => container || (entry.framework_id === frameworkId && entry.executor_id === executorId);
   const source = poll(`${path} ${frameworkId}/${executorId}`, SECONDS, async (signal, old) => {

@@ -69,8 +69,8 @@ fn check_whole(container: &v1::ContainerInfo) -> Result<(), Invalid> {
     container.volumes.iter().try_for_each(|volume| check_volume(volume).map_err(|fault| within(volume, fault)))
 }
 
-/// The name becomes part of a request's path, so it may hold nothing that means something there.
-fn check_image_name(name: &str) -> Result<(), Invalid> {
+/// Refuses what cannot name an image. The name becomes part of the path of a request to the daemon.
+pub fn check_image_name(name: &str) -> Result<(), Invalid> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-:@[]".contains(&byte);
     let is_part = |part: &str| !part.is_empty() && !part.starts_with(['.', ':', '@']) && part.bytes().all(is_allowed);
     if name.len() > LONGEST_IMAGE_NAME || !name.split('/').all(is_part) {
