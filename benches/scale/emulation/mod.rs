@@ -1,5 +1,6 @@
 //! Emulated agents and frameworks, and the loop that runs them.
 
+mod events;
 pub mod executor;
 mod fleet;
 pub mod flood;

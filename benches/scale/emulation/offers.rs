@@ -4,6 +4,8 @@ use std::collections::{HashMap, VecDeque};
 
 use mesolith_wire::v1;
 
+use super::events::Offer;
+
 /// A framework's index in its team, and an agent's id.
 type Place = (usize, String);
 
@@ -30,7 +32,7 @@ impl Offers {
         self.slots
     }
 
-    pub fn add(&mut self, member: usize, offer: v1::Offer) {
+    pub fn add(&mut self, member: usize, offer: Offer) {
         let cpus = offer.resources.iter().filter(|own| own.name == "cpus").filter_map(|own| own.scalar);
         let slots = cpus.map(|own| own.value).sum::<f64>() as usize;
         self.slots += slots;

@@ -6,11 +6,12 @@ use mesolith_wire::v1::{
     self, TaskState,
     framework_info::{Capability, capability},
     offer::{Operation, operation},
-    scheduler::{Call, Event, call, call::Type, event},
+    scheduler::{Call, call, call::Type},
     task_status::Reason,
 };
 
 use super::{
+    events::{Event, Status, Update},
     offers::{Bundle, Offers},
     pace::{Pace, Series},
 };
@@ -57,6 +58,8 @@ pub struct Team {
     pub task: v1::TaskInfo,
     /// The messages of tasks that were sent, to be used again.
     spare: Vec<v1::TaskInfo>,
+    /// Kept for all acknowledgements, since a call is large.
+    acknowledgement: Call,
     first: usize,
     stages: Vec<Stage>,
     launches: Series,
@@ -106,6 +109,7 @@ impl Team {
             members,
             task: v1::TaskInfo { name: "scale".into(), resources: super::slot(role)?, command, ..Default::default() },
             spare: Vec::new(),
+            acknowledgement: Call { r#type: Some(Type::Acknowledge.into()), ..Default::default() },
             first: numbers.start,
             stages: Vec::new(),
             launches: Series::default(),
@@ -193,7 +197,7 @@ impl Team {
     pub fn hear(&mut self, number: usize, event: Event, now: Duration, outbox: &mut Mail) -> Result<()> {
         let member = number - self.first;
         match event {
-            Event { update: Some(event::Update { status }), .. } => self.take_status(member, status, now, outbox)?,
+            Event { update: Some(Update { status }), .. } => self.take_status(member, status, now, outbox)?,
             Event { offers: Some(own), .. } => own.offers.into_iter().for_each(|own| self.offers.add(member, own)),
             Event { rescind: Some(own), .. } if !self.is_torn_down => self.offers.rescind(&own.offer_id),
             Event { subscribed: Some(own), .. } => self.members[member].id = Some(own.framework_id),
@@ -203,7 +207,7 @@ impl Team {
         Ok(())
     }
 
-    fn take_status(&mut self, member: usize, status: v1::TaskStatus, now: Duration, outbox: &mut Mail) -> Result<()> {
+    fn take_status(&mut self, member: usize, status: Status, now: Duration, outbox: &mut Mail) -> Result<()> {
         self.seen.updates += 1;
         if status.reason() == Reason::Reconciliation && status.state() == TaskState::TaskRunning {
             self.answer_times.extend(self.questions.due(self.seen.answers).map(|due| now - due));
@@ -227,8 +231,11 @@ impl Team {
             self.launch_times.extend(due.map(|due| now - due));
         }
         if let (Some(agent_id), Some(uuid), true) = (status.agent_id, status.uuid, self.acknowledges) {
-            let acknowledge = Some(call::Acknowledge { agent_id, task_id: status.task_id, uuid });
-            self.send(member, &Call { acknowledge, ..self.call(member, Type::Acknowledge) }, outbox);
+            let call = &mut self.acknowledgement;
+            call.acknowledge = Some(call::Acknowledge { agent_id, task_id: status.task_id, uuid });
+            std::mem::swap(&mut call.framework_id, &mut self.members[member].id);
+            outbox.post(Peer::Framework(self.first + member), call);
+            std::mem::swap(&mut call.framework_id, &mut self.members[member].id);
         }
         Ok(())
     }

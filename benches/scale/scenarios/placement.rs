@@ -1,5 +1,7 @@
 //! Fills a cluster as fast as the master can, until every update is acknowledged.
 
+use std::time::Duration;
+
 use super::{Size, Stage};
 use crate::{
     Result,
@@ -14,6 +16,7 @@ const TASKS_ON_EACH: usize = 200;
 pub fn run(size: Size) -> Result<Vec<Row>> {
     let (mut stage, agents) = (Stage::new()?, size.of(5000));
     let (team, tasks) = (stage.cluster.populate(FRAMEWORKS, ANY, agents, TASKS_ON_EACH)?, agents * TASKS_ON_EACH);
+    stage.cluster.transport.pause = Duration::from_millis(5);
     let cost = stage.measure(|cluster| {
         cluster.launch(team, Pace::at_once(tasks, TASKS_ON_EACH))?;
         cluster.settle().map(drop)

@@ -30,6 +30,8 @@ const DIALS_AT_ONCE: usize = 64;
 const READS_AT_ONCE: usize = 256;
 
 pub struct Sockets {
+    /// A rest before each read, so that it takes more at once. For work whose latency is not measured.
+    pub pause: Duration,
     master: SocketAddr,
     started: Instant,
     epoll: OwnedFd,
@@ -63,6 +65,7 @@ enum Purpose {
 impl Sockets {
     pub fn new(master: SocketAddr) -> Result<Self> {
         Ok(Self {
+            pause: Duration::ZERO,
             master,
             started: Instant::now(),
             epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?,
@@ -217,6 +220,9 @@ impl Transport for Sockets {
         self.unsent.clear();
         for _ in 0..DIALS_AT_ONCE {
             self.undialled.pop_front().map(|index| self.dial(index)).transpose()?;
+        }
+        if self.ready.len() < READS_AT_ONCE {
+            std::thread::sleep(self.pause);
         }
         self.wait(until)?;
         for position in 0..self.ready.len() {
