@@ -10,16 +10,13 @@ use mesolith_wire::{
     v1::{self, agent::call::LaunchContainer, container_info::Type},
 };
 
-use super::{Address, Life, Nested, folder};
+use super::{Address, Life, MOST_NESTED, Nested, folder};
 use crate::state::{
     Agent, Effect,
     confinement::Demand,
     container::Phase,
     launch::{inherited, login},
 };
-
-/// How many nested containers one task or executor may have, those included that have ended and are not removed.
-pub(in crate::state) const MOST_NESTED: usize = 1024;
 
 const SIGKILL: i32 = 9;
 

@@ -23,6 +23,9 @@ use super::{
     Agent, Effect, command::describe_exit, confinement::describe_limitation, container::Outcome, updates::News,
 };
 
+/// How many nested containers one task or executor may have, those included that have ended and are not removed.
+pub(super) const MOST_NESTED: usize = 1024;
+
 /// How far a container has come.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Life {

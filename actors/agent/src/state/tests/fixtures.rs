@@ -2,17 +2,19 @@
 //!
 //! That agent had reserved a cpu and made a volume. The task `runs` was running, `ended` had exited with none of its
 //! updates acknowledged, and `queued` was waiting for its executor. From format 2 on, the reservation has the
-//! operation id `reserve`, and the agent is being drained.
+//! operation id `reserve`, and the agent is being drained. That of format 3 ran something else: the group of `checked`,
+//! which had passed its health check, and `plain`, in which the containers `runs` and `ended` were nested.
 
 use std::{fs, path::Path};
 
+use mesolith_containerizer::Event;
 use mesolith_wire::{
     link::{Registered, to_agent::Message as Order},
     v1::TaskState::*,
 };
 
 use super::harness::{Machine, config};
-use crate::{Agent, Config, stores::Stores};
+use crate::{Agent, Config, Life, stores::Stores};
 
 fn open(format: u32) -> Machine {
     let (work_dir, mut machine) = (tempfile::tempdir().unwrap(), Machine::new(&[]));
@@ -46,4 +48,25 @@ fn every_format_opens_whole() {
         machine.order(Order::Registered(Registered { agent_id, ..Default::default() }));
         assert_eq!((machine.drain(ended).len(), machine.message_of(ended)), (2, "Command exited with status 3"));
     }
+}
+
+#[test]
+fn groups_checks_and_nested_containers_open_whole() {
+    let mut machine = open(3);
+    let account = machine.registration().clone();
+    assert_eq!((account.tasks.len(), account.executors.len(), machine.agent.processes().len()), (2, 1, 4));
+    let addresses: Vec<_> = machine.agent.nested.all.keys().cloned().collect();
+    let lives: Vec<_> = addresses.iter().map(|address| machine.agent.watch(address).unwrap().life).collect();
+    assert!(matches!(&lives[..], [Life::Ended(end), Life::Starting] if end.exit_status == Some(3 << 8)), "{lives:?}");
+
+    machine.order(Order::Registered(Registered { agent_id: account.info.id.unwrap().value, ..Default::default() }));
+    let [checked, plain] = [0, 1].map(|position| account.tasks[position].run);
+    for (run, status) in [(plain, 1 << 8), (checked, 15)] {
+        let container = machine.agent.containers[&mesolith_model::Run(run)].facts.id.clone();
+        machine
+            .agent
+            .container_event(Event::Exited { container, status: Some(status), stderr_tail: None }, machine.now);
+    }
+    machine.outcome();
+    assert_eq!((machine.updates[&checked].state(), machine.updates[&checked].healthy), (TaskKilled, Some(true)));
 }

@@ -12,7 +12,7 @@ use std::{
 
 use mesolith_containerizer::{Command, Event as ProcessEvent, Launch};
 use mesolith_hooks::{Answer, Call, Outcome, Point};
-use mesolith_model::{CallError, Node, executor::Request};
+use mesolith_model::{CallError, ContainerId, Node, executor::Request};
 use mesolith_providers as providers;
 use mesolith_runtime::Time;
 use mesolith_wire::{
@@ -94,6 +94,14 @@ fn new_agent(config: Config, points: &[Point], now: Time) -> Agent {
     Agent::new(Arc::new(config), None, new_uuid, now).with_hooks(points.iter().copied().collect())
 }
 
+fn task(run: u64, fields: Value, starts_executor: Option<bool>) -> link::LaunchTask {
+    let cpu = json!({"name": "cpus", "type": "SCALAR", "scalar": {"value": 1}});
+    let task =
+        json!({"name": "", "task_id": {"value": format!("t{run}")}, "agent_id": {"value": "a"}, "resources": cpu});
+    let executor_run = starts_executor.map(|_| EXECUTOR);
+    link::LaunchTask { run, task: message(&merged(task, fields)), executor_run, starts_executor }
+}
+
 impl Machine {
     /// A registered agent with hooks at these points, for a framework that checkpoints and has all capabilities.
     pub fn new(points: &[Point]) -> Self {
@@ -163,7 +171,7 @@ impl Machine {
         self.store.apply(&effect);
         match effect {
             Effect::Store(_) | Effect::Persist(_) | Effect::Identify(_) | Effect::Stats(_) | Effect::Release(_) => None,
-            Effect::Container(Command::Forget(_) | Command::Resize(..)) => None,
+            Effect::Container(Command::Forget(_) | Command::Resize(..)) | Effect::Alias { .. } => None,
             Effect::Providers(request) => {
                 use providers::Request::*;
                 let is_routine = matches!(request, LinkOpened { .. } | Registered(_) | LinkClosed | Resend(_));
@@ -222,21 +230,21 @@ impl Machine {
         self.launch_with(run, merged(executor, fields), Some(starts_executor))
     }
 
+    /// Launches a group on the executor `e`, which is the DEFAULT one unless `executor` says otherwise.
+    pub fn launch_group(&mut self, runs: &[u64], starts_executor: bool, executor: Value, fields: Value) -> Vec<String> {
+        let cpus = json!({"name": "cpus", "type": "SCALAR", "scalar": {"value": 0.5}});
+        let executor = merged(json!({"type": "DEFAULT", "executor_id": {"value": "e"}, "resources": cpus}), executor);
+        let fields = merged(json!({"executor": executor, "command": {"value": "true"}}), fields);
+        let tasks = runs.iter().map(|run| task(*run, fields.clone(), Some(starts_executor && *run == runs[0])));
+        self.order(Order::LaunchGroup(self.launch_of(tasks.collect())))
+    }
+
     fn launch_with(&mut self, run: u64, fields: Value, starts_executor: Option<bool>) -> Vec<String> {
-        let cpu = json!({"name": "cpus", "type": "SCALAR", "scalar": {"value": 1}});
-        let task =
-            json!({"name": "", "task_id": {"value": format!("t{run}")}, "agent_id": {"value": "a"}, "resources": cpu});
-        let task = link::LaunchTask {
-            run,
-            task: message(&merged(task, fields)),
-            executor_run: starts_executor.map(|_| EXECUTOR),
-            starts_executor,
-        };
-        self.order(Order::Launch(link::Launch {
-            framework: message(&self.framework),
-            role: "dev".into(),
-            tasks: vec![task],
-        }))
+        self.order(Order::Launch(self.launch_of(vec![task(run, fields, starts_executor)])))
+    }
+
+    fn launch_of(&self, tasks: Vec<link::LaunchTask>) -> link::Launch {
+        link::Launch { framework: message(&self.framework), role: "dev".into(), tasks }
     }
 
     pub fn kill(&mut self, run: u64, grace: Option<Duration>) -> Vec<String> {
@@ -253,21 +261,31 @@ impl Machine {
     }
 
     /// Reports on the container of the latest launch.
-    pub fn process(&mut self, event: impl FnOnce(mesolith_model::ContainerId) -> ProcessEvent) -> Vec<String> {
-        self.agent.container_event(event(self.launches.last().unwrap().container.clone()), self.now);
+    pub fn process(&mut self, event: impl FnOnce(ContainerId) -> ProcessEvent) -> Vec<String> {
+        self.process_at(self.launches.len() - 1, event)
+    }
+
+    /// Reports on the container of the launch with that position.
+    pub fn process_at(&mut self, position: usize, event: impl FnOnce(ContainerId) -> ProcessEvent) -> Vec<String> {
+        self.agent.container_event(event(self.launches[position].container.clone()), self.now);
         self.outcome()
     }
 
+    pub fn started_at(&mut self, position: usize) -> Vec<String> {
+        self.process_at(position, |container| ProcessEvent::Started { container, pid: 7 })
+    }
+
+    pub fn exited_at(&mut self, position: usize, status: i32) -> Vec<String> {
+        let stderr_tail = Some("last words\n".into());
+        self.process_at(position, |container| ProcessEvent::Exited { container, status: Some(status), stderr_tail })
+    }
+
     pub fn started(&mut self) -> Vec<String> {
-        self.process(|container| ProcessEvent::Started { container, pid: 7 })
+        self.started_at(self.launches.len() - 1)
     }
 
     pub fn exited(&mut self, status: i32) -> Vec<String> {
-        self.process(|container| ProcessEvent::Exited {
-            container,
-            status: Some(status),
-            stderr_tail: Some("last words\n".into()),
-        })
+        self.exited_at(self.launches.len() - 1, status)
     }
 
     /// Launches a command task, and acknowledges that it runs.

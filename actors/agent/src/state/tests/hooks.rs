@@ -5,11 +5,11 @@ use serde_json::json;
 
 use super::harness::{Machine, NOTHING, message};
 
-fn pass(_: Call) -> Outcome {
+pub fn pass(_: Call) -> Outcome {
     Outcome::Passed { subject: None, changed_by: Vec::new() }
 }
 
-fn veto(_: Call) -> Outcome {
+pub fn veto(_: Call) -> Outcome {
     Outcome::Rejected { hook: "policy".into(), reason: "not today".into() }
 }
 

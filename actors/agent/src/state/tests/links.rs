@@ -1,3 +1,4 @@
+use mesolith_model::link::REVISION;
 use mesolith_providers::Report;
 use mesolith_wire::link::{self, to_agent::Message as Order, to_master::Message};
 use serde_json::json;
@@ -40,7 +41,7 @@ fn the_account_waits_for_the_provider_manager_and_what_it_meant_for_an_earlier_l
     let left = |link| Report::Link { link, message: Message::ProviderLeft(Default::default()).into() };
     assert_eq!([report(account(1)), report(left(1))], [NOTHING; 2]);
     assert_eq!(report(account(2)), ["register"]);
-    assert_eq!((machine.registration().providers.len(), machine.registration().revision), (1, Some(1)));
+    assert_eq!((machine.registration().providers.len(), machine.registration().revision), (1, Some(REVISION)));
     assert_eq!(machine.admit(Default::default()), ["t1 TASK_FINISHED"]);
     machine.agent.providers_reported(left(2), machine.now);
     assert_eq!(machine.outcome(), ["providerleft"]);
@@ -54,6 +55,7 @@ fn the_account_of_a_task_ends_with_the_status_that_awaits_its_acknowledgement() 
     machine.acknowledge(1);
     machine.exited(0);
     machine.open_link();
+    machine.outcome();
     let task = &machine.registration().tasks[0].task;
     let history: Vec<_> = task.statuses.iter().map(|status| status.state().as_str_name()).collect();
     assert_eq!((history, task.state().as_str_name()), (vec!["TASK_STARTING", "TASK_RUNNING"], "TASK_FINISHED"));
