@@ -132,6 +132,16 @@ fn much_binary_input_passes_whole_and_input_that_is_not_read_does_no_harm() {
 }
 
 #[test]
+fn piped_input_to_a_terminal_ends_with_or_without_its_last_newline() {
+    let (_scheduler, site) = site();
+    for input in ["abc", "ab\n"] {
+        let mut child = exec(&site, &["-it", "exit $(wc -c)"]).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        assert_eq!(code(&mut child), Some(3), "{input:?}");
+    }
+}
+
+#[test]
 fn the_command_is_killed_when_nobody_reads_its_output() {
     let (scheduler, site) = site();
     let mut child =

@@ -33,6 +33,7 @@ use super::tty;
 use crate::{process, terminal::printable};
 
 const PIECE: usize = 64 << 10;
+const CTRL_D: u8 = 4;
 /// Keeps what lies between here and the agent from taking a quiet connection for a dead one.
 const HEARTBEAT: Duration = Duration::from_secs(30);
 const LONGEST_STATUS_LINE: u64 = 200;
@@ -95,7 +96,7 @@ async fn send_head(writer: &mut (impl AsyncWrite + Unpin), address: &str, id: &v
 
 async fn send_body(writer: &mut (impl AsyncWrite + Unpin), mut sources: Sources) -> io::Result<()> {
     let mut pieces = read_stdin(sources.passes_stdin)?;
-    let (mut is_open, has_tty) = (true, sources.resizes.is_some());
+    let (mut is_open, mut is_mid_line, has_tty) = (true, false, sources.resizes.is_some());
     if has_tty {
         writer.write_all(&control(control::Type::TtyInfo)).await?;
     }
@@ -103,11 +104,19 @@ async fn send_body(writer: &mut (impl AsyncWrite + Unpin), mut sources: Sources)
         let record = tokio::select! {
             biased;
             Some(()) = async { sources.resizes.as_mut()?.recv().await } => control(control::Type::TtyInfo),
-            piece = pieces.recv(), if is_open => {
-                is_open = piece.is_some();
+            piece = pieces.recv(), if is_open => match piece {
+                Some(piece) => {
+                    is_mid_line = !matches!(piece.last(), Some(b'\n' | b'\r'));
+                    data(piece)
+                }
+                // A terminal takes a Ctrl-D within a line for the end of that line only.
+                None if has_tty && std::mem::take(&mut is_mid_line) => data(vec![CTRL_D]),
                 // No bytes mean the end.
-                data(piece.unwrap_or_default())
-            }
+                None => {
+                    is_open = false;
+                    data(Vec::new())
+                }
+            },
             () = sleep(HEARTBEAT) => control(control::Type::Heartbeat),
         };
         writer.write_all(&record).await?;
