@@ -34,7 +34,8 @@ Examples:
 /// How many rows a terminal gets without `--limit`.
 const SCREENFUL: u32 = 100;
 const ALL: u32 = u32::MAX;
-const LONGEST_MESSAGE: usize = 80;
+/// The characters that a row keeps of the start and of the end of a long cause.
+const CAUSE_ENDS: (usize, usize) = (30, 60);
 
 /// An entry of `/tasks`, and what is added to it here.
 #[derive(Clone, Deserialize, Serialize)]
@@ -301,11 +302,20 @@ impl Named for Task {
     }
 }
 
+/// The start of a cause says what failed, and its end why.
+fn abridged(cause: &str) -> String {
+    let (characters, (head, tail)) = (Vec::from_iter(cause.chars()), CAUSE_ENDS);
+    match characters.len().checked_sub(tail).filter(|start| *start > head + "...".len()) {
+        Some(start) => String::from_iter(&characters[..head]) + "..." + &String::from_iter(&characters[start..]),
+        None => cause.into(),
+    }
+}
+
 pub fn render(tasks: &[Task], now: f64) -> String {
     let row = |task: &Task| {
         let amount = |name| Some(format::quantity(name, task.resources.get(name)?.as_f64()?));
         let [cpus, mem] = ["cpus", "mem"].map(|name| amount(name).unwrap_or_default());
-        let (name, cause) = (printable(&task.name, LONGEST_NAME), printable(&task.cause(), LONGEST_MESSAGE));
+        let (name, cause) = (printable(&task.name, LONGEST_NAME), abridged(&task.cause()));
         let (state, age) = (format::plain(&task.state), format::since(task.started(), now));
         let group = task.executor_id.as_deref().filter(|_| task.is_in_group());
         let [group, image] = [group, task.image.as_deref()].map(|text| printable(text.unwrap_or(""), LONGEST_NAME));
@@ -371,6 +381,13 @@ a   failed    名前  web (0001)  m-S0   0.5   32MB  10s  oh\u{1b} no (container
 b   finished  名前  web (0001)  m-S0   0.5   32MB  10s  -
 ";
         assert_eq!(render(&[task("a", "TASK_FAILED"), task("b", "TASK_FINISHED")], 110.0), expected);
+    }
+
+    #[test]
+    fn a_long_cause_loses_its_middle() {
+        let [head, tail] = [("é", 30), ("z", 60)].map(|(character, count)| character.repeat(count));
+        assert_eq!(abridged(&format!("{head}1234{tail}")), format!("{head}...{tail}"));
+        assert_eq!(abridged(&format!("{head}123{tail}")), format!("{head}123{tail}"));
     }
 
     #[test]
