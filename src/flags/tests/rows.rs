@@ -31,8 +31,7 @@ fn a_promise_that_is_not_kept_stops_the_start() {
     let of_master = "--whitelist=file:///no/file \
         --firewall_rules={} --credentials=/c --acls=broken --authenticate \
         --authenticate_http --no-root_submissions --role_sorter=random";
-    let of_agent = "--launcher=linux --isolation=posix/cpu,cgroups/mem --containerizers=docker,mesos --credential=/c \
-        --enforce_container_disk_quota --cgroups_enable_cfs";
+    let of_agent = "--credential=/c --nvidia_gpu_devices=0 --agent_subsystems=memory";
     for (table, arguments) in [(&MASTER, of_master), (&AGENT, of_agent)] {
         for argument in arguments.split(' ') {
             assert!(fault(parse(table, &[argument], &[])).contains(": not supported: "), "{argument}");
