@@ -13,7 +13,7 @@ use super::{Keeper, memory};
 use crate::{
     files,
     isolation::cgroups::Cgroups,
-    protocol::{Exited, OutOfMemory, Report, Run},
+    protocol::{self, Exited, OutOfMemory, Report, Run},
 };
 
 const STDERR_TAIL: usize = 1024;
@@ -161,9 +161,12 @@ impl Keeper {
 }
 
 fn stderr_tail(run: &Run) -> Option<String> {
+    // It is usually empty, and looking costs far less than opening it safely.
+    if protocol::path(&run.sandbox).join("stderr").symlink_metadata().ok()?.len() == 0 {
+        return Some(String::new());
+    }
     let (top, sandbox) = run.anchor();
     let read = |offset| files::read(top, &sandbox.join("stderr"), offset, STDERR_TAIL).ok();
-    let size = read(None)?.size;
-    let tail = if size == 0 { Vec::new() } else { read(Some(size.saturating_sub(STDERR_TAIL as u64)))?.data };
-    Some(String::from_utf8_lossy(&tail).into_owned())
+    let start = read(None)?.size.saturating_sub(STDERR_TAIL as u64);
+    Some(String::from_utf8_lossy(&read(Some(start))?.data).into_owned())
 }

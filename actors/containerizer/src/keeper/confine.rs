@@ -33,7 +33,8 @@ impl Keeper {
         let gone = || Failure::isolation("the container that was to hold it has ended");
         let parent =
             spec.nesting.as_ref().map(|own| self.containers.get(own.parent.as_str()).ok_or_else(gone)).transpose()?;
-        let namespaces = parent.map(Namespaces::of).transpose().map_err(Failure::isolation)?.unwrap_or_default();
+        let joined = parent.filter(|_| !spec.stands_in);
+        let namespaces = joined.map(Namespaces::of).transpose().map_err(Failure::isolation)?.unwrap_or_default();
         run.cgroups = self.choose_cgroups(spec, parent).map(Box::new);
         let entrance = run.cgroups.as_ref().map(|cgroups| self.make_cgroups(id, spec, cgroups)).transpose()?;
 

@@ -1,7 +1,8 @@
 //! Notices containers that have run out of memory.
 //!
-//! With cgroups of version 1 the kernel kills one process, and the keeper the rest. It looks at the containers only when
-//! the machine's count of such kills has risen, which needs no descriptor and costs a launch nothing.
+//! With cgroups of version 1 the kernel kills only one process, and with either a container may have none of its own.
+//! So the keeper ends it. It looks at the containers only when the machine's count of such kills has risen, which needs
+//! no descriptor and costs a launch nothing.
 
 use std::time::{Duration, Instant};
 
@@ -33,7 +34,7 @@ impl Watch {
 }
 
 fn is_watched(run: &Run) -> bool {
-    run.cgroups.as_ref().is_some_and(|cgroups| cgroups.needs_oom_watch())
+    run.cgroups.as_ref().is_some_and(|cgroups| cgroups.limits_memory())
 }
 
 /// Whether that is why a container ends.

@@ -3,6 +3,7 @@
 use std::fs;
 
 use mesolith_containerizer::{Allowance, Command, Event, Launch, Limit, Stage, StartError};
+use mesolith_wire::v1::ResourceStatistics;
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -202,11 +203,13 @@ fn the_figures_come_from_the_cgroups() {
     let main = agent.launch(given(agent.shell("a", "(sh -c 'while :; do :; done' &); exec sleep 600"), 0.05, 64));
     // A container that the containerizer does not know, as one of Docker's, is found by its process.
     for name in ["a", "unknown"] {
-        let is_throttled = || agent.statistics(name, main).cpus_nr_throttled > Some(0);
-        eventually(|| is_throttled() && agent.statistics(name, main).cpus_user_time_secs > Some(0.0));
+        let is_busy = |own: ResourceStatistics| own.cpus_nr_throttled > Some(0) && own.processes >= Some(2);
+        eventually(|| {
+            is_busy(agent.statistics(name, main)) && agent.statistics(name, main).cpus_user_time_secs > Some(0.0)
+        });
         let figures = agent.statistics(name, main);
         assert_eq!((figures.cpus_limit, figures.mem_limit_bytes), (Some(0.05), Some(64 * MEGABYTE)), "{name}");
-        assert!(figures.mem_total_bytes > Some(0) && figures.processes >= Some(2), "{figures:?}");
+        assert!(figures.mem_total_bytes > Some(0), "{figures:?}");
     }
 }
 

@@ -29,7 +29,8 @@ fn main() -> ExitCode {
     let has_flag = |name| flags.iter().any(|flag| flag == name);
     let plain = [launching::TESTS, killing::TESTS, surviving::TESTS, fetching::TESTS, nesting::TESTS];
     let isolated = [cgroups::TESTS, namespaces::TESTS, volumes::TESTS, privileges::TESTS];
-    let mut tests = [plain.concat(), isolated.concat()].concat();
+    // First, since with cgroups of version 2 this process can step aside only while it is alone in its own.
+    let mut tests = [isolated.concat(), plain.concat()].concat();
     tests.retain(|(name, _)| filters.is_empty() || filters.iter().any(|filter| name.contains(filter)));
     tests.retain(|_| !has_flag("--ignored"));
     if has_flag("--list") {

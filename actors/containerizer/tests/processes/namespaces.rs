@@ -60,6 +60,10 @@ fn nested_containers_share_what_they_ask_for_and_a_visit_shares_all() {
     let script = format!("grep -q init /proc/1/cmdline && {SHOW}");
     assert_eq!(shared(&agent.output(asking(agent.nested("pod", "other", &script), other)), pod), [true, false, false]);
 
+    let mut attendant = agent.nested("pod", "attendant", SHOW);
+    attendant.confinement.stands_in = true;
+    assert_eq!(shared(&agent.output(attendant), std::process::id()), [true; 3]);
+
     let member = agent.launch(agent.nested("pod", "member", IDLE));
     let sandbox = agent.sandbox("pod/containers/member");
     agent.launch(Launch { sandbox: sandbox.clone(), ..agent.visit("member", "visit", &format!("({SHOW}) > seen")) });

@@ -29,9 +29,8 @@ pub fn megabytes(bytes: u64) -> String {
 }
 
 impl Cgroups {
-    /// Whether the kernel kills only one process when memory runs out, and leaves the others to the keeper.
-    pub fn needs_oom_watch(&self) -> bool {
-        self.has_own_limits && self.memory.is_some() && !self.is_unified
+    pub fn limits_memory(&self) -> bool {
+        self.has_own_limits && self.memory.is_some()
     }
 
     /// Whether a process has been killed for lack of memory, in the cgroup that limits this container.

@@ -150,9 +150,7 @@ impl Layout {
 
     fn try_out(&self, config: &Config, must_move: bool) -> io::Result<()> {
         if must_move && self.has_controllers() {
-            let own = Path::new(&self.base.tree).join(AGENT);
-            make(&own)?;
-            write(own, "cgroup.procs", "0")?;
+            self.move_to_leaf()?;
         }
         // Agents that are embedded in one process each try their own.
         let thread = rustix::thread::gettid().as_raw_pid();
@@ -161,6 +159,14 @@ impl Layout {
         trial.remove();
         self.remove_root();
         outcome.map(drop)
+    }
+
+    fn move_to_leaf(&self) -> io::Result<()> {
+        let (outer, leaf) = (Path::new(&self.base.tree), Path::new(&self.base.tree).join(AGENT));
+        make(&leaf)?;
+        write(&leaf, "cgroup.procs", "0").and_then(|()| self.base.hand_down(outer)).inspect_err(|_| {
+            let _ = write(outer, "cgroup.procs", "0").and_then(|()| fs::remove_dir(&leaf));
+        })
     }
 
     fn has_controllers(&self) -> bool {
