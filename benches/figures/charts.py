@@ -9,6 +9,8 @@ from .tasks import Throughput
 
 WIDTH = 760
 INK, MUTED, GRID, GREY, BLUE, ORANGE = "#1f2328", "#59636e", "#e1e4e8", "#8c959f", "#0969da", "#bc4c00"
+# Keeps the grid out of a label.
+HALO = ' stroke="white" stroke-width="6" paint-order="stroke"'
 
 
 def text(x: float, y: float, words: str, anchor: str = "start", fill: str = INK, more: str = "") -> str:
@@ -51,10 +53,11 @@ def throughput(programs: list[Throughput]) -> str:
         y, length, is_ours = top + pitch * index, max(own.over_floor * scale, 1.5), own.name == "Mesolith"
         paint = f'fill="{BLUE if is_ours else GREY}"' if own.is_measured else f'fill="white" stroke="{GREY}"'
         weight = ' font-weight="600"' if is_ours else ""
+        label = f"{own.over_floor:.2g} ({number(own.tasks_per_s)} a second)"
         shapes += [
             text(left - 10, y + 22, own.name, "end", more=weight),
             f'<rect x="{left}" y="{y + 6}" width="{length:.1f}" height="22" {paint}/>',
-            text(left + length + 8, y + 22, f"{own.over_floor:.2g} ({number(own.tasks_per_s)} a second)", more=weight),
+            text(left + length + 8, y + 22, label, more=weight + HALO),
         ]
     shapes.append(text(20, bottom + 44, "Hollow bars were measured on another machine with two cores.", fill=MUTED))
     subtitle = "As a share of what xargs alone starts on the same machine. More is better."
