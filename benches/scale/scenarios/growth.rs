@@ -3,19 +3,22 @@
 use super::{Cost, Size, Stage, check_state};
 use crate::{
     Result,
-    emulation::{ANY, Pace},
+    emulation::{ANY, Cluster, Pace},
     http::Client,
     report::Row,
-    transport::Transport,
+    transport::{Sockets, Transport},
 };
 
 const FRAMEWORKS: usize = 10;
 const TASKS_IN_AN_ACCEPT: usize = 10;
 
 pub fn run(size: Size) -> Result<Vec<Row>> {
-    let cases = [("base", 1000, 10), ("10 times the agents", 10_000, 10), ("10 times the tasks", 1000, 100)];
-    let row = |(case, agents, each)| Row::median_of_three(|| live(Row::new(case), size.of(agents), each));
-    cases.into_iter().map(row).collect()
+    Ok(vec![
+        // Some of its steps take only milliseconds.
+        Row::median_of_three(|| live(Row::new("base"), size.of(1000), 10))?,
+        live(Row::new("10 times the agents"), size.of(10_000), 10)?,
+        live(Row::new("10 times the tasks"), size.of(1000), 100)?,
+    ])
 }
 
 fn live(row: Row, agents: usize, each: usize) -> Result<Row> {
@@ -72,8 +75,8 @@ fn tear_down(stage: &mut Stage) -> Result<Cost> {
         cluster.teams[0].tear_down(&mut cluster.outbox);
         cluster.run_until("the ends of the tasks", |own| own.fleet.tasks() == 0 && own.outbox.is_empty())?;
         cluster.settle()?;
-        let is_free = |own: &super::Cluster<_>| {
-            Transport::metrics(&own.transport).is_ok_and(|metrics| metrics.get("master/cpus_used") == Some(&0.0))
+        let is_free = |own: &Cluster<Sockets>| {
+            own.transport.metrics().is_ok_and(|metrics| metrics.get("master/cpus_used") == Some(&0.0))
         };
         cluster.run_until("the resources", is_free).map(drop)
     })

@@ -8,13 +8,14 @@ mod polling;
 mod restart;
 mod soak;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
 use crate::{
     Result,
     emulation::Cluster,
+    http::Client,
     process::{Process, Server},
     report::Row,
     transport::Sockets,
@@ -80,7 +81,7 @@ impl Stage {
     fn measure(&mut self, work: impl FnOnce(&mut Cluster<Sockets>) -> Result<()>) -> Result<Cost> {
         let master = self.master.process;
         let (bytes, cpu, own) = (master.resident()?, master.cpu()?, Process::own().cpu()?);
-        let began = std::time::Instant::now();
+        let began = Instant::now();
         work(&mut self.cluster)?;
         Ok(Cost {
             time: began.elapsed(),
@@ -111,7 +112,7 @@ fn check_state(master: &Server, tasks: usize) -> Result<usize> {
     struct Framework {
         tasks: Vec<serde::de::IgnoredAny>,
     }
-    let (state, size) = crate::http::Client::connect(master.address)?.get_json::<State>("/state")?;
+    let (state, size) = Client::connect(master.address)?.get_json::<State>("/state")?;
     match state.frameworks.iter().map(|own| own.tasks.len()).sum::<usize>() {
         listed if listed == tasks => Ok(size),
         listed => Err(format!("/state lists {listed} tasks, and should list {tasks}").into()),

@@ -12,7 +12,7 @@ use crate::{
     Result,
     emulation::{ANY, Cluster},
     http::Client,
-    process::{Process, Server},
+    process::{Process, Server, thread_cpu},
     report::Row,
     transport::{InProcess, Mail, Sockets, Transport},
 };
@@ -50,10 +50,10 @@ pub fn in_process(size: Size) -> Result<Vec<Row>> {
     let (mut cluster, agents) = (Cluster::new(InProcess::new(Vec::new())?), size.of(40_000));
     cluster.outbox = prepare(&mut cluster, agents)?;
     let facts = std::mem::replace(&mut cluster.transport, InProcess::new(Vec::new())?).facts;
-    let (began, cpu) = (Instant::now(), crate::process::thread_cpu());
+    let (began, cpu) = (Instant::now(), thread_cpu());
     cluster.transport = InProcess::new(facts)?;
     come_back(&mut cluster)?;
-    let row = row(agents, began.elapsed(), crate::process::thread_cpu() - cpu);
+    let row = row(agents, began.elapsed(), thread_cpu() - cpu);
     verify(&cluster, agents).map(|()| vec![row])
 }
 
