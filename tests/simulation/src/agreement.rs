@@ -107,6 +107,10 @@ impl World {
                 self.schedulers.iter().any(|own| own.tasks.contains_key(id)),
                 "{id} runs after its framework's removal"
             );
+            let has_failed = |id: &String| {
+                matches!(oracle.tasks[id].reported_end, Some(TaskState::TaskFailed | TaskState::TaskKilled))
+            };
+            require!(!task.group.iter().any(has_failed), "{id} runs after a failure in its group");
         }
         for (id, belief) in self.schedulers.iter().flat_map(|scheduler| &scheduler.tasks) {
             let task = &oracle.tasks[id];

@@ -66,7 +66,7 @@ pub fn agent(host: usize, hooks: Chain, env: &mut Env) -> mesolith_agent::Config
     mesolith_agent::Config {
         node: node(hostname(host), 5051),
         work_dir: "/work_dir".into(),
-        resources: format!("cpus:{CPUS};mem:4;disk:2;disk(dev):2;ports:[1-{CPUS}]").parse().unwrap(),
+        resources: format!("cpus:{CPUS};mem:100;disk:2;disk(dev):2;ports:[1-{CPUS}]").parse().unwrap(),
         attributes: Default::default(),
         domain: None,
         flags: Default::default(),

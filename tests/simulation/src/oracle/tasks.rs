@@ -16,6 +16,8 @@ pub struct TaskTruth {
     pub agent: String,
     pub host: usize,
     pub is_command: bool,
+    /// The tasks of its group, if the DEFAULT executor runs it.
+    pub group: Vec<String>,
     /// Its port, disk and volume.
     pub things: Vec<String>,
     pub shared_volume: Option<String>,
@@ -99,7 +101,11 @@ pub(super) fn judge(status: &v1::TaskStatus, env: &mut Env) {
         _ if is_from_agent => state.is_terminal(),
         _ if matches!(
             status.reason(),
-            Reason::TaskKilledDuringLaunch | Reason::TaskUnauthorized | Reason::TaskInvalid
+            Reason::TaskKilledDuringLaunch
+                | Reason::TaskUnauthorized
+                | Reason::TaskInvalid
+                | Reason::TaskGroupUnauthorized
+                | Reason::TaskGroupInvalid
         ) =>
         {
             true

@@ -207,7 +207,7 @@ impl Scheduler {
             }
             9 if env.rng.bool() => {
                 let agent_id = v1::AgentId { value: env.pick(self.tasks.values())?.agent.clone() };
-                let executor_id = v1::ExecutorId { value: plans::EXECUTOR.into() };
+                let executor_id = v1::ExecutorId { value: env.pick(plans::EXECUTORS)?.into() };
                 self.send(Call::Shutdown(v1::scheduler::call::Shutdown { executor_id, agent_id }), env);
             }
             _ => self.accept(env)?,

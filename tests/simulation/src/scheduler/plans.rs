@@ -7,7 +7,7 @@ use mesolith_model::{
     scheduler::{Accept, Call, NamedOperation, Step},
 };
 use mesolith_wire::v1::{
-    self, OperationState, TaskState,
+    self, OperationState, TaskState, executor_info,
     offer::operation::{self, Type},
     resource::{
         ReservationInfo,
@@ -22,8 +22,8 @@ use crate::{
     oracle::{TaskTruth, host_of, things},
 };
 
-/// The id of each framework's custom executor.
-pub const EXECUTOR: &str = "e";
+/// The ids of each framework's executors: a custom one, a custom one for groups, and a DEFAULT one.
+pub const EXECUTORS: [&str; 3] = ["e", "g", "pod"];
 
 /// The offers of one agent, as the steps so far have left them.
 struct Pool {
@@ -43,13 +43,45 @@ impl Scheduler {
             offers.push(offer.id.value);
         }
         let count = env.rng.u8(1..4);
-        let step = |_| if env.rng.bool() { self.launch(&mut pool, env) } else { self.operate(&mut pool, env) };
+        let step = |_| match env.rng.u8(..8) {
+            0..3 => self.launch(&mut pool, env),
+            3 => self.launch_group(&mut pool, env),
+            _ => self.operate(&mut pool, env),
+        };
         let steps = (0..count).filter_map(step).collect();
         self.send(Call::Accept(Accept { offers, steps, refusal: Duration::ZERO }), env);
         Some(())
     }
 
     fn launch(&mut self, pool: &mut Pool, env: &mut Env) -> Option<Step> {
+        let is_command = env.rng.bool();
+        let mut task = self.task(is_command, pool, env)?;
+        if !is_command {
+            task.executor = Some(executor(EXECUTORS[0], command(), &"mem:1".parse().unwrap()).into());
+        }
+        Some(Step::launch(task, self.id()))
+    }
+
+    fn launch_group(&mut self, pool: &mut Pool, env: &mut Env) -> Option<Step> {
+        // Whether the executor runs already is not certain, so there is always room for it.
+        let (needs, is_default) = ("cpus:1;mem:32;disk:1".parse().unwrap(), !env.one_in(4));
+        pool.left.take(&needs).then_some(())?;
+        let (id, command, kind) = match is_default {
+            true => (EXECUTORS[2], None, executor_info::Type::Default),
+            false => (EXECUTORS[1], command(), executor_info::Type::Custom),
+        };
+        let executor = v1::ExecutorInfo { r#type: Some(kind.into()), ..executor(id, command, &needs) };
+        let tasks: Vec<_> = (0..env.rng.u8(1..4)).filter_map(|_| self.task(is_default, pool, env)).collect();
+        let ids: Vec<_> = tasks.iter().map(|task| task.task_id.value.clone()).collect();
+        for id in ids.iter().filter(|_| is_default) {
+            env.oracle.tasks.get_mut(id).unwrap().group.clone_from(&ids);
+        }
+        let group = operation::LaunchGroup { executor, task_group: v1::TaskGroupInfo { tasks } };
+        Step::group(group, self.id()).pop().filter(|_| !ids.is_empty())
+    }
+
+    /// Takes a task from the pool, and tells the oracle of it.
+    fn task(&mut self, is_command: bool, pool: &mut Pool, env: &mut Env) -> Option<v1::TaskInfo> {
         let mut part =
             |is_wanted: fn(&Resource) -> bool| env.pick(pool.left.iter().filter(|own| is_wanted(own))).map(unit);
         let (cpu, port) = (part(|own| *own.name() == Name::CPUS)?, part(|own| *own.name() == Name::PORTS));
@@ -58,16 +90,8 @@ impl Scheduler {
         let resources: Vec<_> = [cpu].into_iter().chain(port).chain(disk).collect();
         let (id, used) = (format!("t{:05}", env.serial()), Resources::from_wire(&resources).unwrap());
         pool.left -= &used.clone().exclusive();
-        let (task_id, agent_id, is_command) = (v1::TaskId { value: id.clone() }, pool.agent.clone(), env.rng.bool());
-        let command = Some(v1::CommandInfo { value: Some("true".into()), ..Default::default() });
-        let mut task = v1::TaskInfo { task_id, agent_id, resources, ..Default::default() };
-        if is_command {
-            task.command = command;
-        } else {
-            let resources = "mem:1".parse::<Resources>().unwrap().to_wire(Format::Refined, None);
-            let executor_id = v1::ExecutorId { value: EXECUTOR.into() };
-            task.executor = Some(v1::ExecutorInfo { executor_id, command, resources, ..Default::default() }.into());
-        }
+        let (task_id, agent_id) = (v1::TaskId { value: id.clone() }, pool.agent.clone());
+        let command = command().filter(|_| is_command);
         let agent = pool.agent.value.clone();
         self.tasks.insert(id.clone(), Belief { agent: agent.clone(), state: TaskState::TaskStaging, has_end: false });
         let truth = TaskTruth {
@@ -81,7 +105,7 @@ impl Scheduler {
             ..Default::default()
         };
         env.oracle.tasks.insert(id, truth);
-        Some(Step::launch(task, self.id()))
+        Some(v1::TaskInfo { task_id, agent_id, resources, command, ..Default::default() })
     }
 
     fn operate(&mut self, pool: &mut Pool, env: &mut Env) -> Option<Step> {
@@ -104,6 +128,15 @@ impl Scheduler {
             .insert(id.clone(), (NamedOperation { id: id.clone(), agent, provider }, OperationState::OperationPending));
         Some(Step::Follow(id, operation.kind, Ok(operation)))
     }
+}
+
+fn command() -> Option<v1::CommandInfo> {
+    Some(v1::CommandInfo { value: Some("true".into()), ..Default::default() })
+}
+
+fn executor(id: &str, command: Option<v1::CommandInfo>, needs: &Resources) -> v1::ExecutorInfo {
+    let (executor_id, resources) = (v1::ExecutorId { value: id.into() }, needs.to_wire(Format::Refined, None));
+    v1::ExecutorInfo { executor_id, command, resources, ..Default::default() }
 }
 
 /// The least that can be taken of a resource. Each disk and volume has the size 1.
