@@ -5,7 +5,10 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Daemon, Scheduler, command_task, eventually, is_alive, read_pid, wait_gone};
+use crate::{
+    harness::{Cluster, Daemon, Scheduler, command_task, eventually, is_alive, read_pid, wait_gone},
+    isolation::Isolated,
+};
 
 pub const UNTIL_TOLD: &str = "echo $$ > pid; until [ -s code ]; do sleep 0.05; done; exit $(cat code)";
 
@@ -15,10 +18,16 @@ fn scalar(name: &str, value: f64) -> Value {
 
 /// Launches scripts, by the ids of their tasks, as a group on the DEFAULT executor `pod`.
 pub fn launch_group(scheduler: &mut Scheduler, scripts: &[(&str, &str)]) {
+    launch_group_with(scheduler, scripts, &json!({}));
+}
+
+/// `fields` add to each TaskInfo.
+fn launch_group_with(scheduler: &mut Scheduler, scripts: &[(&str, &str)], fields: &Value) {
     let offer = scheduler.offer(1.5);
     let resources = [scalar("cpus", 0.1), scalar("mem", 32.0), scalar("disk", 32.0)];
     let executor = json!({"type": "DEFAULT", "executor_id": {"value": "pod"}, "resources": resources});
-    let tasks: Vec<_> = scripts.iter().map(|(id, script)| command_task(&offer, id, script)).collect();
+    let mut tasks: Vec<_> = scripts.iter().map(|(id, script)| command_task(&offer, id, script)).collect();
+    tasks.iter_mut().for_each(|task| task.as_object_mut().unwrap().extend(fields.as_object().cloned().unwrap()));
     let group = json!({"executor": executor, "task_group": {"tasks": tasks}});
     scheduler.accept(&offer, json!([{"type": "LAUNCH_GROUP", "launch_group": group}]));
 }
@@ -90,4 +99,29 @@ fn a_task_that_fails_while_the_agent_is_down_takes_its_group_along_and_no_other(
     fs::write(tasks.join("other/code"), "0").unwrap();
     scheduler.until("other", "TASK_FINISHED");
     eventually("the resources", || (master.metric("master/cpus_used") == 0.0).then_some(()));
+}
+
+#[test]
+fn isolated_tasks_share_a_folder_and_the_memory_of_their_executor_also_after_a_restart() {
+    let isolation =
+        "--isolation=cgroups/cpu,cgroups/mem,namespaces/pid,namespaces/ipc,filesystem/linux,volume/sandbox_path";
+    let Some(mut own) = Isolated::start(&[isolation, "--cgroups_limit_swap"]) else { return };
+    let source = json!({"type": "SANDBOX_PATH", "sandbox_path": {"type": "PARENT", "path": "common"}});
+    let container = json!({"type": "MESOS", "volumes": [{"mode": "RW", "container_path": "shared", "source": source}]});
+    let health_check = json!({"command": {"value": "test -e shared/fits"}, "delay_seconds": 0, "interval_seconds": 0.2, "grace_period_seconds": 600});
+    // Each task has 32 MB, and so has the executor.
+    let grows = "use() { dd if=/dev/zero of=/dev/null bs=$1 count=1; }
+        use 60M && touch shared/fits; until [ -e shared/go ]; do sleep 0.05; done; use 200M; sleep 600";
+    let fields = json!({"container": container, "health_check": health_check});
+    launch_group_with(&mut own.scheduler, &[("grows", grows), ("waits", "sleep 600")], &fields);
+    while own.scheduler.until("waits", "TASK_RUNNING")["healthy"] != true {}
+
+    own.agent.stop(Signal::KILL);
+    own.agent.start(&[]);
+    fs::write(own.agent.sandbox(&own.scheduler.id, "pod").join("common/go"), "").unwrap();
+    let status = own.scheduler.until("grows", "TASK_FAILED");
+    assert_eq!(status["reason"], "REASON_CONTAINER_LIMITATION_MEMORY");
+    assert!(status["message"].as_str().unwrap().contains("96MB"), "{status}");
+    own.scheduler.events.next("FAILURE");
+    own.assert_leaves_nothing();
 }

@@ -14,16 +14,16 @@ const HOG: &str = "dd if=/dev/zero of=/dev/null bs=100M count=1";
 const WAIT: &str = "until test -e go; do sleep 0.05; done";
 
 /// A cluster whose agent has a `--cgroups_root` of its own.
-struct Isolated {
-    scheduler: Scheduler,
-    agent: Daemon,
+pub struct Isolated {
+    pub scheduler: Scheduler,
+    pub agent: Daemon,
     root: String,
     _master: Daemon,
     cluster: Cluster,
 }
 
 impl Isolated {
-    fn start(flags: &[&str]) -> Option<Self> {
+    pub fn start(flags: &[&str]) -> Option<Self> {
         if !rustix::process::geteuid().is_root()
             || rustix::fs::access("/sys/fs/cgroup", rustix::fs::Access::WRITE_OK).is_err()
         {
@@ -53,7 +53,7 @@ impl Isolated {
         fs::read_to_string("/proc/self/cgroup").unwrap().lines().filter_map(root).filter(|root| root.exists()).collect()
     }
 
-    fn assert_leaves_nothing(mut self) {
+    pub fn assert_leaves_nothing(mut self) {
         self.agent.stop(Signal::TERM);
         eventually("the cgroups to go", || self.roots().is_empty().then_some(()));
         let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap();
