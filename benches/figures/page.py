@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from . import charts, saved, scale, tasks
+from . import charts, profile, saved, scale, tasks
 from .saved import Figures, Part
 
 BLOCK = re.compile(r"^(<!-- benches/all: (\S+) -->\n).*?^(<!-- end -->)$", re.DOTALL | re.MULTILINE)
@@ -21,6 +21,7 @@ TABLES: dict[str, Callable[[Part], str]] = {
     "latency": scale.churn,
     "overload": scale.overload,
     "soak": scale.soak,
+    "profile": profile.shown,
 }
 
 

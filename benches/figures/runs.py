@@ -10,6 +10,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import profile
 from .saved import Part, Row
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -45,7 +46,7 @@ class Bench:
 
     def build(self, parts: list[str]) -> None:
         """Builds what these parts need and was not given."""
-        needs_generator = any(part in SCENARIOS for part in parts)
+        needs_generator = any(part in [*SCENARIOS, "profile"] for part in parts)
         if needs_generator and not self.generator:
             self.generator = cargo("scale", "bench", "--bench", "scale", "--no-run")
         if (needs_generator or "measure" in parts) and not self.binary:
@@ -54,6 +55,8 @@ class Bench:
     def run(self, part: str) -> Part:
         if part in PEERS:
             return Part(machine(), 1, peer(part))
+        if part == "profile":
+            return Part(machine(), self.size, {name: self.profile(name) for name in profile.SIZES})
         return Part(machine(), self.size, self.measure() if part == "measure" else self.scenario(part))
 
     def measure(self) -> dict[str, Row]:
@@ -62,9 +65,22 @@ class Bench:
 
     def scenario(self, name: str) -> dict[str, Row]:
         with tempfile.NamedTemporaryFile() as file:
-            command = [os.path.abspath(str(self.generator)), name, f"--size={self.size}", f"--json={file.name}"]
-            subprocess.run(command, env=os.environ | {"MESOLITH_BINARY": os.path.abspath(str(self.binary))}, check=True)
+            self.generate([], name, f"--size={self.size}", f"--json={file.name}")
             return {row.pop("case"): row for row in json.load(file)[name]}
+
+    def profile(self, name: str) -> Row:
+        if not shutil.which("perf"):
+            raise Unavailable("there is no perf on PATH")
+        with tempfile.TemporaryDirectory() as folder:
+            size, samples = max(self.size * profile.SIZES[name], 0.001), f"{folder}/perf.data"
+            self.generate(["perf", "record", "-q", "-N", "-F", "999", "-o", samples], name, f"--size={size}")
+            command = ["perf", "report", "--stdio", "-i", samples, "-t", ";", "-F", "sample,comm,sym"]
+            report = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+        return profile.shares(report, os.path.basename(str(self.generator)))
+
+    def generate(self, wrapper: list[str], *arguments: str) -> None:
+        generator, binary = (os.path.abspath(str(path)) for path in (self.generator, self.binary))
+        subprocess.run([*wrapper, generator, *arguments], env=os.environ | {"MESOLITH_BINARY": binary}, check=True)
 
 
 def cargo(target: str, *arguments: str) -> Path:
