@@ -29,6 +29,14 @@ struct Arguments {
     cgroup: u64,
 }
 
+/// Whether the kernel, and any filter on system calls, lets a process be born in a cgroup.
+pub fn can_fork_into_cgroup() -> bool {
+    let arguments = Arguments { flags: CLONE_INTO_CGROUP, cgroup: i32::MAX as u64, ..Arguments::default() };
+    // SAFETY: the pointer is to a local of the given size. No descriptor has that number, so no process is made.
+    unsafe { libc::syscall(libc::SYS_clone3, &raw const arguments, size_of::<Arguments>()) };
+    io::Error::last_os_error().raw_os_error() == Some(libc::EBADF)
+}
+
 /// Returns the pid once the copy has finished its work or has become a program. One that fails is reaped here.
 ///
 /// Being born in a `cgroup` of version 2 takes microseconds, where moving there can take many milliseconds.

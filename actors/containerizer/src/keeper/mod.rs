@@ -4,7 +4,7 @@ mod channel;
 mod closing;
 mod confine;
 mod exits;
-mod fork;
+pub mod fork;
 mod launch;
 mod memory;
 mod orphaned;

@@ -63,7 +63,7 @@ fn sleepers_are_held_to_the_pids_limit_and_are_gone_with_a_daemon_when_the_end_i
     // A shell gives up at the first fork that fails, so each of the 200 has its own.
     let script = format!(
         "(env -i setsid {DAEMON} daemon &); until test -s daemon; do sleep 0.02; done; i=0
-         while [ $i -lt 200 ]; do sh -c 'sleep 600 & echo $! >> sleepers'; i=$((i+1)); done; echo $$ > main; {IDLE}"
+         while [ $i -lt 200 ]; do (sleep 600 & echo $! >> sleepers); i=$((i+1)); done; echo $$ > main; {IDLE}"
     );
     let main = agent.launch(given(agent.shell("a", &script), 1.0, 256));
     let daemon = agent.pid_in("a", "daemon");

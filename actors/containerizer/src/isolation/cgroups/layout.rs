@@ -12,6 +12,7 @@ use super::{CONTROLLED, Cgroups, Limits, make, read, write};
 use crate::{
     Allowance,
     isolation::{Config, Isolator},
+    keeper::fork::can_fork_into_cgroup,
 };
 
 /// In version 2 the agent moves to this cgroup below its own, unless it was started in one of that name.
@@ -93,6 +94,9 @@ impl Layout {
         let base = Mounts::read(top).cgroups_of(std::process::id()).ok_or_else(|| {
             unusable(format!("neither cgroups of version 2 nor the freezer of version 1 are mounted below {top:?}"))
         })?;
+        if base.is_unified && !can_fork_into_cgroup() {
+            return Err(unusable("cgroups of version 2 need Linux 5.7 or later, and the system call clone3".into()));
+        }
         let mut layout = Self { base, root: root_name(&config.cgroups_root)? };
         let must_move = layout.step_out_of_leaf();
         layout.choose_controllers(config)?;
