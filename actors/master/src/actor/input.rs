@@ -18,6 +18,9 @@ use crate::{
     Command, CommandError, Master, PolicyChange, PolicyError, Registration, StreamId, state::watch::Happening,
 };
 
+/// A RECONCILE of more tasks, or of all, is left to the master's own thread.
+const FEW_QUESTIONS: usize = 16;
+
 /// What the HTTP workers and the other actors hand to the master.
 pub(crate) enum Input {
     Subscribe {
@@ -84,9 +87,9 @@ impl Input {
     /// Whether its work is in proportion to its own size, and not to that of a framework or of the cluster.
     pub(super) fn is_brief(&self) -> bool {
         match self {
-            Self::Call { call, .. } => {
-                !matches!(call, Call::Teardown | Call::UpdateFramework(_) | Call::ReconcileOperations(_))
-            }
+            Self::Call { call: Call::Reconcile(tasks), .. } => (1..=FEW_QUESTIONS).contains(&tasks.len()),
+            Self::Call { call: Call::Teardown | Call::UpdateFramework(_) | Call::ReconcileOperations(_), .. } => false,
+            Self::Call { .. } => true,
             Self::Calls { .. } | Self::Register { .. } | Self::Reports(..) | Self::Answers(_) => true,
             Self::Event(..) | Self::Order(..) => true,
             _ => false,
