@@ -78,12 +78,12 @@ impl Survey {
     pub fn measure(self) -> Vec<Usage> {
         let plain: Vec<_> = self.plain.iter().map(|(pid, sandbox)| (*pid, sandbox.as_path())).collect();
         let (walked, mounts) = (LazyCell::new(|| measure(&plain)), LazyCell::new(|| Mounts::read(Path::new("/"))));
-        let own = LazyCell::new(|| mounts.cgroups_of(std::process::id()));
+        let own = LazyCell::new(|| mounts.limiting(std::process::id()));
         let one = |wanted: &Wanted| {
             let mut usage = match &wanted.means {
                 Means::Cgroups(cgroups) => Usage::of(cgroups),
                 Means::Walk(members) => members.iter().fold(Usage::default(), |sum, at| sum.plus(&walked[*at])),
-                Means::Foreign(pid) => match mounts.cgroups_of(*pid).filter(|theirs| Some(theirs) != own.as_ref()) {
+                Means::Foreign(pid) => match mounts.limiting(*pid).filter(|theirs| Some(theirs) != own.as_ref()) {
                     Some(cgroups) => Usage::of(&cgroups),
                     None => Process::read(pid.cast_signed()).iter().fold(Usage::default(), Usage::with),
                 },

@@ -52,8 +52,16 @@ impl Mounts {
         Self(mountinfo.lines().rev().filter_map(hierarchy).collect())
     }
 
+    /// The cgroups that limit a process. In version 2 its own may be a leaf without controllers.
+    pub fn limiting(&self, pid: u32) -> Option<Cgroups> {
+        let own = self.cgroups_of(pid)?;
+        let mut outer = Path::new(&own.tree).ancestors().filter(|_| own.is_unified);
+        let limiting = outer.find(|folder| folder.join("memory.max").exists()).and_then(Path::to_str).map(unified);
+        limiting.or(Some(own))
+    }
+
     /// The cgroups of a process, with every controller that it has.
-    pub fn cgroups_of(&self, pid: u32) -> Option<Cgroups> {
+    fn cgroups_of(&self, pid: u32) -> Option<Cgroups> {
         self.locate(&read(format!("/proc/{pid}"), "cgroup"))
     }
 
@@ -66,11 +74,16 @@ impl Mounts {
             let folder = mounts.find_map(|mount| Some(mount.point.join(path.strip_prefix(&mount.root).ok()?)))?;
             Some(folder.to_str()?.trim_end_matches('/').to_owned())
         };
-        let (tree, is_unified) = folder("freezer").map(|own| (own, false)).or_else(|| Some((folder("")?, true)))?;
-        let controller = |name| if is_unified { Some(tree.clone()) } else { folder(name) };
-        let [cpu, cpuacct, memory, pids] = ["cpu", "cpuacct", "memory", "pids"].map(controller);
-        Some(Cgroups { tree, cpu, cpuacct, memory, pids, has_own_limits: true, is_unified, has_leaf: false })
+        let Some(tree) = folder("freezer") else { return folder("").as_deref().map(unified) };
+        let [cpu, cpuacct, memory, pids] = ["cpu", "cpuacct", "memory", "pids"].map(folder);
+        Some(Cgroups { tree, cpu, cpuacct, memory, pids, has_own_limits: true, is_unified: false, has_leaf: false })
     }
+}
+
+/// A cgroup of version 2, with every controller.
+fn unified(folder: &str) -> Cgroups {
+    let [cpu, cpuacct, memory, pids] = [folder; 4].map(|own| Some(own.to_owned()));
+    Cgroups { tree: folder.into(), cpu, cpuacct, memory, pids, has_own_limits: true, is_unified: true, has_leaf: false }
 }
 
 /// Where the cgroups of containers go.
@@ -122,8 +135,7 @@ impl Layout {
             return self.base.is_unified && Path::new(&self.base.tree).join("cgroup.type").exists();
         };
         if self.base.is_unified {
-            let (tree, own) = (outer.to_owned(), || Some(outer.to_owned()));
-            self.base = Cgroups { tree, cpu: own(), cpuacct: own(), memory: own(), pids: own(), ..self.base.clone() };
+            self.base = unified(outer);
         }
         false
     }
