@@ -1,12 +1,12 @@
 //! The shapes in which endpoints such as `/state` show values. They are older than the v1 API's JSON, and flatter.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use mesolith_wire::{json::AsJson, v1};
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
 use crate::{
-    Amount, Attributes, Capability, ExecutorSpec, Framework, Name, Ranges, Resource, Resources, Role, Scalar, Set, Task,
+    Amount, Attributes, Capability, ExecutorSpec, Framework, Name, Ranges, Resource, Resources, Role, Scalar, Set,
 };
 
 /// Serializes a value as the endpoints show it.
@@ -39,11 +39,6 @@ impl<I: Iterator<Item: Serialize> + Clone> Serialize for Each<I> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.clone())
     }
-}
-
-/// Serializes tasks as an array.
-pub fn tasks(tasks: &[Arc<Task>]) -> impl Serialize {
-    Each(tasks.iter().map(|task| Legacy(&**task)))
 }
 
 /// Splits resources by the role that they are reserved for, and leaves out the unreserved ones.
@@ -121,51 +116,6 @@ impl Serialize for Legacy<&v1::Labels> {
 
 fn entry_if<M: SerializeMap>(map: &mut M, key: &str, value: Option<impl Serialize>) -> Result<(), M::Error> {
     value.map_or(Ok(()), |value| map.serialize_entry(key, &value))
-}
-
-struct Status(v1::TaskStatus);
-
-impl Serialize for Status {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("state", self.0.state().as_str_name())?;
-        map.serialize_entry("timestamp", &self.0.timestamp())?;
-        entry_if(&mut map, "labels", self.0.labels.as_ref().map(Legacy))?;
-        entry_if(&mut map, "container_status", self.0.container_status.as_deref().map(AsJson))?;
-        entry_if(&mut map, "message", self.0.message.as_ref())?;
-        entry_if(&mut map, "reason", self.0.reason.map(|_| self.0.reason().as_str_name()))?;
-        entry_if(&mut map, "source", self.0.source.map(|_| self.0.source().as_str_name()))?;
-        entry_if(&mut map, "healthy", self.0.healthy)?;
-        map.end()
-    }
-}
-
-impl Serialize for Legacy<&Task> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let task = self.0;
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("id", &task.id)?;
-        map.serialize_entry("name", &task.name)?;
-        map.serialize_entry("framework_id", &task.framework_id)?;
-        map.serialize_entry("executor_id", task.executor_id.as_ref().map_or("", |id| id.as_str()))?;
-        map.serialize_entry("slave_id", &task.agent_id)?;
-        map.serialize_entry("state", task.state.as_str_name())?;
-        map.serialize_entry("resources", &Legacy(&task.resources))?;
-        map.serialize_entry("role", &task.role)?;
-        map.serialize_entry("statuses", &Each(task.statuses().map(Status)))?;
-        if let Some(details) = task.details() {
-            let limit =
-                |limit: f64| serde_json::Number::from_f64(limit).map_or("Infinity".into(), serde_json::Value::from);
-            let limits: BTreeMap<_, _> = details.limits.iter().map(|(name, own)| (name, limit(own.value))).collect();
-            entry_if(&mut map, "limits", (!limits.is_empty()).then_some(limits))?;
-            entry_if(&mut map, "user", details.user.as_ref())?;
-            entry_if(&mut map, "labels", details.labels.as_ref().map(Legacy))?;
-            entry_if(&mut map, "discovery", details.discovery.as_ref().map(AsJson))?;
-            entry_if(&mut map, "container", details.container.as_ref().map(AsJson))?;
-            entry_if(&mut map, "health_check", details.health_check.as_ref().map(AsJson))?;
-        }
-        map.end()
-    }
 }
 
 impl Serialize for Legacy<&ExecutorSpec> {

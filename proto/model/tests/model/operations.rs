@@ -76,7 +76,7 @@ fn a_faulty_operation_is_refused_with_the_cause() {
         (create(json!([logs(), volume(4, &["dev"], "logs")])), "twice"),
         (create(with(logs(), "/disk/volume/container_path", json!("../x"))), "within the sandbox"),
         (create(with(logs(), "/disk/volume/container_path", json!("./stdout"))), "task's output"),
-        (create(with(logs(), "/disk/volume/mode", json!("RO"))), "not supported"),
+        (create(with(logs(), "/disk/volume/mode", json!("RO"))), "cannot be created read-only"),
         (create(with(logs(), "/disk/source", json!({"type": "RAW"}))), "file system"),
         (("DESTROY", json!({"volumes": disk(8, &["dev"])})), "no volume"),
         (("GROW_VOLUME", json!({"volume": logs(), "addition": disk(1, &[])})), "same reservation"),

@@ -1,6 +1,6 @@
 //! Task descriptions and records.
 
-use mesolith_model::{Invalid, Role, Run, Runner, Task, TaskSpec, legacy::Legacy};
+use mesolith_model::{Invalid, Role, Run, Runner, Task, TaskSpec};
 use mesolith_wire::v1::{self, TaskState::*};
 use serde_json::{Value, json};
 
@@ -68,9 +68,4 @@ fn a_record_keeps_a_bounded_history_and_its_first_end() {
     [TaskStarting, TaskRunning].repeat(100).into_iter().for_each(|state| task.remember(&status(state)));
     assert_eq!((task.statuses().count(), task.advance(TaskFailed), task.advance(TaskFinished)), (32, true, false));
     assert_eq!(Task::from_wire(task.to_wire(), Run(1)).as_ref(), Ok(&task));
-    let shown = json!(Legacy(&task));
-    assert_eq!(
-        (&shown["state"], &shown["labels"], &shown["limits"]),
-        (&json!("TASK_FAILED"), &json!([{"key": "k"}]), &json!({"cpus": "Infinity"}))
-    );
 }
