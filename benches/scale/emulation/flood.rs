@@ -11,7 +11,10 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use mesolith_wire::v1::scheduler::{Call, Event, call, call::Type};
+use mesolith_wire::v1::{
+    OfferId,
+    scheduler::{Call, Event, call, call::Type},
+};
 use prost::Message;
 
 use super::team::{question, subscription, task_id};
@@ -27,6 +30,12 @@ const PIPELINED: usize = 64;
 pub fn kill() -> Call {
     let kill = Some(call::Kill { task_id: task_id(0), ..Default::default() });
     Call { r#type: Some(Type::Kill.into()), kill, ..Default::default() }
+}
+
+/// A DECLINE of an offer that does not exist. The master takes pipelined calls of this kind in runs.
+pub fn decline() -> Call {
+    let decline = Some(call::Decline { offer_ids: vec![OfferId { value: "unknown".into() }], filters: None });
+    Call { r#type: Some(Type::Decline.into()), decline, ..Default::default() }
 }
 
 pub fn reconcile(tasks: usize) -> Call {

@@ -23,7 +23,12 @@ pub fn run(size: Size) -> Result<Vec<Row>> {
     let time = size.seconds(4.0);
     let mut rows = vec![watch(&mut stage, "alone", time, |_| Ok(0))?];
 
-    let floods = [("KILL", flood::kill()), ("REVIVE", flood::revive()), ("RECONCILE", flood::reconcile(1000))];
+    let floods = [
+        ("KILL", flood::kill()),
+        ("DECLINE", flood::decline()),
+        ("REVIVE", flood::revive()),
+        ("RECONCILE", flood::reconcile(1000)),
+    ];
     for (name, call) in floods {
         let flood = Flood::start(stage.master.address, CULPRIT, call)?;
         rows.push(watch(&mut stage, &format!("{name} flood"), time, move |_| flood.accepted())?);
