@@ -171,8 +171,8 @@ impl AgentActor {
                 events.when_drained(move || agent.do_send(Input::StreamDrained(stream)));
             }
             Effect::EndStream(stream) => _ = self.streams.remove(&stream),
-            Effect::Link { run, sandbox, links } => {
-                self.state.linked(run, disk::link(&sandbox, &links), self.clock.now());
+            Effect::Link { run, sandbox, inner, links } => {
+                self.state.linked(run, disk::link(&sandbox, &inner, &links), self.clock.now());
                 self.flush_soon(ctx);
             }
             Effect::Unlink { sandbox, links } => disk::unlink(&sandbox, &links),

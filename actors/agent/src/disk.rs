@@ -31,11 +31,11 @@ pub(crate) fn settle(store: &Store, effects: Vec<Effect>) -> Result<(), store::E
     if chores.is_empty() { Ok(()) } else { store.write_now(Effect::Estate(estate).durable_write().as_slice()) }
 }
 
-pub(crate) fn link(sandbox: &Path, links: &[Link]) -> Result<(), String> {
+pub(crate) fn link(sandbox: &Path, inner: &Path, links: &[Link]) -> Result<(), String> {
     links.iter().try_for_each(|link| {
         let explain =
             |fault| format!("Could not put the volume {:?} at {:?} in the sandbox: {fault}", link.folder, link.place);
-        volumes::link(sandbox, link).map_err(explain)
+        volumes::link_nested(sandbox, inner, link).map_err(explain)
     })
 }
 
@@ -50,5 +50,24 @@ pub(crate) fn unlink(sandbox: &Path, links: &[Link]) {
 pub(crate) fn alias(sandbox: &Path, place: &Path, target: &Path) {
     if let Err(fault) = volumes::link_inside(sandbox, place, target) {
         warn!(?sandbox, ?place, %fault, "cannot make a link in a sandbox");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, os::unix::fs::symlink};
+
+    use super::*;
+
+    #[test]
+    fn a_volume_is_not_linked_into_a_nested_sandbox_that_has_become_a_link() {
+        let root = tempfile::tempdir().unwrap();
+        let [pod, outside] = ["pod", "outside"].map(|name| root.path().join(name));
+        [&pod.join("containers/sound"), &outside].into_iter().for_each(|own| fs::create_dir_all(own).unwrap());
+        symlink(&outside, pod.join("containers/swapped")).unwrap();
+        let links = [Link { folder: root.path().join("volume"), place: "data".into(), hand_over: true }];
+        let outcomes =
+            ["containers/sound", "containers/swapped"].map(|inner| link(&pod, Path::new(inner), &links).is_ok());
+        assert_eq!((outcomes, fs::read_dir(outside).unwrap().count()), ([true, false], 0));
     }
 }

@@ -78,7 +78,14 @@ fn delete_in_place(path: &Path) -> io::Result<()> {
 
 /// Makes a volume appear in a sandbox. Its user may be changing the sandbox, so no link in it is followed.
 pub fn link(sandbox: &Path, link: &Link) -> io::Result<()> {
-    let ((parent, name), owner) = (beneath::open_parent(sandbox, &link.place)?, rustix::fs::stat(sandbox)?);
+    link_nested(sandbox, Path::new(""), link)
+}
+
+/// The same for the sandbox of a nested container, which is `inner` within the sandbox `top`.
+pub fn link_nested(top: &Path, inner: &Path, link: &Link) -> io::Result<()> {
+    let (owner, place) =
+        (rustix::fs::fstat(beneath::open(top, inner, beneath::Missing::Folder)?)?, inner.join(&link.place));
+    let (parent, name) = beneath::open_parent(top, &place)?;
     make(&link.folder)?;
     if link.hand_over && owner.st_uid != 0 && rustix::process::geteuid().is_root() {
         chown(&link.folder, Some(owner.st_uid), Some(owner.st_gid))?;

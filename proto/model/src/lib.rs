@@ -47,7 +47,7 @@ pub use resources::{Amount, Format, Name, Quantities, Reservation, Resource, Res
 pub use role::Role;
 pub use spelling::nearest;
 pub use task::{
-    ExecutorSpec, GroupSpec, Program, Runner, Task, TaskCounts, TaskSpec, TaskStateExt, check, container, docker,
-    mount_point,
+    ExecutorSpec, GroupSpec, Program, Runner, Task, TaskCounts, TaskSpec, TaskStateExt, check, conceal_executor,
+    container, docker, mount_point,
 };
 pub use value::{Ranges, Scalar, Set};

@@ -157,13 +157,15 @@ impl Agent {
 
     fn launch_probe(&mut self, probe: ProbeId, program: &Program) -> ContainerId {
         let (id, task) = (ContainerId::from((self.new_uuid)()), &self.containers[&probe.task]);
-        let (sandbox, login) = (self.sandbox(&task.facts), inherited(&task.login, program));
+        // A user that the check names would get round a hook that pins the task's.
+        let login = store::Login { user: task.login.user.clone(), ..inherited(&task.login, program) };
+        let (sandbox, has_image) = (self.sandbox(&task.facts), self.has_image(probe.task));
         let parent = Some(Parent { container: task.facts.id.clone(), is_visit: true });
         self.effects.push(Effect::Container(Command::Launch(Launch {
             downloads: Vec::new(),
             survives_agent: false,
             confinement: Confinement { parent, streams: Streams::Nowhere, ..Default::default() },
-            ..self.launch_within(probe.task, id.clone(), sandbox, &login, Some(program))
+            ..self.launch_within(probe.task, id.clone(), sandbox, &login, Some(program), has_image)
         })));
         self.probes.insert(id.clone(), probe);
         id

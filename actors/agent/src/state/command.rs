@@ -20,8 +20,8 @@ const SHELL_COULD_NOT_RUN: [i32; 2] = [126, 127];
 impl Agent {
     pub(super) fn command_started(&mut self, run: Run) {
         if self.tasks[&run].record.state == TaskState::TaskStaging {
-            self.announce(run, News::from_executor(TaskState::TaskStarting, None));
             self.begin_checks(run);
+            self.announce(run, News::from_executor(TaskState::TaskStarting, None));
             self.announce(run, News::from_executor(TaskState::TaskRunning, None));
         }
         if let Some(info) = self.tasks.get_mut(&run).and_then(|task| task.info.take()) {

@@ -1,15 +1,15 @@
 //! What a container may use, as its tasks come and go, and what the containerizer reports of its confinement.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     net::IpAddr,
 };
 
 use mesolith_containerizer::{Allowance, Command, Confinement, Limit, Limitation, Parent, Volume};
-use mesolith_model::{Name, Resource, Resources, Run, Task, TaskStateExt, docker, mount_point};
+use mesolith_model::{ContainerId, Name, Resource, Resources, Run, Task, TaskStateExt, docker, mount_point};
 use mesolith_wire::{
     store,
-    v1::{self, TaskState, network_info, task_status::Reason},
+    v1::{self, TaskState, agent::response::WaitContainer, network_info, task_status::Reason},
 };
 
 use super::{Agent, Effect, container::Phase, updates::News};
@@ -93,6 +93,8 @@ pub(super) struct Load {
     with_volumes: BTreeSet<Run>,
     /// The volumes that an executor in an image was started with.
     pub mounted: Vec<Volume>,
+    /// How the latest members of a pod have ended, for callers who wait late.
+    pub ends: VecDeque<(ContainerId, WaitContainer)>,
 }
 
 impl Load {
@@ -142,10 +144,11 @@ impl Agent {
         resizes
     }
 
-    pub(super) fn confinement(&self, run: Run) -> Confinement {
+    /// `stated` is a task's own container, whose secrets its record lacks.
+    pub(super) fn confinement(&self, run: Run, stated: Option<&v1::ContainerInfo>) -> Confinement {
         let membership = self.containers[&run].facts.membership.as_ref();
         Confinement {
-            info: self.container_info(run).map(|info| info.clone().into()),
+            info: stated.or(self.container_info(run)).map(|info| info.clone().into()),
             allowance: self.allowance(run),
             parent: membership.map(|own| Parent { container: own.parent.clone(), is_visit: false }),
             volumes: self.mounts(run),
@@ -178,10 +181,12 @@ impl Agent {
         demand.allowance()
     }
 
-    /// The persistent volumes in a container's sandbox. The members of a pod have theirs in their own.
+    /// The persistent volumes of a container and its tasks. A pod has those of its members only so that the others can
+    /// mount them, and is not to fail for one.
     pub(super) fn mounts(&self, run: Run) -> Vec<Volume> {
         let container = &self.containers[&run];
-        let tasks = container.load.iter().filter(|_| !container.is_pod()).flat_map(|load| &load.with_volumes);
+        let has_tasks = !container.is_pod() || container.phase != Phase::Starting;
+        let tasks = container.load.iter().filter(|_| has_tasks).flat_map(|load| &load.with_volumes);
         let mut all = self.volumes_for(run);
         for volume in tasks.flat_map(|task| self.volumes_for(*task)) {
             if !all.contains(&volume) {

@@ -16,13 +16,19 @@ const SUBSCRIPTION_BACKOFF: Duration = Duration::from_secs(2);
 impl Agent {
     /// Defaults, overridden in turn by `--executor_environment_variables`, the `MESOS_*` variables and the command's.
     /// It is for the container `run`, or for one within that.
-    pub(super) fn environment(&self, run: Run, sandbox: &Path, login: &Login) -> Vec<(String, String)> {
+    pub(super) fn environment(
+        &self,
+        run: Run,
+        sandbox: &Path,
+        login: &Login,
+        has_image: bool,
+    ) -> Vec<(String, String)> {
         let facts = &self.containers[&run].facts;
         let (config, sandbox) = (&self.config, sandbox.to_string_lossy());
         let checkpoints = self.frameworks[&facts.framework].spec.checkpoints();
         let mut all = BTreeMap::from([("LIBPROCESS_IP", config.node.address.ip().to_string())]);
         // An image has a PATH of its own.
-        all.extend((!self.has_image(run)).then(|| ("PATH", config.task_path.clone())));
+        all.extend((!has_image).then(|| ("PATH", config.task_path.clone())));
         all.extend(facts.membership.as_ref().map(|_| ("MESOS_CONTAINER_IP", config.node.address.ip().to_string())));
         all.extend(config.executor_environment_variables.iter().map(|(name, value)| (name.as_str(), value.clone())));
         all.extend([

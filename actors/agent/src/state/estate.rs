@@ -148,11 +148,15 @@ impl Agent {
 
     /// Has the volumes of `run` linked into a container's sandbox, and returns whether there are any.
     pub(super) fn link_volumes(&mut self, container: Run, run: Run) -> bool {
-        let (links, sandbox) = (self.links_of(run), || self.sandbox(&self.containers[&container].facts));
-        let effect = (!links.is_empty()).then(|| Effect::Link { run, sandbox: sandbox(), links });
-        let any = effect.is_some();
-        self.effects.extend(effect);
-        any
+        let links = self.links_of(run);
+        if links.is_empty() {
+            return false;
+        }
+        let own = &self.containers[&container];
+        let sandbox = self.sandbox(&self.containers[&own.pod().unwrap_or(container)].facts);
+        let inner = own.pod().map(|_| nested::folder(&own.facts.id)).unwrap_or_default();
+        self.effects.push(Effect::Link { run, sandbox, inner, links });
+        true
     }
 
     /// Takes the outcome of an [`Effect::Link`].

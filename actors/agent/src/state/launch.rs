@@ -134,7 +134,7 @@ impl Agent {
         }
         arrivals.iter().for_each(|arrival| self.join(run, arrival.run));
         if is_new {
-            self.start_container(run, executor.program.as_ref());
+            self.start_container(run, executor.program.as_ref(), None);
         }
         if executor.is_default() {
             let parent = self.containers[&run].facts.id.clone();
@@ -162,7 +162,7 @@ impl Agent {
         self.add_container(run, container);
         self.enrol_exporter(run);
         self.seat(run, run);
-        self.start_container(run, Some(program));
+        self.start_container(run, Some(program), spec.info.container.as_deref());
         if self.hooks.points.has(Point::PostAgentLaunchTask) {
             self.tasks.entry(run).and_modify(|task| task.info = Some(spec.into_wire(&owner.spec, &owner.role).into()));
         }
@@ -184,13 +184,13 @@ impl Agent {
     }
 
     /// The DEFAULT executor has no program.
-    fn start_container(&mut self, run: Run, program: Option<&Program>) {
+    fn start_container(&mut self, run: Run, program: Option<&Program>, stated: Option<&v1::ContainerInfo>) {
         let container = &self.containers[&run];
         let (facts, login) = (&container.facts, &container.login);
         let launch = Launch {
             wants_stderr: program.is_some(),
-            confinement: self.confinement(run),
-            ..self.launch_within(run, facts.id.clone(), self.sandbox(facts), login, program)
+            confinement: self.confinement(run, stated),
+            ..self.launch_within(run, facts.id.clone(), self.sandbox(facts), login, program, self.has_image(run))
         };
         self.note_mounts(run, &launch.confinement.volumes);
         self.prepare(run, launch);
@@ -205,6 +205,7 @@ impl Agent {
         sandbox: PathBuf,
         login: &Login,
         program: Option<&Program>,
+        has_image: bool,
     ) -> Launch {
         let framework = &self.frameworks[&self.containers[&run].facts.framework].spec;
         let download = |uri: &v1::command_info::Uri| Download {
@@ -219,7 +220,7 @@ impl Agent {
             user: self.config.switch_user.then(|| login.user.as_ref().unwrap_or(&framework.info().user).clone()),
             program: program.map(|own| own.path.clone()).unwrap_or_default(),
             argv: program.map(|own| own.argv.clone()).unwrap_or_default(),
-            environment: self.environment(run, &sandbox, login),
+            environment: self.environment(run, &sandbox, login, has_image),
             sandbox,
             downloads: program.iter().flat_map(|own| &own.uris).map(download).collect(),
             survives_agent: framework.checkpoints(),

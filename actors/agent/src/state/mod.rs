@@ -100,8 +100,10 @@ pub enum Effect {
     Link {
         /// The task or executor whose volumes they are.
         run: Run,
-        /// Where.
+        /// That of an executor or a command task.
         sandbox: PathBuf,
+        /// For a task of a DEFAULT executor, its own sandbox relative to that. A user can change this part.
+        inner: PathBuf,
         /// Which.
         links: Vec<volumes::Link>,
     },

@@ -18,6 +18,7 @@ use super::{
     container::{Container, ContainerFacts, Phase},
     executors::Contact,
     groups::Membership,
+    launch::login,
     records::decode,
     updates::{Labelling, News, TaskEntry},
 };
@@ -109,12 +110,14 @@ impl Agent {
             time_allowed: stored.allowed_nanoseconds.map(Duration::from_nanos),
             export_token: token.unwrap_or_else(|| self.new_export_token()),
         };
+        // Before format 3 no login was stored.
+        let implied = facts.executor.as_ref().and_then(|own| own.program.as_ref()).map(login);
         let phase = if ended { Phase::Ended } else { Phase::Starting };
         let mut container = Container {
             phase,
             ending,
             abandoned,
-            login: stored.login.unwrap_or_default(),
+            login: stored.login.or(implied).unwrap_or_default(),
             networks: stored.networks,
             limitation: stored.limitation.map(Box::new),
             checks: stored.checks.map(|checks| Checks::restore(checks, self.now)).transpose()?,
@@ -137,6 +140,9 @@ impl Agent {
         self.known_framework(record.framework_id.as_str())?;
         if let Some(place) = place {
             let container = self.containers.get_mut(&place).ok_or_else(|| missing("the container of a task"))?;
+            if container.is_command() && container.login.user.is_none() {
+                container.login.user = record.details().and_then(|own| own.user.clone());
+            }
             if let Some(session) = &mut container.session {
                 session
                     .seen

@@ -60,7 +60,7 @@ pub(crate) struct Occupant {
     pub facts: Arc<ContainerFacts>,
     pub executor_name: String,
     pub subject: Subject,
-    /// What an operator has nested shares that of its task or executor.
+    /// What an operator has nested shares that of its task or executor, unless it states resources.
     pub allowance: Allowance,
     pub networks: Vec<v1::NetworkInfo>,
     pub has_image: bool,
@@ -135,7 +135,9 @@ impl Agent {
         let nested = self.nested.all.iter().filter(|_| with_nested).filter_map(|(address, own)| {
             let subject =
                 Subject { container: own.id.clone(), pid: own.pid?, sandbox: self.nested_sandbox(address, own) };
-            Some(Occupant { address: address.clone(), subject, has_image: own.has_image, ..self.occupant(own.root)? })
+            let root = self.occupant(own.root)?;
+            let allowance = own.allowance.unwrap_or(root.allowance);
+            Some(Occupant { address: address.clone(), subject, allowance, has_image: own.has_image, ..root })
         });
         runs.into_iter().filter_map(|run| self.occupant(run)).chain(nested).collect()
     }

@@ -174,7 +174,11 @@ impl Agent {
         let Some((run, container)) = task.container.map(|run| (run, &self.containers[&run])) else { return };
         container.checks.iter().for_each(|checks| checks.describe(status));
         let own = status.container_status.get_or_insert_default();
-        own.container_id = Some(container.facts.wire_id());
+        // A custom executor may name a container that it has nested in its own.
+        let top = std::iter::successors(own.container_id.as_ref(), |id| id.parent.as_deref()).last();
+        if top.is_none_or(|top| top.value != container.facts.id.as_str()) {
+            own.container_id = Some(container.facts.wire_id());
+        }
         if let Phase::Running(pid) = container.phase {
             own.executor_pid = Some(pid);
         }

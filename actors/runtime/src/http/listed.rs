@@ -26,10 +26,8 @@ pub fn tasks(tasks: &[Arc<Task>]) -> impl Iterator<Item = v1::Task> {
     tasks.iter().map(|own| task(own))
 }
 
-/// An executor, without the values of the secrets in its environment.
+/// An executor, without the values of its secrets.
 pub fn executor(mut info: v1::ExecutorInfo) -> v1::ExecutorInfo {
-    let environment = info.command.as_mut().and_then(|command| command.environment.as_mut());
-    let secrets = environment.into_iter().flat_map(|own| &mut own.variables).filter_map(|own| own.secret.as_mut());
-    secrets.for_each(|secret| secret.value = None);
+    mesolith_model::conceal_executor(&mut info);
     info
 }

@@ -9,6 +9,7 @@ mod group;
 mod mounts;
 mod program;
 mod record;
+mod secrets;
 mod spec;
 
 pub use counts::TaskCounts;
@@ -18,6 +19,7 @@ use mesolith_wire::v1::TaskState;
 pub use mounts::mount_point;
 pub use program::Program;
 pub use record::Task;
+pub use secrets::conceal_executor;
 pub use spec::{Runner, TaskSpec};
 
 /// Questions about a [`TaskState`].

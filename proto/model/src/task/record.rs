@@ -3,7 +3,7 @@
 use mesolith_wire::v1::{self, TaskState};
 use prost::Message;
 
-use super::{TaskSpec, TaskStateExt};
+use super::{TaskSpec, TaskStateExt, secrets};
 use crate::{AgentId, ExecutorId, Format, FrameworkId, Invalid, Resources, Role, Run, TaskId};
 
 /// An executor can flip a task between two states for ever.
@@ -39,14 +39,14 @@ pub struct Task {
 impl Task {
     /// The record of a task that is staging.
     pub fn new(spec: &TaskSpec, run: Run, framework_id: FrameworkId, agent_id: AgentId, role: Role) -> Self {
-        let info = &spec.info;
+        let (info, user_of) = (&spec.info, |command: Option<&v1::CommandInfo>| command?.user.clone());
         let details = v1::Task {
             labels: info.labels.clone(),
             discovery: info.discovery.as_deref().cloned(),
             container: info.container.as_deref().cloned(),
             health_check: info.health_check.as_deref().cloned(),
             kill_policy: info.kill_policy,
-            user: spec.executor().map_or(&info.command, |own| &own.info.command).as_ref().and_then(|c| c.user.clone()),
+            user: user_of(info.command.as_ref()).or_else(|| user_of(spec.executor()?.info.command.as_ref())),
             limits: info.limits.clone(),
             ..Default::default()
         };
@@ -160,6 +160,8 @@ impl Task {
     }
 }
 
-fn boxed_unless_empty(details: v1::Task) -> Option<Box<v1::Task>> {
+/// Any reader sees the details, so they hold no secret.
+fn boxed_unless_empty(mut details: v1::Task) -> Option<Box<v1::Task>> {
+    secrets::conceal_task(&mut details);
     (details != v1::Task::default()).then(|| details.into())
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use mesolith_containerizer::{Command, Confinement, Launch, Parent, Streams};
-use mesolith_model::{ContainerId, Invalid, Program, Resources, Run, container, docker};
+use mesolith_model::{ContainerId, Invalid, Name, Program, Resources, Run, container, docker};
 use mesolith_runtime::Time;
 use mesolith_wire::{
     store::Login,
@@ -56,6 +56,7 @@ pub(crate) struct Site {
     pub folder: PathBuf,
     root: Run,
     is_session: bool,
+    has_image: bool,
     login: Login,
 }
 
@@ -77,8 +78,11 @@ impl Request {
         if is_session && (info.as_ref().is_some_and(docker::has_image) || !program.uris.is_empty()) {
             return refuse("a session shares the files of its parent, so it can have no image and no 'uris'");
         }
-        if shares_cgroups && !(resources.is_empty() && call.limits.is_empty()) {
-            return refuse("'resources' and 'limits' need 'container.linux_info.share_cgroups' to be false");
+        if resources.volumes().next().is_some() || !resources.quantity(&Name::GPUS).is_zero() {
+            return refuse("resources: GPUs and persistent volumes are not supported for nested containers");
+        }
+        if (shares_cgroups || is_session) && !(resources.is_empty() && call.limits.is_empty()) {
+            return refuse("'resources' and 'limits' need 'container.linux_info.share_cgroups' false, and no session");
         }
         container::check_supported(info.as_ref())?;
         let mut demand = Demand::default();
@@ -94,7 +98,7 @@ impl Agent {
         let nested = self.nested.all.get(address);
         let is_meant = |run: &Run| Address::of(&self.containers[run].facts) == *address;
         let root = nested.map(|own| own.root).or_else(|| self.processes.get(address.name()).copied().filter(is_meant));
-        let root = root.ok_or_else(|| Fault::Unknown(address.clone()))?;
+        let Some(root) = root else { return self.locate_ended(address).ok_or_else(|| Fault::Unknown(address.clone())) };
         let container = &self.containers[&root];
         let base = self.sandbox(&self.containers[&container.pod().unwrap_or(root)].facts);
         let sandbox = nested.map_or_else(|| self.sandbox(&container.facts), |own| self.nested_sandbox(address, own));
@@ -106,8 +110,16 @@ impl Agent {
             base,
             root,
             is_session: nested.is_some_and(|own| own.is_session),
+            has_image: nested.map_or_else(|| self.has_image(root), |own| own.has_image),
             login: nested.map_or(&container.login, |own| &own.login).clone(),
         })
+    }
+
+    /// Finds a member that has ended, while its pod runs.
+    fn locate_ended(&self, address: &Address) -> Option<Site> {
+        let pod = self.locate(&address.parent()?).ok().filter(|own| self.processes.contains_key(&own.id))?;
+        let (id, end) = self.containers[&pod.root].load.as_ref()?.ends.iter().find(|(id, _)| id == address.name())?;
+        Some(Site { id: id.clone(), life: Life::Ended(end.clone().into()), folder: folder(id), ..pod })
     }
 
     /// Finds a container. If it has not ended, an [`Effect::Life`] follows for each change.
@@ -132,9 +144,17 @@ impl Agent {
             false => Login { user: program.user.clone().or(parent.login.user), ..login(&program) },
         };
         let mut nested = Nested::new((self.new_uuid)().into(), parent.root, login, is_session);
-        nested.has_image = confinement.info.as_deref().is_some_and(docker::has_image);
+        nested.has_image = is_session && parent.has_image || confinement.info.as_deref().is_some_and(docker::has_image);
+        nested.allowance = Some(confinement.allowance).filter(|own| *own != Default::default());
         let sandbox = self.nested_sandbox(&address, &nested);
-        let launch = self.launch_within(parent.root, nested.id.clone(), sandbox, &nested.login, Some(&program));
+        let launch = self.launch_within(
+            parent.root,
+            nested.id.clone(),
+            sandbox,
+            &nested.login,
+            Some(&program),
+            nested.has_image,
+        );
         let parent = Some(Parent { container: parent.id, is_visit: is_session });
         self.effects.push(Effect::Container(Command::Launch(Launch {
             survives_agent: launch.survives_agent && streams == Streams::Sandbox,
@@ -212,6 +232,11 @@ impl Agent {
         }
         let all: Vec<_> = self.nested.within(address).map(|(address, _)| address.clone()).collect();
         all.iter().for_each(|address| self.drop_nested(address));
+        if let Some(own) = &site
+            && let Some(load) = self.containers.get_mut(&own.root).and_then(|root| root.load.as_mut())
+        {
+            load.ends.retain(|(id, _)| *id != own.id);
+        }
         let parent = address.parent().and_then(|outer| self.locate(&outer).ok());
         let has_sandbox = |parent: &Site| !parent.is_session && site.as_ref().is_none_or(|own| !own.is_session);
         Ok(parent.filter(has_sandbox).map(|parent| (parent.base, parent.folder.join(folder(address.name())))))

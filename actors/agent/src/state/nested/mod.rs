@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use mesolith_containerizer::{Command, Event, Stage};
+use mesolith_containerizer::{Allowance, Command, Event, Stage};
 use mesolith_model::{ContainerId, Invalid, Run};
 use mesolith_wire::{
     store,
@@ -20,7 +20,12 @@ pub(crate) use self::{
     calls::{Fault, Request, Site},
 };
 use super::{
-    Agent, Effect, command::describe_exit, confinement::describe_limitation, container::Outcome, updates::News,
+    Agent, Effect,
+    command::describe_exit,
+    confinement::describe_limitation,
+    container::Outcome,
+    frameworks::push_bounded,
+    updates::{COMPLETED_TASKS_PER_EXECUTOR, News},
 };
 
 /// How many nested containers one task or executor may have, those included that have ended and are not removed.
@@ -56,6 +61,8 @@ pub(super) struct Nested {
     pub login: store::Login,
     pub is_session: bool,
     pub has_image: bool,
+    /// If it has cgroups of its own.
+    pub allowance: Option<Allowance>,
     /// While it runs.
     pub pid: Option<u32>,
     limitation: Option<store::Limitation>,
@@ -77,7 +84,7 @@ impl Table {
 
 impl Nested {
     fn new(id: ContainerId, root: Run, login: store::Login, is_session: bool) -> Self {
-        Self { id, root, login, is_session, has_image: false, pid: None, limitation: None, end: None }
+        Self { id, root, login, is_session, has_image: false, allowance: None, pid: None, limitation: None, end: None }
     }
 
     fn life(&self) -> Life {
@@ -165,9 +172,14 @@ impl Agent {
             }
         }
         let container = &self.containers[&root];
-        if self.nested.watched.contains(&container.facts.id) {
-            let (id, end) = (container.facts.id.clone(), describe_end(outcome, container.limitation.as_deref()));
-            self.tell_watchers(&id, || Life::Ended(end.into()));
+        let pod = container.pod();
+        if pod.is_none() && !self.nested.watched.contains(&container.facts.id) {
+            return;
+        }
+        let (id, end) = (container.facts.id.clone(), describe_end(outcome, container.limitation.as_deref()));
+        self.tell_watchers(&id, || Life::Ended(end.clone().into()));
+        if let Some(load) = pod.and_then(|pod| self.containers.get_mut(&pod)?.load.as_mut()) {
+            push_bounded(&mut load.ends, (id, end), COMPLETED_TASKS_PER_EXECUTOR);
         }
     }
 

@@ -21,7 +21,7 @@ fn checked(fields: Value) -> Machine {
 
 fn with_command(failures: u32) -> Machine {
     checked(
-        json!({"health_check": health_check(json!({"command": {"value": "probe"}, "consecutive_failures": failures}))}),
+        json!({"health_check": health_check(json!({"command": {"value": "probe", "user": "root"}, "consecutive_failures": failures}))}),
     )
 }
 

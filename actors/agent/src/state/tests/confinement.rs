@@ -80,3 +80,19 @@ fn what_this_agent_cannot_run_fails_with_the_cause() {
         assert!(machine.message_of(1).contains(cause), "{}", machine.message_of(1));
     }
 }
+
+#[test]
+fn secrets_reach_the_launch_and_no_record() {
+    let mut machine = Machine::new(&[]);
+    let secret = json!({"type": "VALUE", "value": {"data": "aHVudGVyMg=="}});
+    let volume = json!({"mode": "RO", "container_path": "key", "source": {"type": "SECRET", "secret": secret}});
+    let command =
+        json!({"value": "true", "environment": {"variables": {"name": "A", "type": "SECRET", "secret": secret}}});
+    let container = json!({"type": "MESOS", "volumes": volume});
+    machine.run(1, json!({"container": container, "health_check": {"command": command}}));
+    assert_eq!(machine.launches[0].confinement.info.as_deref(), Some(&message(&container)));
+    let shown = machine.agent.snapshot().frameworks[0].containers[0].tasks[0].to_wire();
+    assert!(!String::from_utf8(mesolith_wire::json::to_vec(&shown)).unwrap().contains("aHVudGVy"));
+    machine.wait(std::time::Duration::from_secs(15));
+    assert!(machine.launches[1].environment.contains(&("A".into(), "hunter2".into())));
+}

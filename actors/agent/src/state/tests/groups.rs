@@ -1,4 +1,4 @@
-use mesolith_containerizer::{Event, Stage};
+use mesolith_containerizer::{Command, Event, Stage};
 use mesolith_hooks::Point;
 use mesolith_wire::link::{self, to_agent::Message as Order};
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use super::{
     hooks::{pass, veto},
     volumes::{convert, disk, volume},
 };
-use crate::Effect;
+use crate::{Effect, Life, state::nested::Address};
 
 fn launch(machine: &mut Machine, runs: &[u64]) -> Vec<String> {
     machine.launch_group(runs, runs[0] == 1, json!({}), json!({}))
@@ -132,13 +132,16 @@ fn a_pod_waits_for_a_group_that_hooks_hold() {
 }
 
 #[test]
-fn the_volume_of_a_task_is_in_its_own_sandbox_and_is_served_through_the_pods() {
+fn the_volume_of_a_task_is_linked_and_served_through_the_pod_which_lets_others_mount_it() {
     let mut machine = Machine::new(&[]);
     convert(&mut machine, &disk(), &volume());
     machine.launch_group(&[1], true, json!({}), json!({"resources": volume()}));
     machine.started();
     assert_eq!(machine.launches.iter().map(|own| own.confinement.volumes.len()).collect::<Vec<_>>(), [0, 1]);
+    assert!(matches!(&machine.effects[0], Effect::Container(Command::Resize(_, _, volumes)) if volumes.len() == 1));
     assert_eq!(machine.process(Event::Prepared), ["link"]);
+    let Some(Effect::Link { sandbox, inner, .. }) = machine.effects.last() else { panic!() };
+    assert_eq!([sandbox, &sandbox.join(inner)], [&machine.launches[0].sandbox, &machine.launches[1].sandbox]);
     let places: Vec<_> = machine.agent.volumes_of("f", "e", "latest").into_iter().map(|link| link.place).collect();
     assert_eq!(places, ["tasks/t1/data".to_owned(), format!("containers/{}/data", machine.launches[1].container)]);
 }
@@ -154,4 +157,16 @@ fn a_custom_executor_gets_a_group_in_one_event_and_a_kill_before_that_ends_all_o
     let Some(Effect::Event(_, event)) = machine.effects.last() else { panic!() };
     assert_eq!(event.launch_group.as_ref().unwrap().task_group.tasks.len(), 2);
     assert_eq!(machine.kill(3, None), ["KILL t3"]);
+}
+
+#[test]
+fn the_end_of_a_task_can_be_awaited_afterwards_until_it_is_removed() {
+    let mut machine = two_groups();
+    machine.exited_at(3, 0);
+    machine.drain(3);
+    let id = machine.updates[&3].container_status.as_ref().unwrap().container_id.clone().unwrap();
+    let address = Address::parse(&id).unwrap();
+    assert!(matches!(machine.agent.watch(&address).unwrap().life, Life::Ended(end) if end.exit_status == Some(0)));
+    let (base, folder) = machine.agent.remove_nested(&address).unwrap().unwrap();
+    assert!(base.join(folder) == machine.launches[3].sandbox && machine.agent.watch(&address).is_err());
 }

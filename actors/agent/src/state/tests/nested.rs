@@ -1,4 +1,6 @@
 use mesolith_containerizer::Streams;
+use mesolith_wire::store::{Record, record};
+use prost::Message;
 use serde_json::{Value, json};
 
 use super::harness::{Machine, merged, message};
@@ -82,9 +84,43 @@ fn a_launch_is_refused_for_what_a_nested_container_cannot_have() {
         (json!({"container": {"type": "DOCKER", "docker": {"image": "i"}}}), "must be MESOS"),
         (json!({"command": {"value": "true", "uris": {"value": "/file"}}}), "no 'uris'"),
         (json!({"resources": cpus}), "share_cgroups"),
+        (
+            json!({"resources": cpus, "container": {"type": "MESOS", "linux_info": {"share_cgroups": false}}}),
+            "no session",
+        ),
+        (json!({"resources": merged(cpus.clone(), json!({"name": "gpus"}))}), "not supported"),
     ];
     for (fields, cause) in cases {
         let fault = request(&with_task(), "n", true, fields).unwrap_err().to_string();
         assert!(fault.contains(cause), "{fault}");
+    }
+}
+
+#[test]
+fn a_session_in_a_task_of_an_earlier_format_runs_as_that_tasks_user() {
+    let mut machine = Machine::new(&[]);
+    machine.run(1, json!({"command": {"value": "true", "user": "you"}}));
+    for bytes in machine.store.tasks.values_mut() {
+        let mut stored = Record::decode(&bytes[..]).unwrap();
+        if let Some(record::Value::Container(container)) = &mut stored.value {
+            container.login = None;
+        }
+        *bytes = stored.encode_to_vec();
+    }
+    machine.restart();
+    machine.started();
+    launch(&mut machine, "n", true).unwrap();
+    assert_eq!(machine.launches[1].user.as_deref(), Some("you"));
+}
+
+#[test]
+fn an_executor_may_name_a_container_within_its_own_in_a_status_and_no_other() {
+    let mut machine = Machine::new(&[]).with_executor();
+    let (inner, own) = (id(&machine, "n"), json!({"value": machine.launches[0].container}));
+    for (number, named, shown) in [(1, inner.clone(), inner), (2, json!({"value": "other"}), own)] {
+        let status = json!({"task_id": {"value": "t1"}, "state": "TASK_RUNNING", "source": "SOURCE_EXECUTOR", "uuid": format!("{number:021}A=="), "container_status": {"container_id": named}});
+        machine.call("UPDATE", json!({"status": status})).unwrap();
+        assert_eq!(machine.updates[&1].container_status.as_ref().unwrap().container_id, Some(message(&shown)));
+        machine.drain(1);
     }
 }
