@@ -17,6 +17,9 @@ pub(super) fn settings(flags: &Flags) -> Result<Option<Config>, Error> {
     if !runs_docker && !runs_mesos {
         return Err(flags.error("containerizers", "expected mesos, docker, or both"));
     }
+    if !runs_docker && flags.text("default_container_dns").is_some_and(|text| !text.is_empty()) {
+        return Err(flags.error("default_container_dns", "it needs docker in --containerizers"));
+    }
     if !runs_docker && !provides_images {
         return Ok(None);
     }
@@ -89,6 +92,7 @@ mod tests {
     #[test]
     fn docker_is_used_only_if_a_flag_asks_for_it() {
         assert_eq!(read(&[]), Ok(None));
+        assert!(read(&["--default_container_dns={}"]).unwrap_err().ends_with("it needs docker in --containerizers"));
         assert_eq!(read(&["--containerizers=docker, mesos", "--image_providers=DOCKER"]), Ok(Some(Config::default())));
         let config =
             read(&["--image_providers=docker", "--docker_registry=http://own.example:5000/"]).unwrap().unwrap();

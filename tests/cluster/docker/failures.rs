@@ -72,8 +72,10 @@ fn an_agent_removes_its_own_orphans_and_no_others() {
         docker(&["create", &format!("--name=mesos-{id}"), "-l", label, "-l", &claimed, &scene.image, "true"]);
         strangers.push(Made(&["rm", "--force"], format!("mesos-{id}")));
     }
+    scene.scheduler.send("TEARDOWN", json!(null));
     scene.site.agent.stop(Signal::KILL);
     scene.site.agent.start(&["--docker_remove_delay=0secs"]);
+    scene.scheduler = Scheduler::subscribe(&scene.site.master, json!({}));
     eventually("the orphan's removal", || (!scene.containers().contains(&orphan)).then_some(()));
     assert_eq!(
         scene.output("after", json!({"container": scene.container(json!({})), "command": {"value": "echo"}})),

@@ -5,7 +5,7 @@ use std::{net::TcpListener, path::PathBuf, process::Command};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{Made, Scene, UNTIL_TOLD, docker, inspect, name_in, resources};
+use super::{Made, Scene, UNTIL_TOLD, docker, inspect, name_in, parameters, resources};
 use crate::{
     examples::example,
     harness::{eventually, request},
@@ -85,7 +85,7 @@ fn an_executor_in_an_image_subscribes_from_a_bridge_and_grows_with_its_tasks() {
     let files: Vec<_> = libraries.split_whitespace().filter(|word| word.starts_with('/')).map(PathBuf::from).collect();
     let Some(mut scene) = Scene::with_image(&[], &files, &[]) else { return };
     let command = json!({"value": "exec $MESOS_SANDBOX/executor", "uris": [{"value": program, "executable": true}]});
-    let container = scene.container(json!({"network": "BRIDGE"}));
+    let container = scene.container(json!({"network": "BRIDGE", "parameters": parameters(&[("cpus", "1.5")])}));
     let executor = json!({"executor_id": {"value": "e"}, "command": command, "container": container, "resources": resources(0.25, 64)});
     for (id, memory) in [("small", 32), ("large", 512)] {
         scene
@@ -95,7 +95,7 @@ fn an_executor_in_an_image_subscribes_from_a_bridge_and_grows_with_its_tasks() {
         assert_eq!(status["message"], "2 words");
         let settings = || inspect(&name_in(&status))["HostConfig"].take();
         eventually("the executor's own share", || (settings()["CpuShares"] == 256).then_some(()));
-        assert_eq!(settings()["Memory"], (64 + memory) << 20);
+        assert_eq!([&settings()["Memory"], &settings()["CpuQuota"]], [(64 + memory) << 20, 150_000]);
     }
     scene.scheduler.send("TEARDOWN", Value::Null);
     eventually("the executor's removal", || scene.containers().is_empty().then_some(()));

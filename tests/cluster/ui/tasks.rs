@@ -163,18 +163,23 @@ fn an_executor_shows_its_statistics_as_a_tree_with_live_charts() {
 #[test]
 fn a_task_shows_its_image_its_health_and_what_its_container_uses() {
     let Some(mut browser) = Browser::start() else { return };
-    let Some(mut scene) = Scene::new(&["--cgroups_enable_cfs", "--isolation=disk/du"]) else { return };
-    let often = json!({"type": "COMMAND", "delay_seconds": 0, "interval_seconds": 1});
-    let (mut health, mut check) = (often.clone(), often);
+    let Some(mut scene) =
+        Scene::new(&["--cgroups_enable_cfs", "--isolation=disk/du", "--container_disk_watch_interval=1secs"])
+    else {
+        return;
+    };
+    let once = json!({"type": "COMMAND", "delay_seconds": 0, "interval_seconds": 600, "timeout_seconds": 0});
+    let (mut health, mut check) = (once.clone(), once);
     (health["command"], check["command"]) = (json!({"value": "true"}), json!({"command": {"value": "exit 2"}}));
     let container = scene.container(json!({"network": "BRIDGE"}));
-    let command = json!({"value": "while :; do :; done"});
+    let command = json!({"value": "until [ -e $MESOS_SANDBOX/go ]; do sleep 0.2; done; while :; do :; done"});
     let scalar = |(name, value)| json!({"name": name, "type": "SCALAR", "scalar": {"value": value}});
     let resources = [("cpus", 0.1), ("mem", 32.0), ("disk", 8.0)].map(scalar);
     let fields = json!({"container": container, "command": command, "health_check": health, "check": check, "resources": resources});
     scene.scheduler.launch_with("busy", fields);
     let is_checked = |status: Value| status["healthy"] == true && status["check_status"]["command"]["exit_code"] == 2;
-    while !is_checked(scene.scheduler.update("busy")) {}
+    while !is_checked(scene.scheduler.until("busy", "TASK_RUNNING")) {}
+    fs::write(scene.site.agent.sandbox(&scene.scheduler.id, "busy").join("go"), "").unwrap();
 
     browser.open(&scene.site.master, &format!("/tasks/{}/busy?tab=usage", scene.scheduler.id));
     browser.sees(".facts", &format!("Healthy|exit code 2|{}|bridge", scene.image));

@@ -1,11 +1,6 @@
 //! Carries out a [`Plan`]: looks at the image, the network and the sandbox, and creates the container.
 
-use std::{
-    fs, io,
-    net::{IpAddr, Ipv4Addr, SocketAddr},
-    os::unix::fs::{MetadataExt, lchown},
-    path::Path,
-};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use bollard::{
     errors::Error,
@@ -22,7 +17,11 @@ use super::{
     pull::Pull,
     state::Creation,
 };
-use crate::{protocol::cause, users};
+use crate::{
+    beneath::{self, Missing},
+    protocol::cause,
+    users,
+};
 
 /// The variables that hold the agent's address.
 pub const ADDRESSES: [&str; 3] = ["MESOS_AGENT_ENDPOINT", "MESOS_EXPORT_URL", "MESOS_SLAVE_PID"];
@@ -50,8 +49,8 @@ impl Creator {
             self.follow_mesos(plan, image, &mut body).await?;
         }
         if !plan.folders.is_empty() {
-            let (folders, sandbox) = (plan.folders.clone(), plan.sandbox.clone());
-            blocking(move || folders.iter().try_for_each(|folder| provide(folder, &sandbox))).await?;
+            let folders = plan.folders.clone();
+            blocking(move || folders.iter().try_for_each(provide)).await?;
         }
         if let Some(agent) = plan.unreachable_agent {
             self.lead_to_agent(agent, &mut body).await?;
@@ -66,8 +65,8 @@ impl Creator {
     }
 
     async fn pull_for(&self, plan: &Plan) -> Result<Creation, String> {
-        let (registry, sandbox) = (image::registry(&plan.image).unwrap_or(DOCKER_HUB), plan.sandbox.clone());
-        let fetched = blocking(move || Logins::in_sandbox(&sandbox)).await?;
+        let (registry, (top, inner)) = (image::registry(&plan.image).unwrap_or(DOCKER_HUB), plan.sandbox.clone());
+        let fetched = blocking(move || Logins::in_sandbox(&top, &inner)).await?;
         let login = [&plan.logins, &fetched, &self.logins].into_iter().find_map(|logins| logins.of(registry));
         Ok(Creation::Needs(Pull { image: plan.image.clone(), login: login.cloned() }))
     }
@@ -134,30 +133,15 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + 
     tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?
 }
 
-fn provide(folder: &Folder, sandbox: &Path) -> Result<(), String> {
+fn provide(folder: &Folder) -> Result<(), String> {
     let (path, outcome) = match folder {
         Folder::OnHost(path) if path.exists() => return Ok(()),
         Folder::OnHost(path) => (path.clone(), crate::sandbox::create_traversable(path)),
-        Folder::Within(root, relative) => (root.join(relative), make_within(root, relative, sandbox)),
+        Folder::Within(root, relative) => {
+            (root.join(relative), beneath::open(root, relative, Missing::Folder).map(drop))
+        }
     };
     outcome.map_err(|error| format!("cannot use {path:?} as a volume: {}", cause(error)))
-}
-
-/// Makes what is missing, for the owner of the sandbox. A link that a task or an archive has left must not lead out.
-fn make_within(root: &Path, relative: &Path, sandbox: &Path) -> io::Result<()> {
-    let (root, owner) = (root.canonicalize()?, sandbox.metadata()?);
-    let mut path = root.clone();
-    for name in relative {
-        path.push(name);
-        if path.symlink_metadata().is_err() && fs::create_dir(&path).is_ok() {
-            lchown(&path, Some(owner.uid()), Some(owner.gid()))?;
-        }
-        path = path.canonicalize()?;
-        if !path.starts_with(&root) {
-            return Err(io::Error::other("it is a link that leads out of the sandbox"));
-        }
-    }
-    Ok(())
 }
 
 #[cfg(test)]
@@ -168,11 +152,11 @@ mod tests {
     fn a_folder_is_made_in_the_sandbox_but_not_through_a_link_that_leaves_it() {
         let root = tempfile::tempdir().unwrap();
         let sandbox = root.path().join("sandbox");
-        fs::create_dir(&sandbox).unwrap();
+        std::fs::create_dir(&sandbox).unwrap();
         std::os::unix::fs::symlink(root.path(), sandbox.join("out")).unwrap();
-        let make = |relative: &str| provide(&Folder::Within(sandbox.clone(), relative.into()), &sandbox);
+        let make = |relative: &str| provide(&Folder::Within(sandbox.clone(), relative.into()));
         assert_eq!(make("a/b"), Ok(()));
-        assert!(make("out/c").unwrap_err().contains("leads out of the sandbox"));
+        assert!(make("out/c").unwrap_err().contains("is a link"));
         assert!(sandbox.join("a/b").is_dir() && !root.path().join("c").exists());
     }
 

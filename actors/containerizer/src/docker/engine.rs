@@ -17,7 +17,7 @@ use mesolith_model::ContainerId;
 use tokio::time::{sleep, timeout};
 
 use super::{
-    plan::{CONTAINER_LABEL, DOOR_LABEL, Limits, OWNER_LABEL, PARENT_LABEL, name_of},
+    plan::{CONTAINER_LABEL, DOOR_LABEL, FIXED_LABEL, Limits, OWNER_LABEL, PARENT_LABEL, name_of},
     state::{Remains, Sighting},
 };
 use crate::protocol::cause;
@@ -142,16 +142,20 @@ impl Engine {
 
     /// The hard limit of memory is never lowered, since that would kill a container that still uses it.
     pub async fn resize(&self, name: &str, limits: Limits) -> Result<(), Error> {
-        let present = self.inspect(name).await?.host_config.and_then(|host| host.memory).unwrap_or(0);
-        // To an update, zero means "as it is".
-        let memory = Some(limits.memory.unwrap_or(1 << 61)).filter(|memory| present != 0 && *memory > present);
-        let ceiling = memory.or(Some(present).filter(|present| *present != 0)).unwrap_or(i64::MAX);
+        let found = self.inspect(name).await?;
+        let fixed = found.config.and_then(|config| config.labels?.remove(FIXED_LABEL)).unwrap_or_default();
+        let is_free = |field: &str| !fixed.split(',').any(|own| own == field);
+        // Zero is no limit here, and "as it is" in an update.
+        let present = found.host_config.and_then(|host| host.memory).filter(|memory| *memory > 0).unwrap_or(i64::MAX);
+        let may_grow = is_free("Memory") && is_free("MemorySwap");
+        let memory = Some(limits.memory.unwrap_or(1 << 61)).filter(|memory| may_grow && *memory > present);
         let change = ContainerUpdateBody {
-            cpu_shares: Some(limits.shares),
-            cpu_quota: Some(limits.quota.unwrap_or(-1)),
+            cpu_shares: is_free("CpuShares").then_some(limits.shares),
+            cpu_quota: is_free("CpuQuota").then_some(limits.quota.unwrap_or(-1)),
             memory,
             memory_swap: memory.map(|memory| limits.with_swap(memory)),
-            memory_reservation: Some(limits.reservation.min(ceiling)),
+            memory_reservation: is_free("MemoryReservation")
+                .then_some(limits.reservation.min(memory.unwrap_or(present))),
             ..Default::default()
         };
         self.0.update_container(name, change).await

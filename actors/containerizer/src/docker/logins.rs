@@ -52,8 +52,8 @@ impl Logins {
     }
 
     /// Reads what a task has fetched. Blocks.
-    pub(super) fn in_sandbox(sandbox: &Path) -> Result<Self, String> {
-        let read = |name| Some((name, files::read(sandbox, Path::new(name), Some(0), LARGEST_FILE).ok()?));
+    pub(super) fn in_sandbox(top: &Path, inner: &Path) -> Result<Self, String> {
+        let read = |name: &'static str| Some((name, files::read(top, &inner.join(name), Some(0), LARGEST_FILE).ok()?));
         let Some((name, file)) = FILES.into_iter().find_map(read) else { return Ok(Self::default()) };
         if file.size > LARGEST_FILE as u64 {
             return Err(format!("cannot use the fetched {name}: it is larger than 1 MB"));

@@ -40,8 +40,17 @@ impl Limits {
         if self.limits_swap { memory } else { memory.saturating_mul(2) }
     }
 
-    pub(super) fn describe(&self, settings: &mut Value) {
-        (settings["CpuShares"], settings["CpuQuota"]) = (json!(self.shares), json!(self.quota));
-        (settings["Memory"], settings["MemoryReservation"]) = (json!(self.memory), json!(self.reservation));
+    /// Sets the limits that no parameter has set, and returns the names of the others.
+    pub(super) fn complete(&self, settings: &mut Value) -> String {
+        let fields = [
+            ("CpuShares", Some(self.shares)),
+            ("CpuQuota", self.quota),
+            ("Memory", self.memory),
+            ("MemorySwap", None),
+            ("MemoryReservation", Some(self.reservation)),
+        ];
+        let (free, fixed): (Vec<_>, Vec<_>) = fields.into_iter().partition(|(name, _)| settings[*name].is_null());
+        free.into_iter().for_each(|(name, amount)| settings[name] = json!(amount));
+        fixed.into_iter().map(|(name, _)| name).collect::<Vec<_>>().join(",")
     }
 }

@@ -21,12 +21,21 @@ pub fn describe(info: &v1::ContainerInfo, outer: &Outer, config: &Config, settin
         settings["SecurityOpt"] = json!(["no-new-privileges"]);
     }
     let namespaces = [
-        ("PidMode", "pid", linux.share_pid_namespace(), rules.disallow_sharing_pids),
-        ("IpcMode", "ipc", linux.ipc_mode() == IpcMode::ShareParent, rules.disallow_sharing_ipc),
+        ("PidMode", "pid", linux.share_pid_namespace(), rules.disallow_sharing_pids, Isolator::PidNamespace),
+        (
+            "IpcMode",
+            "ipc",
+            linux.ipc_mode() == IpcMode::ShareParent,
+            rules.disallow_sharing_ipc,
+            Isolator::IpcNamespace,
+        ),
     ];
-    for (field, kind, _, is_forbidden) in namespaces.into_iter().filter(|(_, _, is_shared, _)| *is_shared) {
+    for (field, kind, _, is_forbidden, isolator) in namespaces.into_iter().filter(|(_, _, is_shared, ..)| *is_shared) {
         settings[field] = match &outer.name {
             Some(name) => json!(format!("container:{name}")),
+            None if outer.exists && config.has(isolator) => {
+                return Err(format!("sharing the {kind} namespace of a parent without an image is not supported"));
+            }
             None if is_forbidden => return Err(format!("this agent has --disallow_sharing_agent_{kind}_namespace")),
             None => json!("host"),
         };

@@ -26,6 +26,8 @@ use crate::{Launch, Streams, Volume, isolation};
 pub const OWNER_LABEL: &str = "mesolith.work_dir";
 pub const CONTAINER_LABEL: &str = "mesolith.container";
 pub const PARENT_LABEL: &str = "mesolith.parent";
+/// Lists the limits that parameters have set, which a resize leaves as they are.
+pub const FIXED_LABEL: &str = "mesolith.fixed";
 /// Holds the address at which the container expects the agent.
 pub const DOOR_LABEL: &str = "mesolith.door";
 
@@ -42,6 +44,8 @@ pub struct Host {
 /// What is known of the container in which another is nested.
 #[derive(Default)]
 pub struct Outer<'a> {
+    /// Whether there is one.
+    pub exists: bool,
     /// Its name, if it is one of Docker's.
     pub name: Option<String>,
     pub volumes: &'a [Volume],
@@ -56,7 +60,8 @@ pub struct Plan {
     pub logins: Logins,
     pub is_mesos: bool,
     pub user: Option<String>,
-    pub sandbox: PathBuf,
+    /// The outermost sandbox, and the path from that to its own.
+    pub sandbox: (PathBuf, PathBuf),
     /// The sources of volumes that may have to be made.
     pub folders: Vec<Folder>,
     /// The agent's address, if the container's network does not lead there.
@@ -77,6 +82,7 @@ pub fn name_of(id: &ContainerId) -> String {
 
 impl Plan {
     pub fn new(launch: &Launch, info: &v1::ContainerInfo, outer: &Outer, host: &Host) -> Result<Self, String> {
+        check(launch, info, outer)?;
         let docker = info.docker.as_ref().filter(|_| info.r#type() == Type::Docker);
         let wanted = info.mesos.as_ref().and_then(|mesos| mesos.image.as_ref()).filter(|_| docker.is_none());
         let mut image = image_name(info).unwrap_or_default().to_owned();
@@ -88,13 +94,13 @@ impl Plan {
         // `Env` is an object and `Endpoint` stands apart until `finish`, so that parameters can replace their parts.
         let mut body = json!({"Image": image, "Hostname": info.hostname, "HostConfig": {"NetworkMode": "host"}});
         describe_process(launch, &name, &host.config, &mut body);
-        limits.describe(&mut body["HostConfig"]);
         linux::describe(info, outer, &host.isolation, &mut body["HostConfig"])?;
         let folders = mounts::describe(launch, info, outer, host, &mut body["HostConfig"])?;
         match docker {
             Some(docker) => describe_docker(info, docker, &host.config, &mut body)?,
             None => describe_mesos(outer, host, &mut body),
         }
+        body["Labels"][FIXED_LABEL] = json!(limits.complete(&mut body["HostConfig"]));
         body["Labels"][OWNER_LABEL] = json!(host.work_dir);
         body["Labels"][CONTAINER_LABEL] = json!(launch.container.as_str());
         body["Labels"][PARENT_LABEL] =
@@ -106,7 +112,7 @@ impl Plan {
             logins: logins(wanted.and_then(|own| own.docker.as_ref()), &image)?,
             is_mesos: docker.is_none(),
             user: launch.user.clone(),
-            sandbox: launch.sandbox.clone(),
+            sandbox: mounts::anchor(&launch.sandbox),
             body: finish(body, limits)?,
             name,
             image,
@@ -114,6 +120,19 @@ impl Plan {
             unreachable_agent,
         })
     }
+}
+
+fn check(launch: &Launch, info: &v1::ContainerInfo, outer: &Outer) -> Result<(), String> {
+    let allowance = &launch.confinement.allowance;
+    if outer.exists && allowance.memory == 0 && allowance.cpus == 0.0 {
+        return Err(
+            "with an image it cannot share its parent's cgroups: it needs 'share_cgroups' false, and resources".into(),
+        );
+    }
+    if info.tty_info.is_some() {
+        return Err("terminals are not supported for tasks and executors; `mesolith exec -it` opens one".into());
+    }
+    Ok(())
 }
 
 fn describe_process(launch: &Launch, name: &str, config: &Config, body: &mut Value) {

@@ -17,7 +17,7 @@ use crate::{Launch, Volume};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Folder {
     OnHost(PathBuf),
-    /// A path below a sandbox or a persistent volume, which it must not leave.
+    /// A path below an outermost sandbox or a persistent volume, in which no link is followed.
     Within(PathBuf, PathBuf),
 }
 
@@ -31,6 +31,10 @@ pub fn describe(
 ) -> Result<Vec<Folder>, String> {
     let inside = Path::new(&host.config.sandbox_directory);
     let mut mounts = Mounts { launch, info, outer, host, folders: Vec::new() };
+    if outer.exists {
+        let (top, inner) = anchor(&launch.sandbox);
+        mounts.folders.push(Folder::Within(top, inner));
+    }
     let mut all = vec![bind(&launch.sandbox, false, inside)];
     let persistent = launch.confinement.volumes.iter();
     all.extend(persistent.map(|own| bind(&own.folder, own.read_only, &inside.join(&own.mount_point))));
@@ -40,6 +44,13 @@ pub fn describe(
     }
     settings["Mounts"] = all.into();
     Ok(mounts.folders)
+}
+
+/// Splits off the `containers/ID` of nested sandboxes, which the users of the outer ones can change.
+pub fn anchor(sandbox: &Path) -> (PathBuf, PathBuf) {
+    let is_top = |path: &&Path| path.parent().is_none_or(|parent| !parent.ends_with("containers"));
+    let (top, inner) = crate::protocol::anchor(sandbox, sandbox.ancestors().step_by(2).find(is_top).unwrap_or(sandbox));
+    (top.into(), inner.into())
 }
 
 fn bind(source: &Path, read_only: bool, target: &Path) -> Value {
@@ -123,11 +134,13 @@ impl Mounts<'_> {
     ) -> Value {
         let path: PathBuf = Path::new(path).components().filter(|part| *part != Component::CurDir).collect();
         let holders = volumes.iter().filter_map(|own| Some((own, path.strip_prefix(&own.mount_point).ok()?)));
+        let (top, inner) = anchor(sandbox);
         let (root, rest, read_only) = match holders.min_by_key(|(_, rest)| rest.as_os_str().len()) {
-            Some((volume, rest)) => (volume.folder.as_path(), rest, read_only || volume.read_only),
-            None => (sandbox, path.as_path(), read_only),
+            Some((volume, rest)) => (volume.folder.clone(), rest.to_owned(), read_only || volume.read_only),
+            None => (top, inner.join(&path), read_only),
         };
-        self.folders.push(Folder::Within(root.into(), rest.into()));
-        bind(&root.iter().chain(rest).collect::<PathBuf>(), read_only, target)
+        let mount = bind(&root.iter().chain(&rest).collect::<PathBuf>(), read_only, target);
+        self.folders.push(Folder::Within(root, rest));
+        mount
     }
 }

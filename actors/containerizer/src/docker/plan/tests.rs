@@ -77,6 +77,7 @@ fn parameters_come_last_but_cannot_change_whose_container_it_is() {
     let settings = &body["HostConfig"];
     assert_eq!([&settings["Memory"], &settings["MemoryReservation"]], [40 << 20; 2]);
     assert_eq!([&body["Labels"][OWNER_LABEL], &settings["NetworkMode"]], ["/w", "own"]);
+    assert_eq!(body["Labels"][FIXED_LABEL], "Memory");
     assert_eq!(body["Env"].to_string().matches("MESOS_SANDBOX").count(), 1);
 }
 
@@ -100,7 +101,8 @@ fn a_path_into_a_persistent_volume_leads_to_its_folder_and_stays_read_only() {
 
     launch.confinement.parent = Some(Parent { container: "pod".parse().unwrap(), is_visit: false });
     let volumes = [Volume { folder: "/v".into(), mount_point: "data".into(), read_only: true, size: 1 }];
-    let plan = plan(&launch, &Outer { name: None, volumes: &volumes }, &host()).unwrap();
+    let plan = plan(&launch, &Outer { exists: true, name: None, volumes: &volumes }, &host()).unwrap();
+    assert_eq!(plan.folders[0], Folder::Within("/w/pod".into(), "containers/a".into()));
     let mounts = plan.body.host_config.unwrap().mounts.unwrap();
     let sources: Vec<_> =
         mounts[1..].iter().map(|own| (own.source.as_deref().unwrap(), own.read_only.unwrap())).collect();
@@ -123,6 +125,25 @@ fn the_agents_rules_bind_a_mesos_container() {
         with(json!({"effective_capabilities": {"capabilities": ["CHOWN"]}})).err().unwrap().ends_with("lack CHOWN")
     );
     assert!(with(json!({"share_pid_namespace": true})).err().unwrap().ends_with("agent_pid_namespace"));
+}
+
+#[test]
+fn what_docker_cannot_give_a_nested_container_is_refused() {
+    let (mut host, nested) = (host(), Outer { exists: true, ..Outer::default() });
+    host.isolation.isolators.insert(isolation::Isolator::PidNamespace);
+    let mut sharing = launch("a", Some(mesos(json!({}))));
+    sharing.confinement.allowance = Allowance::default();
+    let cases = [
+        (sharing, "'share_cgroups' false"),
+        (
+            launch("a", Some(mesos(json!({"linux_info": {"share_pid_namespace": true}})))),
+            "the pid namespace of a parent",
+        ),
+        (launch("a", Some(mesos(json!({"tty_info": {}})))), "terminals are not supported"),
+    ];
+    for (launch, expected) in cases {
+        assert!(plan(&launch, &nested, &host).err().unwrap().contains(expected), "{expected}");
+    }
 }
 
 #[test]

@@ -47,6 +47,9 @@ impl State {
                 self.add(launch.container.clone(), Container::new(phase, parent, launch.wants_stderr));
                 Ok(Launch { pauses: true, wants_stderr: true, ..stand_in(launch, &order) })
             }
+            (None, Some((parent, _))) if parent.is_visit && info.as_deref().is_some_and(has_wishes) => {
+                Err("in a container with an image, a session can have no volumes, rlimits or 'linux_info'".into())
+            }
             (None, Some((parent, _))) if parent.is_visit => {
                 let order = Order::to_visit(&self.host, &parent.container, &launch);
                 self.visits.insert(launch.container.clone());
@@ -72,6 +75,7 @@ impl State {
             ));
         }
         let outer = launch.confinement.parent.as_ref().map(|parent| Outer {
+            exists: true,
             name: self.name_if_own(&parent.container),
             volumes: self.volumes.get(&parent.container).map_or(&[], Vec::as_slice),
         });
@@ -148,6 +152,11 @@ impl State {
         self.effects.events.push(Event::Started { container: id.clone(), pid: pid.unwrap_or(attendant) });
         self.resize(id);
     }
+}
+
+fn has_wishes(info: &v1::ContainerInfo) -> bool {
+    let is_set = info.linux_info.as_ref().is_some_and(|linux| *linux != v1::LinuxInfo::default());
+    is_set || !info.volumes.is_empty() || info.rlimit_info.as_ref().is_some_and(|own| !own.rlimits.is_empty())
 }
 
 /// The launch of the attendant that takes the place of a program.
