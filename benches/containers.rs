@@ -1,4 +1,5 @@
 //! What isolation costs a short task: `cargo bench --bench containers`. The part with cgroups needs root.
+//! With `-- docker` behind that, only the part with Docker runs.
 
 #[path = "containers/bare.rs"]
 mod bare;
@@ -7,6 +8,8 @@ mod cluster;
 #[path = "harness/daemon.rs"]
 #[allow(dead_code)]
 mod daemon;
+#[path = "containers/docker.rs"]
+mod docker;
 
 use std::{fs, time::Duration};
 
@@ -22,6 +25,10 @@ const CGROUPS: &str = "cgroups/cpu,cgroups/mem,cgroups/pids";
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
+    docker::run().await?;
+    if std::env::args().any(|word| word == "docker") {
+        return Ok(());
+    }
     let root = format!("mesolith-bench-{}", std::process::id());
     let root_flag = format!("--cgroups_root={root}");
     println!("{TASKS} tasks that run `sh -c true`, {AT_ONCE} at a time");
