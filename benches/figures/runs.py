@@ -7,6 +7,7 @@ import shutil
 import statistics
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,10 +92,10 @@ def cargo(target: str, *arguments: str) -> Path:
     return next(Path(message["executable"]) for message in built if message["target"]["name"] == target)
 
 
-def kit(program: str, *arguments: str) -> Row:
+def kit(program: str, *arguments: str, wrapper: Sequence[str] = ()) -> Row:
     if not (KIT / program).exists():
         raise Unavailable(f"there is no {KIT / program}")
-    command = [str(KIT / program), *arguments]
+    command = [*wrapper, str(KIT / program), *arguments]
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     figures: Row = json.loads(output[output.rindex("{") :])
     print(json.dumps(figures), flush=True)
@@ -113,7 +114,9 @@ def peer(name: str) -> dict[str, Row]:
         raise Unavailable(advice)
     if os.geteuid() != 0:
         raise Unavailable("it runs in a network namespace of its own, which needs root")
-    return {version[0]: kit("peers", name)}
+    # Nomad leaves two mounts for each task, which end with the namespace.
+    with tempfile.TemporaryDirectory() as folder:
+        return {version[0]: kit("peers", name, wrapper=["unshare", "--mount", "env", f"TMPDIR={folder}"])}
 
 
 def scaled(run: Row) -> Row:
