@@ -63,8 +63,9 @@ fn untar(mut reader: impl Read, unpacker: &mut Unpacker) -> io::Result<()> {
     for entry in archive.entries()? {
         let mut entry = entry?;
         unpacker.count_bytes((MAX_TAR_HEADERS - left.replace(u64::MAX)).saturating_sub(USUAL_TAR_HEADERS))?;
-        if entry.header().entry_type() != EntryType::XGlobalHeader {
-            add_tar_entry(&mut entry, unpacker)?;
+        match entry.header().entry_type() {
+            EntryType::XGlobalHeader => unpacker.count_entries(1)?,
+            _ => add_tar_entry(&mut entry, unpacker)?,
         }
         unpacker.copy(&mut entry, &mut io::sink())?;
         left.set(MAX_TAR_HEADERS);

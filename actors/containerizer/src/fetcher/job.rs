@@ -61,7 +61,10 @@ impl Job<'_> {
         if let Some(user) = &self.spec.user {
             Credentials::of(user).assume().map_err(|errno| users::cannot_switch(self.spec, errno))?;
         }
-        Tree::open(protocol::path(&self.spec.sandbox)).map_err(|errno| users::cannot_enter(self.spec, errno))
+        Tree::open(self.spec.anchor()).map_err(|error| match rustix::io::Errno::from_io_error(&error) {
+            Some(errno) => users::cannot_enter(self.spec, errno),
+            None => Failure::new(Stage::Sandbox, format!("cannot enter the sandbox: {error}")),
+        })
     }
 
     fn get_cached(&self, items: &[Item]) -> Result<Vec<Option<Content>>, Failure> {

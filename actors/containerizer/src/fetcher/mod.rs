@@ -55,7 +55,8 @@ struct Order {
 pub(crate) fn order(spec: &Spec, config: &Config) -> io::Result<File> {
     let (sandbox, user, downloads) = (spec.sandbox.clone(), spec.user.clone(), spec.downloads.clone());
     let file = File::from(memfd_create("fetch", MemfdFlags::CLOEXEC)?);
-    let order = Order { spec: Spec { sandbox, user, downloads, ..Spec::default() }, config: config.clone() };
+    let spec = Spec { sandbox, user, downloads, nesting: spec.nesting.clone(), ..Spec::default() };
+    let order = Order { spec, config: config.clone() };
     file.write_all_at(&order.encode_to_vec(), 0)?;
     Ok(file)
 }

@@ -15,6 +15,8 @@ use rustix::{
     io::Errno,
 };
 
+use crate::beneath::{self, Missing};
+
 const MAX_LINKS: usize = 40;
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 const FILE: OFlags = OFlags::RDWR.union(OFlags::CREATE).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
@@ -27,8 +29,10 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn open(sandbox: &Path) -> rustix::io::Result<Self> {
-        Ok(Self { root: fs::open(sandbox, FOLDER.difference(OFlags::NOFOLLOW), Mode::empty())?, implied: 0 })
+    /// The sandbox at `inner` below `top`. That part of a nested container's path is its siblings' to change.
+    pub fn open((top, inner): (&Path, &Path)) -> io::Result<Self> {
+        let place = beneath::open(top, inner, Missing::Folder)?;
+        Ok(Self { root: fs::openat(place, ".", FOLDER, Mode::empty())?, implied: 0 })
     }
 
     /// How many folders have been made on the way to something since the last call.

@@ -73,7 +73,7 @@ impl<'a> Unpacker<'a> {
         if bytes <= most - self.bytes { Ok(()) } else { Err(io::Error::other(fault())) }
     }
 
-    fn count_entries(&mut self, count: u64) -> io::Result<()> {
+    pub fn count_entries(&mut self, count: u64) -> io::Result<()> {
         self.entries += count;
         let most = self.config.max_unpacked_entries;
         let fault = || format!("more than {most} entries would be unpacked; see --fetcher_max_unpacked_entries");

@@ -40,7 +40,7 @@ impl Scene {
     fn unpack_within(&self, config: &Config, name: &str, bytes: &[u8]) -> Result<(), String> {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(bytes).unwrap();
-        let mut unpacker = Unpacker::new(Tree::open(&self.path("")).unwrap(), config);
+        let mut unpacker = Unpacker::new(Tree::open((&self.path(""), Path::new(""))).unwrap(), config);
         let result = Packing::of(Path::new(name)).unwrap().unpack(file, &mut unpacker);
         assert_eq!(fs::read_dir(self.0.path()).unwrap().count(), 2);
         assert_eq!(self.read("../outside"), "untouched");
@@ -187,6 +187,16 @@ fn the_caps_allow_exactly_what_they_say() {
         assert!(within(1024, 2, "a.tar", &archive).unwrap_err().ends_with("--fetcher_max_unpacked_entries"));
     }
     assert!(within(1023, 3, "a.gz", &gzip(text.as_bytes())).unwrap_err().contains("more than 1023B"));
+    let headers = tar(&[(XGlobalHeader, "g", ""); 4]);
+    assert!(within(1024, 3, "a.tar", &headers).unwrap_err().ends_with("--fetcher_max_unpacked_entries"));
+}
+
+#[test]
+fn a_nested_sandbox_that_was_swapped_for_a_link_is_not_entered() {
+    let scene = Scene::new();
+    std::os::unix::fs::symlink("..", scene.path("containers")).unwrap();
+    let error = Tree::open((&scene.path(""), Path::new("containers/sandbox"))).err().unwrap();
+    assert!(error.to_string().contains("is a link"), "{error}");
 }
 
 #[test]
