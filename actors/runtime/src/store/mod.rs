@@ -45,6 +45,13 @@ pub enum Write {
     Delete(Vec<u8>),
 }
 
+impl Write {
+    fn key(&self) -> &[u8] {
+        let (Self::Put(key, _) | Self::Delete(key)) = self;
+        key
+    }
+}
+
 /// A key and its value.
 pub type Entry = (Vec<u8>, Vec<u8>);
 
@@ -152,8 +159,11 @@ impl Store {
         let mut put = self.database.prepare_cached("INSERT OR REPLACE INTO entries VALUES (?1, ?2)")?;
         let mut delete = self.database.prepare_cached("DELETE FROM entries WHERE key = ?1")?;
         self.database.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-        for write in writes {
-            match write {
+        // Only the last write to a key counts, and in the order of keys each page is visited once.
+        let mut sorted: Vec<_> = writes.iter().collect();
+        sorted.sort_by_key(|write| write.key());
+        for same in sorted.chunk_by(|one, other| one.key() == other.key()) {
+            match same[same.len() - 1] {
                 Write::Put(key, value) => put.execute([key, value])?,
                 Write::Delete(key) => delete.execute([key])?,
             };
