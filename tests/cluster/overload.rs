@@ -104,20 +104,23 @@ fn calls_that_wait_are_carried_out_in_order_and_before_the_end_of_their_stream()
     assert_eq!(traffic(&master, "p"), [20.0, 20.0]);
 
     (0..20).for_each(|_| scheduler.send("REVIVE", json!({})));
-    scheduler.send("TEARDOWN", json!(null));
     drop(scheduler);
-    eventually("the teardown", || master.get("/state").json()["completed_frameworks"].get(0).map(drop));
+    eventually("the disconnection", || (master.metric("master/frameworks_connected") == 0.0).then_some(()));
+    assert_eq!(master.metric("master/messages_revive_offers"), 20.0);
 }
 
 #[test]
-fn a_caller_waits_with_its_call_if_no_capacity_or_too_much_memory_would_hold_it() {
-    for (capacity, size) in [(json!(null), 1), (json!(10), 2000)] {
+fn a_caller_waits_with_a_call_that_has_no_capacity_takes_too_much_memory_or_is_stored() {
+    let large = question("t".repeat(2000));
+    for (capacity, kind, payload) in
+        [(None, "REVIVE", json!({})), (Some(10), "RECONCILE", large), (Some(10), "TEARDOWN", json!(null))]
+    {
         let cluster = Cluster::new();
         let limits = json!({"limits": [{"principal": "p", "qps": NEVER, "capacity": capacity}]});
         let mut master = cluster.master(&[&format!("--rate_limits={limits}"), "--max_stream_buffer=2KB"]);
         let scheduler = subscribe(&master, "p");
         scheduler.send("REVIVE", json!({}));
-        let calls = vec![written(&scheduler, "RECONCILE", question("t".repeat(size))); 5];
+        let calls = vec![written(&scheduler, kind, payload); 5];
         let answers = pipeline(&master, calls.into_iter());
         eventually("the second call", || (traffic(&master, "p") == [2.0, 1.0]).then_some(()));
         round_trips(&mut subscribe(&master, "other"), 20);
@@ -155,8 +158,13 @@ fn tasks_of_others_run_while_a_framework_floods_the_master_from_many_connections
     other.launch("t", "true");
     other.until("t", "TASK_FINISHED");
     assert!(floods.iter().all(|flood| !flood.is_finished()));
+
+    drop(flooder);
+    eventually("the flooder's disconnection", || (master.metric("master/frameworks_connected") == 1.0).then_some(()));
     master.stop(Signal::KILL);
-    assert!(floods.into_iter().flat_map(|flood| flood.join().unwrap()).all(|status| status == 202));
+    for statuses in floods.into_iter().map(|flood| flood.join().unwrap()) {
+        assert!(statuses.iter().skip_while(|status| **status == 202).all(|status| *status == 403));
+    }
 }
 
 #[test]

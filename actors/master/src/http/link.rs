@@ -19,6 +19,8 @@ use crate::{
 };
 
 const TIME_TO_REGISTER: Duration = Duration::from_secs(60);
+/// After more reports than this, which this thread may have worked off itself, its other sockets have their turn.
+const LONG_BATCH: usize = 32;
 
 /// Only this many registrations are in the actor's mailbox at once, so calls are served between them however many
 /// agents come back together.
@@ -44,10 +46,14 @@ async fn relay(key: AgentKey, orders: link::Sender<ToAgent>, mut reports: link::
     master.send(Input::Register { key, orders, registration: Registration::parse(register).map(Box::new) }).await;
     drop(turn);
 
-    let mut batch = first.collect();
+    let mut batch: Vec<_> = first.collect();
     let cause = loop {
+        let is_long = batch.len() > LONG_BATCH;
         // Waiting for the actor leaves a flood in the agent's socket, and not in the mailbox.
         master.send(Input::Reports(key, batch)).await;
+        if is_long {
+            tokio::task::yield_now().await;
+        }
         match reports.next().await {
             Ok(next) => batch = next,
             Err(cause) => break cause,

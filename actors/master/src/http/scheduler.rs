@@ -6,7 +6,7 @@ use actix_web::{
     web,
 };
 use mesolith_model::{
-    Invalid,
+    CallError, Invalid,
     scheduler::{self, Request, Subscription},
 };
 use mesolith_runtime::http::{self, Pipeline, Refusal, Reply};
@@ -42,6 +42,9 @@ async fn carry_out(wire: Call, request: &HttpRequest, reply: &Reply, edge: &Edge
     };
     let is_update = matches!(call, scheduler::Call::UpdateFramework(_));
     let outcome = match (gate, limiter) {
+        (Some(gate), _) if gate.is_closed() => {
+            Err(CallError::NotSubscribed("the framework is disconnected; subscribe again".into()))
+        }
         (Some(gate), Some(limiter)) => limiter.call(gate, framework, call, size).await?,
         (gate, _) if comes_in_runs(&call) => {
             let (mut calls, (verdicts, answers)) = (vec![(framework, call)], oneshot::channel());

@@ -73,6 +73,8 @@ struct State {
     eof: bool,
     /// No further request may begin.
     closing: bool,
+    /// A reply has ended, and actix must look at the input again.
+    has_more: bool,
     hung_up: bool,
     /// A write has failed.
     broken: bool,
@@ -117,10 +119,10 @@ impl Connection {
 
     async fn dispatch(&self, dispatcher: impl Future) {
         let (mut dispatcher, mut cork_timer) = (pin!(dispatcher), pin!(None));
-        poll_fn(|cx| {
+        let mut serve = |cx: &mut Context<'_>| {
             self.state.borrow_mut().task = Some(cx.waker().clone());
             if self.state.borrow().hung_up || dispatcher.as_mut().poll(cx).is_ready() {
-                return Poll::Ready(());
+                return Poll::Ready(false);
             }
             let mut state = self.state.borrow_mut();
             if state.corked.is_empty() {
@@ -132,9 +134,12 @@ impl Connection {
             if due && state.poll_uncork(cx).is_ready() {
                 cork_timer.set(None);
             }
-            Poll::Pending
-        })
-        .await;
+            if std::mem::take(&mut state.has_more) { Poll::Ready(true) } else { Poll::Pending }
+        };
+        while poll_fn(&mut serve).await {
+            // A task that merely wakes itself gets dozens of turns before the thread looks at its other sockets.
+            tokio::task::yield_now().await;
+        }
     }
 
     pub(super) fn enter(&self, phase: Phase) {
@@ -157,9 +162,7 @@ impl Connection {
             state.phase = Phase::Idle;
             state.closing |= state.splitter.in_body();
         }
-        if state.eof || state.closing || !state.splitter.input.is_empty() {
-            state.wake();
-        }
+        state.has_more = state.eof || state.closing || !state.splitter.input.is_empty();
     }
 
     /// Shows `take` the bodies of the whole requests that wait behind the current one and have its head, until it
@@ -345,7 +348,7 @@ impl AsyncWrite for Connection {
             if state.splitter.input.is_empty() || state.corked.len() > CORK_SIZE {
                 _ = state.poll_uncork(cx);
             }
-            state.wake();
+            state.has_more = true;
         }
         Poll::Ready(Ok(()))
     }

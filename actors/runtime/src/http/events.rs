@@ -12,6 +12,7 @@ use actix_web::body::{BodySize, MessageBody};
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::{Buf, Bytes};
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use mesolith_wire::{Encoding, MessageSchema, Wire, json, recordio};
 use tokio::time::{sleep, timeout};
 
@@ -23,6 +24,7 @@ use crate::tcp::STALL;
 const OVERDRAFT: usize = 8;
 /// How often a congested or finished stream is checked for progress.
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+const LARGE_BLOCK: usize = 32 << 10;
 
 /// Marks the response of an event stream, which is never compressed, and ends as soon as its peer closes.
 pub(super) struct Endless;
@@ -105,7 +107,7 @@ pub(super) fn open<E: Wire>(request: &HttpRequest, encoding: Encoding, limit: us
         });
     }
     let json_of = (encoding == Encoding::Json).then(E::schema);
-    let body = Records { consumer, block: Bytes::new(), json_of, text: Vec::new() };
+    let body = Records { consumer, block: Bytes::new(), json_of, text: Vec::new(), pause: None };
     let mut response = HttpResponse::Ok().content_type(encoding.media_type()).body(body);
     response.extensions_mut().insert(Endless);
     (EventSender { producer, event: PhantomData }, response)
@@ -141,6 +143,8 @@ struct Records {
     json_of: Option<&'static MessageSchema>,
     /// Room for the JSON of one event after another, until the block ends.
     text: Vec<u8>,
+    /// Awaited at the end of a large block, so that a long backlog does not keep the thread from its other sockets.
+    pause: Option<BoxFuture<'static, ()>>,
 }
 
 impl MessageBody for Records {
@@ -154,7 +158,12 @@ impl MessageBody for Records {
         if self.block.is_empty() {
             // An empty slice would still hold its block's memory.
             (self.block, self.text) = Default::default();
+            if let Some(pause) = &mut self.pause {
+                ready!(pause.poll_unpin(cx));
+                self.pause = None;
+            }
             let Some(block) = ready!(self.consumer.poll_block(cx)) else { return Poll::Ready(None) };
+            self.pause = (block.len() >= LARGE_BLOCK).then(|| tokio::task::yield_now().boxed());
             self.block = block;
         }
         let Self { block, json_of, text, .. } = &mut *self;

@@ -1,5 +1,6 @@
 //! Replies that are written on another thread, at the pace of their reader.
 
+use std::cell::Cell;
 use std::error::Error;
 use std::io::{self, Write};
 use std::pin::Pin;
@@ -23,6 +24,8 @@ pub(super) const MOST_LARGE: usize = 256;
 /// How many of them may hold back more than [`SMALL_HOARD`] bytes, for a length that must be sent first.
 const MOST_HOARDS: usize = 8;
 const SMALL_HOARD: usize = 4 << 20;
+/// Gives their threads a third of the weight of those that serve calls.
+const NICENESS: i32 = 5;
 
 static LARGE: Semaphore = Semaphore::const_new(MOST_LARGE);
 static HOARDS: Semaphore = Semaphore::const_new(MOST_HOARDS);
@@ -128,6 +131,11 @@ impl Write for Output {
 
 /// Blocks until it is this thread's turn to work on a large reply.
 pub(super) fn take_turn() -> Permit {
+    thread_local!(static HAS_STEPPED_BACK: Cell<bool> = const { Cell::new(false) });
+    if !HAS_STEPPED_BACK.replace(true) {
+        // On Linux this concerns only the calling thread, which never does more than answer reads.
+        _ = rustix::process::nice(NICENESS);
+    }
     wait_for(&TURNS)
 }
 

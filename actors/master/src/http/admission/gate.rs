@@ -42,7 +42,7 @@ pub(in crate::http) struct Gate {
     pub(super) principal: Option<String>,
     pub(super) master: Mailbox,
     pub(super) turns: Semaphore,
-    pub(super) is_closed: AtomicBool,
+    is_closed: AtomicBool,
     /// Its latest call was dropped.
     pub(super) overflows: AtomicBool,
     traffic: Arc<Traffic>,
@@ -88,6 +88,11 @@ impl Gate {
     /// Takes the news that the stream has ended.
     pub fn close(self: Arc<Self>) {
         self.is_closed.store(true, Relaxed);
+    }
+
+    /// A gate that is closed must take no further call, or a flood would keep its stream alive.
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Relaxed)
     }
 
     pub(super) fn count_received(&self, calls: usize) {

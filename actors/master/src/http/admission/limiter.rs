@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::Ordering::Relaxed};
 
 use actix_web::http::StatusCode;
-use mesolith_model::{CallError, scheduler::Call};
+use mesolith_model::scheduler::Call;
 use mesolith_runtime::{
     Clock,
     http::{Outcome, Refusal},
@@ -44,13 +44,10 @@ impl Limiter {
         call: Call,
         size: usize,
     ) -> Result<Outcome, Refusal> {
-        if gate.is_closed.load(Relaxed) {
-            return Ok(Err(CallError::NotSubscribed("the framework is disconnected; subscribe again".into())));
-        }
         gate.count_received(1);
         let (kind, (verdict, answer)) = (call.kind(), oneshot::channel());
-        // Its 200 says that it has been applied.
-        let needs_verdict = matches!(call, Call::UpdateFramework(_));
+        // Their answers say that they have been stored.
+        let needs_verdict = matches!(call, Call::UpdateFramework(_) | Call::Teardown);
         let input = Input::Call { framework, stream: Some(gate.stream), call, verdict };
         let admitted = self.admit(&gate, input, size + OVERHEAD);
         let was_overflowing = gate.overflows.swap(admitted.is_err(), Relaxed);

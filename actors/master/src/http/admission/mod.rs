@@ -50,6 +50,8 @@ impl Admission {
         let _turn = gate.turns.acquire().await;
         gate.count_processed(calls);
         self.master.send(input).await;
+        // This thread may have done the work itself. The turn lasts until its other sockets have had theirs.
+        tokio::task::yield_now().await;
     }
 
     pub fn add_to(&self, metrics: &mut Metrics) {
