@@ -40,7 +40,7 @@ fn agents_come_and_go_live_and_can_be_drained() {
     for (tab, text) in [
         ("Details", "ports31000–32000"),
         ("Hooks", "no hooks"),
-        ("Flags", "--hostnamenode-1"),
+        ("Flags", "--attributesrack:r7"),
         ("Log", "--log_dir"),
         ("Tasks", MARKUP),
     ] {

@@ -171,7 +171,8 @@ fn a_task_shows_its_image_its_health_and_what_its_container_uses() {
     let once = json!({"type": "COMMAND", "delay_seconds": 0, "interval_seconds": 600, "timeout_seconds": 0});
     let (mut health, mut check) = (once.clone(), once);
     (health["command"], check["command"]) = (json!({"value": "true"}), json!({"command": {"value": "exit 2"}}));
-    let container = scene.container(json!({"network": "BRIDGE"}));
+    // A bridge would add an interface to the host, at which every Chromium drops the requests that it is making.
+    let container = scene.container(json!({"network": "NONE"}));
     let command = json!({"value": "until [ -e $MESOS_SANDBOX/go ]; do sleep 0.2; done; while :; do :; done"});
     let scalar = |(name, value)| json!({"name": name, "type": "SCALAR", "scalar": {"value": value}});
     let resources = [("cpus", 0.1), ("mem", 32.0), ("disk", 8.0)].map(scalar);
@@ -182,7 +183,7 @@ fn a_task_shows_its_image_its_health_and_what_its_container_uses() {
     fs::write(scene.site.agent.sandbox(&scene.scheduler.id, "busy").join("go"), "").unwrap();
 
     browser.open(&scene.site.master, &format!("/tasks/{}/busy?tab=usage", scene.scheduler.id));
-    browser.sees(".facts", &format!("Healthy|exit code 2|{}|bridge", scene.image));
+    browser.sees(".facts", &format!("Healthy|exit code 2|{}", scene.image));
     browser.sees(".tile:has(.chart)", "CPUs|of 0.1|Throttled in");
     for tile in ["Memory|of 32 MB|resident", "Processes|thread", "Disk|of 8 MB", "Network|received|sent"] {
         browser.sees(".tile", tile);
