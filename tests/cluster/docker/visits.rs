@@ -37,6 +37,7 @@ fn exec_runs_in_the_container_with_pipes_or_a_terminal() {
     let (code, output, _) =
         exec(&scene, &["-t", "web", "--", "sh", "-c", r"printf '\1'; test -t 0 && echo terminal"], Vec::new());
     assert_eq!((code, &output[..]), (Some(0), &b"\x01terminal\r\n"[..]));
+    assert_eq!(exec(&scene, &["-t", "web", "--", "cat"], Vec::new()), (Some(0), Vec::new(), String::new()));
     assert_eq!(exec(&scene, &["web", "--", "/no/program", "x"], Vec::new()).0, Some(126));
 }
 

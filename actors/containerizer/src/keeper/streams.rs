@@ -2,7 +2,10 @@
 
 use std::{fs::File, io, os::unix::fs::fchown, path::Path};
 
-use rustix::fs::{Mode, OFlags, fcntl_setfl};
+use rustix::{
+    fs::{Mode, OFlags, fcntl_setfl},
+    termios,
+};
 
 use crate::{
     Stage,
@@ -29,6 +32,9 @@ pub fn open(spec: &Spec, usual: Output) -> Result<Output, Failure> {
             let terminal = open(path, OFlags::RDWR)?;
             let share = || {
                 spec.user.iter().try_for_each(|user| fchown(&terminal, Some(user.uid), None))?;
+                if spec.stands_in {
+                    make_raw(&terminal)?;
+                }
                 Ok((terminal.try_clone()?, terminal.try_clone()?))
             };
             let (stdout, stderr) = share().map_err(|error| cannot_open(protocol::path(path), error))?;
@@ -36,6 +42,14 @@ pub fn open(spec: &Spec, usual: Output) -> Result<Output, Failure> {
         }
         _ => Ok(usual),
     }
+}
+
+/// Leaves echoes and line editing to the terminal in the container. That cannot wait for the stand-in, since input
+/// may come before it is ready: a Ctrl-D that this terminal has taken in would later be read as a NUL.
+fn make_raw(terminal: &File) -> io::Result<()> {
+    let mut settings = termios::tcgetattr(terminal)?;
+    settings.make_raw();
+    Ok(termios::tcsetattr(terminal, termios::OptionalActions::Now, &settings)?)
 }
 
 /// Does not wait for the other end of a pipe.

@@ -38,7 +38,6 @@ struct Attended<'a> {
 
 /// It is attached before it starts, so no output is missed, and none is ever read back from Docker's logs.
 pub async fn run(engine: &Engine, order: &Order, work_dir: &str, mut wishes: Wishes) -> Result<i32, String> {
-    streams::make_raw(order.input);
     let mut own = Attended { engine, order, first: None, stop_signal: None, is_killed: Cell::new(false) };
     let attached = own.attach().await.map_err(explain)?;
     let code = if let Some(Wish::Terminate | Wish::Kill) = wishes.next().now_or_never() {

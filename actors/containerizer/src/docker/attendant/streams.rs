@@ -51,14 +51,6 @@ fn open(stream: BorrowedFd) -> io::Result<File> {
     Ok(File::from_std(stream.try_clone_to_owned()?.into()))
 }
 
-/// Leaves echoes and line editing to the terminal in the container.
-pub fn make_raw(input: Input) {
-    if let (Input::Terminal, Ok(mut settings)) = (input, termios::tcgetattr(stdio::stdin())) {
-        settings.make_raw();
-        _ = termios::tcsetattr(stdio::stdin(), termios::OptionalActions::Now, &settings);
-    }
-}
-
 /// The rows and columns of the attendant's terminal, if it has one.
 pub fn window() -> Option<(u16, u16)> {
     termios::tcgetwinsize(stdio::stdin()).ok().map(|size| (size.ws_row, size.ws_col)).filter(|size| *size != (0, 0))

@@ -35,7 +35,6 @@ pub async fn run(
     variables: &[(String, String)],
     wishes: Wishes,
 ) -> Result<i32, String> {
-    streams::make_raw(order.input);
     let exec = ExecConfig {
         cmd: Some(words.into()),
         env: Some(variables.iter().map(|(name, value)| format!("{name}={value}")).collect()),
