@@ -18,7 +18,8 @@ fn network_in(status: &Value) -> [&Value; 2] {
 
 #[test]
 fn a_mapped_port_leads_into_the_container_and_must_be_the_tasks_own() {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    // Below the ports that the kernel hands out, one of which another test could get meanwhile.
+    let port = (19_000..20_000_u16).find(|port| TcpListener::bind(("0.0.0.0", *port)).is_ok()).unwrap();
     let Some(mut scene) = Scene::new(&[&format!("--resources=cpus:4;mem:4096;ports:[{port}-{port}]")]) else { return };
     let mappings = json!([{"host_port": port, "container_port": 80}]);
     let container = scene.container(json!({"network": "BRIDGE", "port_mappings": mappings}));
