@@ -6,7 +6,7 @@ mod bare;
 #[path = "containers/cluster.rs"]
 mod cluster;
 #[path = "harness/daemon.rs"]
-#[allow(dead_code)]
+#[expect(dead_code, reason = "this benchmark counts tasks, and not processor time")]
 mod daemon;
 #[path = "containers/docker.rs"]
 mod docker;
