@@ -15,6 +15,7 @@ use crate::{
     flags::{Flags, tables},
     hooks, logging, process,
     resources::{Declared, Machine, PORTS},
+    security::{self, Security},
     work_dir,
 };
 
@@ -23,6 +24,7 @@ pub struct Agent {
     running: Running,
     address: SocketAddr,
     resources: Resources,
+    security: Security,
 }
 
 impl Agent {
@@ -77,6 +79,11 @@ impl Agent {
         self.running.departed().await;
     }
 
+    /// Reads its credentials, ACLs and certificates again, as SIGHUP has a daemon do. What fails stays as it was.
+    pub fn reload(&self) -> Result<(), Error> {
+        self.security.reload()
+    }
+
     /// Stops it. The tasks of checkpointing frameworks run on, for the next agent in the same `--work_dir`.
     pub async fn stop(self) {
         self.running.stop().await;
@@ -89,12 +96,14 @@ pub(crate) fn main(flags: Flags, reach: Reach, registry: &Registry) -> Result<Ex
     logging::for_daemon(&plan.flags, "agent")?;
     Ok(process::serve(async |mut signals| {
         let mut leave = process::catch(SignalKind::user_defined1())?;
+        let hangups = process::catch(SignalKind::hangup())?;
         let agent = plan.start(PORTS)?;
         tokio::select! {
             signal = signals.next() => tracing::info!("stopping on {signal}"),
             () = agent.departed() => {}
             () = async { while leave.recv().await.is_some() { agent.leave() } } => {}
             error = agent.failed() => return Err(error),
+            never = agent.security.follow(hangups) => match never {},
         }
         signals.interrupt(agent.stop()).await;
         Ok(())
@@ -110,6 +119,7 @@ pub(crate) struct Plan {
     domain: Option<Domain>,
     variables: BTreeMap<String, String>,
     hooks: Chain,
+    security: Security,
     endpoint: Endpoint,
     containers: Containers,
 }
@@ -127,6 +137,7 @@ impl Plan {
             domain: crate::sharing::domain(&flags)?,
             variables: flags.read("executor_environment_variables", variables)?,
             hooks: hooks::load::chain(&flags, registry, Daemon::Agent)?,
+            security: Security::read(&flags, &security::AGENT)?,
             endpoint: Endpoint::resolve(&flags, reach)?,
             containers: crate::containers::settings(&flags)?,
             flags,
@@ -135,7 +146,18 @@ impl Plan {
 
     /// Starts it. It offers `ports` unless its flags name some.
     pub fn start(self, ports: RangeInclusive<u64>) -> Result<Agent, Error> {
-        let Self { flags, detector, declared, mut attributes, domain, variables, hooks, endpoint, containers } = self;
+        let Self {
+            flags,
+            detector,
+            declared,
+            mut attributes,
+            domain,
+            variables,
+            hooks,
+            security,
+            endpoint,
+            containers,
+        } = self;
         hooks.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (listener, listening) = endpoint.listen(&flags)?;
         let work_dir = work_dir::prepare(&flags)?;
@@ -163,6 +185,8 @@ impl Plan {
             executor_stats_poll_interval: flags.get("executor_stats_poll_interval"),
             max_request_size: flags.get("max_request_size"),
             max_stream_buffer: flags.get("max_stream_buffer"),
+            credential: security.own_credential(),
+            gate: security.gate(&listening.node),
             hooks,
             recovery: recovery(&flags),
             containers,
@@ -176,9 +200,9 @@ impl Plan {
             StartError::Store(_) => flags.error("work_dir", error),
             _ => Error(error.to_string()),
         })?;
-        listening.announce("agent", &flags);
+        listening.announce("agent", &flags, &security);
         tracing::info!("the agent offers {resources}");
-        Ok(Agent { running, address: listening.address, resources })
+        Ok(Agent { running, address: listening.address, resources, security })
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 
 use mesolith_model::{MESOLITH_VERSION, Node, quoted};
 
-use crate::{Error, flags::Flags};
+use crate::{Error, flags::Flags, security::Security};
 
 /// Where a daemon listens when no flag says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,7 +104,7 @@ pub struct Listening {
 
 impl Listening {
     /// Logs the start of a daemon, with the warnings about its flags.
-    pub fn announce(&self, daemon: &str, flags: &Flags) {
+    pub fn announce(&self, daemon: &str, flags: &Flags, security: &Security) {
         let Self { address, node } = self;
         let chosen = flags.is_given("ip") || flags.is_given("ip_discovery_command");
         let closed = address.ip().to_canonical().is_loopback();
@@ -115,8 +115,13 @@ impl Listening {
         };
         tracing::info!(version = MESOLITH_VERSION, hostname = node.hostname, "the {daemon} listens on {address}{note}");
         flags.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-        if !closed {
-            tracing::warn!("the {daemon} has no authentication: whoever reaches {address} has full use of it");
+        security.warn();
+        let open = security.open_doors().join(", ");
+        if !closed && !open.is_empty() {
+            tracing::warn!(
+                "whoever reaches {address} can use the {daemon} with no authentication, since these are off: {open}; \
+                 `mesolith secure init` closes a cluster"
+            );
         }
         if !closed && node.address.ip().is_loopback() {
             tracing::warn!("other machines cannot reach the advertised {}: set --ip or --advertise_ip", node.address);

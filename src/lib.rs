@@ -40,6 +40,7 @@ mod recovery;
 mod registry;
 mod resources;
 mod run;
+mod security;
 mod serving;
 mod sharing;
 mod terminal;

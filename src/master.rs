@@ -8,18 +8,22 @@ use mesolith_master::{Config, Election, Running};
 use mesolith_model::{Invalid, Name};
 use mesolith_registry::file;
 use mesolith_runtime::store::{DirLock, lock_dir};
+use tokio::signal::unix::SignalKind;
 
 use crate::{
     Error,
     endpoint::{Endpoint, Reach},
     flags::{Flags, tables},
-    hooks, logging, process, work_dir,
+    hooks, logging, process,
+    security::{self, Security},
+    work_dir,
 };
 
 /// A master in this process.
 pub struct Master {
     running: Running,
     address: SocketAddr,
+    security: Security,
     _lock: DirLock,
 }
 
@@ -48,6 +52,11 @@ impl Master {
         Error(format!("the master has stopped: {}", self.running.failed().await))
     }
 
+    /// Reads its credentials, ACLs and certificates again, as SIGHUP has a daemon do. What fails stays as it was.
+    pub fn reload(&self) -> Result<(), Error> {
+        self.security.reload()
+    }
+
     /// Closes its port and its connections. Tasks run on.
     pub async fn stop(self) {
         self.running.stop().await;
@@ -60,10 +69,12 @@ pub(crate) fn main(flags: Flags, reach: Reach, registry: &Registry) -> Result<Ex
     logging::for_daemon(&plan.flags, "master")?;
     process::raise_descriptor_limit();
     Ok(process::serve(async |mut signals| {
+        let hangups = process::catch(SignalKind::hangup())?;
         let master = plan.start()?;
         let signal = tokio::select! {
             signal = signals.next() => signal,
             error = master.failed() => return Err(error),
+            never = master.security.follow(hangups) => match never {},
         };
         tracing::info!("stopping on {signal}");
         signals.interrupt(master.stop()).await;
@@ -79,6 +90,7 @@ struct Plan {
     sharing: mesolith_master::Sharing,
     recovery: mesolith_master::Recovery,
     serving: mesolith_master::Serving,
+    security: Security,
     zk: Option<Url>,
     endpoint: Endpoint,
 }
@@ -99,6 +111,7 @@ impl Plan {
             sharing: crate::sharing::read(&flags)?,
             recovery: crate::recovery::read(&flags)?,
             serving: crate::serving::read(&flags)?,
+            security: Security::read(&flags, &security::MASTER)?,
             endpoint: Endpoint::resolve(&flags, if zk.is_some() { Reach::Network } else { reach })?,
             zk,
             flags,
@@ -106,7 +119,7 @@ impl Plan {
     }
 
     fn start(self) -> Result<Master, Error> {
-        let Self { flags, allocator, hooks, sharing, recovery, serving, zk, endpoint } = self;
+        let Self { flags, allocator, hooks, sharing, recovery, serving, security, zk, endpoint } = self;
         hooks.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (listener, listening) = endpoint.listen(&flags)?;
         let folder = work_dir::prepare(&flags)?;
@@ -123,6 +136,7 @@ impl Plan {
             max_unreachable_tasks_per_framework: flags.get("max_unreachable_tasks_per_framework"),
             max_request_size: flags.get("max_request_size"),
             max_stream_buffer: flags.get("max_stream_buffer"),
+            gate: security.gate(&listening.node),
             hooks,
             registry: (flags.text("registry") != Some("in_memory")).then(|| folder.join(file::NAME)),
             sharing,
@@ -136,8 +150,8 @@ impl Plan {
                 mesolith_master::start(config, listener).map_err(|error| Error(format!("cannot start: {error}")))?
             }
         };
-        listening.announce("master", &flags);
-        Ok(Master { running, address: listening.address, _lock: lock })
+        listening.announce("master", &flags, &security);
+        Ok(Master { running, address: listening.address, security, _lock: lock })
     }
 }
 

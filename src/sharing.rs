@@ -15,6 +15,7 @@ pub(crate) fn read(flags: &Flags) -> Result<Sharing, Error> {
         domain: domain(flags)?,
         require_agent_domain: flags.get("require_agent_domain"),
         offer_contention_timeout: Some(flags.get::<Duration>("offer_contention_timeout")).filter(|own| !own.is_zero()),
+        root_submissions: flags.get("root_submissions"),
         ..Sharing::default()
     };
     for (role, weight) in flags.read("weights", |text| list::<_, Vec<_>>(text, ',', Weight::parse_pair))? {

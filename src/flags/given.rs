@@ -39,6 +39,16 @@ impl Given {
         }
     }
 
+    /// The file that a `Document` or `Secret` names, unless the value is JSON itself.
+    pub fn path(&self) -> Option<&str> {
+        (!is_json(&self.text)).then(|| self.text.strip_prefix("file://").unwrap_or(&self.text))
+    }
+
+    /// What a `Document` or `Secret` holds now.
+    pub fn document(&self) -> Result<String, Invalid> {
+        self.path().map_or_else(|| Ok(self.text.clone()), read_file)
+    }
+
     /// The flag's name, and what set it.
     pub fn label(&self) -> String {
         match &self.through {

@@ -17,11 +17,14 @@ use std::{collections::BTreeMap, ffi::OsString, fmt::Display, net::IpAddr, time:
 use mesolith_model::Invalid;
 pub use mesolith_model::nearest;
 
-pub use self::{given::read_file, row::Table};
 use self::{
-    given::{Given, without_secrets},
+    given::without_secrets,
     kind::{Kind, Value},
     row::{Class, Flag},
+};
+pub use self::{
+    given::{Given, read_file},
+    row::Table,
 };
 use crate::Error;
 
@@ -100,6 +103,11 @@ impl Flags {
     /// Whether the flag has its value from the user.
     pub fn is_given(&self, name: &str) -> bool {
         self.setting(name).is_some_and(|setting| !setting.is_default)
+    }
+
+    /// A flag that is not empty, as it was given, for reading its file again.
+    pub fn source(&self, name: &str) -> Option<Given> {
+        self.setting(name).map(|setting| setting.given.clone()).filter(|given| !given.text.is_empty())
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {

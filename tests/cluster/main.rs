@@ -26,6 +26,7 @@ mod reservations;
 mod restarts;
 mod roles;
 mod run;
+mod security;
 mod tasks;
 mod ui;
 mod zookeeper;

@@ -48,6 +48,10 @@ pub struct Config {
     pub max_request_size: usize,
     /// How many bytes of events may wait for one reader.
     pub max_stream_buffer: usize,
+    /// What it shows to the master.
+    pub credential: mesolith_access::OwnCredential,
+    /// Who may reach its routes.
+    pub gate: mesolith_runtime::http::Gate,
     /// The hooks that `--hooks` chooses.
     pub hooks: mesolith_hooks::Chain,
     /// What it does with its last run's state.

@@ -31,6 +31,8 @@ pub struct Config {
     pub max_request_size: usize,
     /// How many bytes of events may wait for one reader.
     pub max_stream_buffer: usize,
+    /// Who may reach its routes.
+    pub gate: mesolith_runtime::http::Gate,
     /// The hooks that `--hooks` chooses.
     pub hooks: mesolith_hooks::Chain,
     /// The registry's file. Without one, the registry is in memory.

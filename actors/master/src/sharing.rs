@@ -8,7 +8,7 @@ use std::{
 use mesolith_model::{Domain, Invalid, Role, Weight};
 
 /// Each field is the master's flag of the same name. The default restricts nothing.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Sharing {
     /// The only roles that may be used, apart from `*`.
     pub roles: Option<BTreeSet<Role>>,
@@ -20,6 +20,15 @@ pub struct Sharing {
     pub require_agent_domain: bool,
     /// How long a framework may hold an offer that a needier one wants.
     pub offer_contention_timeout: Option<Duration>,
+    /// Lets frameworks run tasks as root.
+    pub root_submissions: bool,
+}
+
+impl Default for Sharing {
+    fn default() -> Self {
+        let (roles, weights, domain, require_agent_domain, offer_contention_timeout) = Default::default();
+        Self { roles, weights, domain, require_agent_domain, offer_contention_timeout, root_submissions: true }
+    }
 }
 
 impl Sharing {

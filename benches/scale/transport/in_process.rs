@@ -159,6 +159,7 @@ fn config() -> Result<Config> {
         max_unreachable_tasks_per_framework: 1000,
         max_request_size: 16 << 20,
         max_stream_buffer: 8 << 20,
+        gate: Default::default(),
         hooks: Default::default(),
         registry: None,
         sharing: Sharing { offer_contention_timeout: Some(Duration::from_secs(30)), ..Default::default() },

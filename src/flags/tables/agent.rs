@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use super::{
-    INTERNAL, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_MODULES, daemon::DAEMON, docker::DOCKER, fetcher::FETCHER,
-    isolation::ISOLATION,
-};
+use super::{INTERNAL, NO_MODULES, daemon::DAEMON, docker::DOCKER, fetcher::FETCHER, isolation::ISOLATION};
 use crate::flags::{
     kind::{COUNT, DURATION, INTERVAL, Kind::*, PORT, SIZE, TEXT},
     row::{Flag, Table, ignored, refused, works},
@@ -16,7 +13,7 @@ pub static AGENT: Table = Table {
     usage: "--master=HOST:PORT --work_dir=FOLDER [FLAGS]",
     about: "Runs an agent, which brings this machine's resources to a master and runs tasks on them.",
     reads_variables: true,
-    parts: &[OWN, FETCHER, ISOLATION, DOCKER, DAEMON],
+    parts: &[OWN, FETCHER, ISOLATION, DOCKER, super::security::AGENT, super::security::SHARED, DAEMON],
 };
 
 const NO_NETWORKS: &str = "tasks use the host's network";
@@ -69,14 +66,9 @@ const OWN: &[Flag] = &[
     works("executor_stats_poll_interval", INTERVAL, "How often an executor that subscribes with export_on_request is \
         asked for its statistics.").default("10secs"),
 
-    ignored("authenticatee", TEXT, NO_AUTHENTICATION).default("crammd5"),
-    ignored("authentication_backoff_factor", DURATION, NO_AUTHENTICATION).default("1secs"),
-    ignored("authentication_timeout_max", DURATION, NO_AUTHENTICATION).default("1mins"),
-    ignored("authentication_timeout_min", DURATION, NO_AUTHENTICATION).default("5secs"),
     ignored("domain_socket_location", TEXT, ONLY_TCP),
     ignored("executor_reregistration_retry_interval", DURATION, INTERNAL),
     ignored("gc_non_executor_container_sandboxes", Switch, "every container is an executor's or a task's").default("false"),
-    ignored("http_authenticators", List, NO_AUTHENTICATION),
     ignored("http_command_executor", Switch, "command tasks run without an executor").default("false"),
     ignored("http_heartbeat_interval", DURATION, INTERNAL).default("30secs"),
     ignored("launcher_dir", TEXT, INTERNAL),
@@ -89,18 +81,12 @@ const OWN: &[Flag] = &[
     ignored("runtime_dir", TEXT, "the agent keeps all its state in --work_dir").default("/var/run/mesos"),
 
     refused("agent_features", Json, "the agent's capabilities are fixed"),
-    refused("authenticate_http_executors", Switch, NO_AUTHENTICATION).default("false"),
-    refused("authenticate_http_readwrite", Switch, NO_AUTHENTICATION).default("false"),
-    refused("authorizer", TEXT, NO_AUTHORIZATION).default("local"),
     refused("container_logger", TEXT, NO_MODULES),
-    refused("credential", Secret, NO_AUTHENTICATION),
     refused("csi_plugin_config_dir", TEXT, NO_PROVIDERS),
     refused("disk_profile_adaptor", TEXT, NO_PROVIDERS),
-    refused("http_credentials", Secret, NO_AUTHENTICATION),
     refused("http_executor_domain_sockets", Switch, ONLY_TCP).default("false"),
     refused("ip6", TEXT, "a daemon has one address, which is --ip"),
     refused("ip6_discovery_command", TEXT, "a daemon has one address, which is --ip"),
-    refused("jwt_secret_key", Secret, NO_AUTHENTICATION).formerly("executor_secret_key"),
     refused("network_cni_config_dir", TEXT, NO_NETWORKS),
     refused("qos_controller", TEXT, NO_OVERSUBSCRIPTION),
     refused("resource_estimator", TEXT, NO_OVERSUBSCRIPTION),

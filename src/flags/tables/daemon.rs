@@ -1,6 +1,6 @@
 //! The flags that master and agent share.
 
-use super::{FORMATS, INTERNAL, LEVELS, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_MODULES};
+use super::{FORMATS, INTERNAL, LEVELS, NO_MODULES};
 use crate::flags::{
     kind::{COUNT, DURATION, Kind::*, TEXT},
     row::{Flag, ignored, refused, works},
@@ -38,8 +38,6 @@ pub const DAEMON: &[Flag] = &[
     ignored("logbufsecs", COUNT, INTERNAL).default("0"),
     ignored("memory_profiling", Switch, INTERNAL).default("false"),
 
-    refused("acls", Json, NO_AUTHORIZATION),
-    refused("authenticate_http_readonly", Switch, NO_AUTHENTICATION).default("false"),
     refused("firewall_rules", Json, "Mesolith cannot switch endpoints off"),
     refused("master_detector", TEXT, NO_MODULES),
 ];

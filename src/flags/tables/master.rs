@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{INTERNAL, NO_AUTHENTICATION, NO_AUTHORIZATION, NO_MODULES, daemon::DAEMON, election::ELECTION};
+use super::{INTERNAL, NO_MODULES, daemon::DAEMON, election::ELECTION};
 use crate::flags::{
     kind::{COUNT, DURATION, INTERVAL, Kind::*, PORT, SIZE, TEXT},
     row::{Flag, Table, ignored, refused, works},
@@ -13,7 +13,7 @@ pub static MASTER: Table = Table {
     usage: "--work_dir=FOLDER [FLAGS]",
     about: "Runs a master, which offers the resources of its agents to frameworks.",
     reads_variables: true,
-    parts: &[OWN, ELECTION, DAEMON],
+    parts: &[OWN, ELECTION, super::security::MASTER, super::security::SHARED, DAEMON],
 };
 
 const ONLY_DRF: &str = "Mesolith shares by dominant resource fairness alone";
@@ -65,23 +65,12 @@ const OWN: &[Flag] = &[
     works("rate_limits", Document, "How many calls a second the frameworks of each principal may make, and how many may \
         wait, as a RateLimits."),
 
-    ignored("authentication_v0_timeout", DURATION, NO_AUTHENTICATION).default("15secs"),
-    ignored("authenticators", List, NO_AUTHENTICATION).default("crammd5"),
-    ignored("http_authenticators", List, NO_AUTHENTICATION).default("basic"),
-    ignored("http_framework_authenticators", List, NO_AUTHENTICATION),
     ignored("offer_constraints_re2_max_mem", SIZE, INTERNAL).default("4KB"),
     ignored("offer_constraints_re2_max_program_size", COUNT, INTERNAL).default("100"),
     ignored("webui_dir", TEXT, "the web UI is part of the binary"),
 
     refused("allocator", TEXT, NO_MODULES).default("hierarchical").unless(&["hierarchical", "HierarchicalDRF"]),
-    refused("authenticate_agents", Switch, NO_AUTHENTICATION).default("false").formerly("authenticate_slaves"),
-    refused("authenticate_frameworks", Switch, NO_AUTHENTICATION).default("false").formerly("authenticate"),
-    refused("authenticate_http_frameworks", Switch, NO_AUTHENTICATION).default("false"),
-    refused("authenticate_http_readwrite", Switch, NO_AUTHENTICATION).default("false").formerly("authenticate_http"),
-    refused("authorizers", List, NO_AUTHORIZATION).default("local"),
-    refused("credentials", Secret, NO_AUTHENTICATION),
     refused("framework_sorter", TEXT, ONLY_DRF).default("drf"),
     refused("role_sorter", TEXT, ONLY_DRF).default("drf").formerly("user_sorter"),
-    refused("root_submissions", Switch, NO_AUTHORIZATION).default("true"),
     refused("whitelist", File, "the master offers every agent").unless(&["*"]),
 ];

@@ -9,12 +9,11 @@ mod hooks;
 mod isolation;
 mod local;
 mod master;
+mod security;
 
 pub use self::{agent::AGENT, hooks::HOOKS_TRY, local::LOCAL, master::MASTER};
 
 const INTERNAL: &str = "it tunes the internals of Mesos";
-const NO_AUTHENTICATION: &str = "Mesolith has no authentication";
-const NO_AUTHORIZATION: &str = "Mesolith has no authorization";
 const NO_MODULES: &str = "Mesolith loads no C++ modules";
 
 const LEVELS: super::Kind = super::Kind::OneOf(&["DEBUG", "INFO", "WARNING", "ERROR"]);

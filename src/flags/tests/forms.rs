@@ -135,7 +135,7 @@ fn neither_the_map_nor_an_error_shows_a_secret() {
     assert_eq!(agent(&["--docker_config", &url]).unwrap().to_map()["docker_config"], url);
     assert_eq!(agent(&[r#"--docker_config={"auth": "hunter2"}"#]).unwrap().to_map()["docker_config"], "(hidden)");
     for arguments in [["--credentials", &url], ["--credentials", "me hunter2"]] {
-        assert!(!fault(master(&arguments)).contains("hunter2"));
+        assert!(!master(&arguments).unwrap().to_map()["credentials"].contains("hunter2"));
     }
     assert!(!master(&["--zk", "zk://me:hunter2@localhost/m"]).unwrap().to_map()["zk"].contains("hunter2"));
 }

@@ -28,16 +28,17 @@ fn every_default_can_be_given_and_only_an_ignored_flag_then_warns() {
 
 #[test]
 fn a_promise_that_is_not_kept_stops_the_start() {
-    let of_master = "--whitelist=file:///no/file \
-        --firewall_rules={} --credentials=/c --acls=broken --authenticate \
-        --authenticate_http --no-root_submissions --role_sorter=random";
-    let of_agent = "--credential=/c --nvidia_gpu_devices=0 --agent_subsystems=memory";
+    let of_master = "--whitelist=file:///no/file --firewall_rules={} --authorizers=ldap --role_sorter=random";
+    let of_agent = "--http_authenticators=ldap --nvidia_gpu_devices=0 --agent_subsystems=memory";
     for (table, arguments) in [(&MASTER, of_master), (&AGENT, of_agent)] {
         for argument in arguments.split(' ') {
             assert!(fault(parse(table, &[argument], &[])).contains(": not supported: "), "{argument}");
         }
     }
-    assert_eq!(fault(master(&["--acls={}"])), "--acls: \"{}\": not supported: Mesolith has no authorization");
+    assert_eq!(
+        fault(master(&["--authorizers=a"])),
+        "--authorizers: \"a\": not supported: Mesolith loads no C++ modules"
+    );
 }
 
 #[test]

@@ -20,7 +20,10 @@ fn a_flag_wins_and_empty_or_unknown_variables_are_ignored() {
 #[test]
 fn a_fault_names_the_variable() {
     assert!(fault(parse(&MASTER, &[], &[("MESOS_PORT", "x")])).starts_with("--port (given as MESOS_PORT): \"x\": "));
-    assert!(fault(parse(&MASTER, &[], &[("MESOS_ACLS", "{}")])).contains("MESOS_ACLS): \"{}\": not supported"));
+    assert!(
+        fault(parse(&MASTER, &[], &[("MESOS_FIREWALL_RULES", "{}")]))
+            .contains("MESOS_FIREWALL_RULES): \"{}\": not supported")
+    );
     let fault = fault(parse(&MASTER, &[], &[("MESOS_PORT", "1"), ("MESOS_port", "2")]));
     assert_eq!(fault, "--port (given as MESOS_port): \"2\": --port (given as MESOS_PORT) has another value");
 }

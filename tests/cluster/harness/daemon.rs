@@ -5,7 +5,10 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::{
+        OnceLock,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -27,6 +30,7 @@ const AGENT_FLAGS: [&str; 4] = [
 pub struct Cluster {
     folder: TempDir,
     daemons: AtomicUsize,
+    login: OnceLock<String>,
 }
 
 impl Cluster {
@@ -36,7 +40,12 @@ impl Cluster {
             .tempdir_in(fs::canonicalize(std::env::temp_dir()).unwrap());
         let folder = folder.unwrap();
         fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
-        Self { folder, daemons: AtomicUsize::new(0) }
+        Self { folder, daemons: AtomicUsize::new(0), login: OnceLock::new() }
+    }
+
+    /// Sets the `Authorization` header of the requests to the daemons that are started from now on.
+    pub fn log_in(&self, header: String) {
+        _ = self.login.set(header);
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -57,7 +66,14 @@ impl Cluster {
     fn daemon(&self, kind: &'static str, defaults: &[&str], flags: &[&str]) -> Daemon {
         let work_dir = self.path(&format!("{kind}-{}", self.daemons.fetch_add(1, Ordering::Relaxed)));
         let own = ["--ip=127.0.0.1", "--port=0", "--hostname=localhost", &format!("--work_dir={}", work_dir.display())];
-        let mut daemon = Daemon { kind, address: String::new(), flags: Vec::new(), child: None, work_dir };
+        let mut daemon = Daemon {
+            kind,
+            address: String::new(),
+            flags: Vec::new(),
+            child: None,
+            work_dir,
+            login: self.login.get().cloned(),
+        };
         daemon.set_flags(&[&own, defaults].concat());
         daemon.start(flags);
         daemon
@@ -83,6 +99,8 @@ pub struct Daemon {
     child: Option<Child>,
     pub address: String,
     pub work_dir: PathBuf,
+    /// The `Authorization` header of `get` and `post`.
+    pub login: Option<String>,
 }
 
 impl Daemon {
@@ -141,12 +159,16 @@ impl Daemon {
     }
 
     pub fn get(&self, path: &str) -> Reply {
-        request(&self.address, "GET", path, &[], b"").unwrap()
+        self.request("GET", path, &[], b"")
     }
 
     pub fn post(&self, path: &str, body: &Value) -> Reply {
-        request(&self.address, "POST", path, &[("Content-Type", "application/json")], body.to_string().as_bytes())
-            .unwrap()
+        self.request("POST", path, &[("Content-Type", "application/json")], body.to_string().as_bytes())
+    }
+
+    fn request(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Reply {
+        let login = self.login.as_deref().map(|own| ("Authorization", own));
+        request(&self.address, method, path, &[headers, login.as_slice()].concat(), body).unwrap()
     }
 
     #[track_caller]

@@ -19,9 +19,10 @@ use actix_web::{
     web,
 };
 use futures::future::LocalBoxFuture;
+use mesolith_access::{Action, Realm};
 use mesolith_runtime::{
     Time,
-    http::{self, Daemon, Endpoint, Endpoints, Refusal, Sandbox, Server},
+    http::{self, Daemon, Endpoint, Endpoints, Gate, Refusal, Sandbox, Server, Who},
     metrics::Metrics,
 };
 use mesolith_stats::Stats;
@@ -37,23 +38,31 @@ use crate::{
 
 #[rustfmt::skip]
 const ENDPOINTS: &[Endpoint] = &[
-    Endpoint::action("POST", "/api/v1/executor", "The executor API.").to(|| web::to(executor::call)),
-    Endpoint::action("POST", "/executors/export/{container}/{token}", "Takes a task's statistics: $MESOS_EXPORT_URL."),
-    Endpoint::action("POST", "/api/v1/resource_provider", "The resource provider API."),
-    Endpoint::action("POST", "/api/v1", "The operator API.").to(|| web::to(operator::call)),
+    Endpoint::action("POST", "/api/v1/executor", Who::In(Realm::Executors), "The executor API.")
+        .to(|| web::to(executor::call)),
+    Endpoint::action("POST", "/executors/export/{container}/{token}", Who::Holder,
+        "Takes a task's statistics: $MESOS_EXPORT_URL."),
+    Endpoint::action("POST", "/api/v1/resource_provider", Who::In(Realm::Providers), "The resource provider API."),
+    Endpoint::action("POST", "/api/v1", Who::WRITERS, "The operator API.").to(|| web::to(operator::call)),
     // pymesos posts there, which Mesos serves only because it routes by prefix.
-    Endpoint::action("POST", "/api/v1/operator", "The same as /api/v1.").to(|| web::to(operator::call)),
+    Endpoint::action("POST", "/api/v1/operator", Who::WRITERS, "The same as /api/v1.").to(|| web::to(operator::call)),
 
-    Endpoint::page("/state", "The agent's resources, frameworks, executors and tasks.").to(|| web::to(state::page)),
-    Endpoint::page("/containers", "The running containers, with their use of CPU and memory. ?container_id=&show_nested=")
+    Endpoint::page("/state", Who::READERS, "The agent's resources, frameworks, executors and tasks.")
+        .to(|| web::to(state::page)),
+    Endpoint::page("/containers", Who::READERS,
+        "The running containers, with their use of CPU and memory. ?container_id=&show_nested=")
+        .needs(Action::GetEndpoint)
         .to(|| web::to(containers::page)),
-    Endpoint::page("/monitor/statistics", "The same as /containers.").to(|| web::to(containers::page)),
-    Endpoint::page("/metrics", "The metrics and the exported numbers, for Prometheus.").to(|| web::to(prometheus)),
-    Endpoint::page("/providers", "The resource providers: connected, disconnected and removed."),
-    Endpoint::page("/resource_providers", "The answer to GET_RESOURCE_PROVIDERS.")
+    Endpoint::page("/monitor/statistics", Who::READERS, "The same as /containers.")
+        .needs(Action::GetEndpoint).to(|| web::to(containers::page)),
+    Endpoint::page("/metrics", Who::READERS, "The metrics and the exported numbers, for Prometheus.")
+        .needs(Action::GetEndpoint).to(|| web::to(prometheus)),
+    Endpoint::page("/providers", Who::READERS, "The resource providers: connected, disconnected and removed."),
+    Endpoint::page("/resource_providers", Who::READERS, "The answer to GET_RESOURCE_PROVIDERS.")
         .to(|| web::to(operator::providers_page)),
-    Endpoint::page("/operations", "The answer to GET_OPERATIONS.").to(|| web::to(operator::operations_page)),
-    Endpoint::page(mesolith_stats::http::LIST_PATH, "What the executors export."),
+    Endpoint::page("/operations", Who::READERS, "The answer to GET_OPERATIONS.")
+        .to(|| web::to(operator::operations_page)),
+    Endpoint::page(mesolith_stats::http::LIST_PATH, Who::READERS, "What the executors export."),
 
     Endpoint::unsupported("/containerizer/debug"),
 ];
@@ -100,7 +109,13 @@ impl Edge {
 
     /// Answers a GET that the master relays. It reaches no route that changes anything.
     pub async fn page(&self, target: Uri, headers: HeaderMap) -> HttpResponse {
-        Endpoints::get(|routes| self.mount(&Endpoints::new(ENDPOINTS).pages(), routes), target, headers).await
+        Endpoints::get(
+            |routes| self.mount(&Endpoints::new(ENDPOINTS).pages(), routes),
+            target,
+            headers,
+            self.config.gate.guard.caller(None),
+        )
+        .await
     }
 
     async fn read<T: Send + 'static>(
@@ -133,6 +148,10 @@ impl Daemon for Edge {
 
     fn flags(&self) -> &BTreeMap<String, String> {
         &self.config.flags
+    }
+
+    fn gate(&self) -> &Gate {
+        &self.config.gate
     }
 
     fn metrics(&self) -> LocalBoxFuture<'_, Result<Metrics, Refusal>> {

@@ -30,7 +30,7 @@ pub(super) async fn call(request: HttpRequest, payload: web::Payload, edge: web:
 async fn carry_out(mut call: Call, request: &HttpRequest, reply: &Reply, edge: &Edge) -> Answer {
     let kind: Type = call_type(call.r#type).map_err(CallError::from)?;
     if http::is_shared_call(call.r#type) {
-        return http::answer_shared_call(&call, reply, edge).await;
+        return http::answer_shared_call(&call, reply, edge, &http::caller(request)).await;
     }
     if kind == Type::MarkResourceProviderGone {
         let wanted = argument(call.mark_resource_provider_gone, kind.as_str_name())?;

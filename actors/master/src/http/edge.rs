@@ -13,7 +13,7 @@ use mesolith_allocator::{AllocatorActor, Measure};
 use mesolith_hooks::Hooks;
 use mesolith_runtime::{
     Time,
-    http::{Daemon, Refusal},
+    http::{Daemon, Gate, Refusal},
     metrics::Metrics,
 };
 use tokio::sync::oneshot;
@@ -109,6 +109,10 @@ impl Daemon for Edge {
 
     fn flags(&self) -> &BTreeMap<String, String> {
         &self.config.flags
+    }
+
+    fn gate(&self) -> &Gate {
+        &self.config.gate
     }
 
     fn metrics(&self) -> LocalBoxFuture<'_, Result<Metrics, Refusal>> {

@@ -11,9 +11,10 @@ use actix_web::{
     web,
 };
 use futures::future::LocalBoxFuture;
+use mesolith_access::Action;
 use mesolith_runtime::{
     Clock, Time,
-    http::{self, Daemon, Endpoint, Endpoints, Refusal, Server},
+    http::{self, Daemon, Endpoint, Endpoints, Gate, Refusal, Server, Who},
     metrics::Metrics,
 };
 use tokio::sync::watch;
@@ -21,7 +22,9 @@ use uuid::Uuid;
 
 use crate::{Config, Master};
 
-const OWN: &[Endpoint] = &[Endpoint::page("/metrics", "The metrics, for Prometheus.").to(|| web::to(prometheus))];
+const OWN: &[Endpoint] = &[Endpoint::page("/metrics", Who::READERS, "The metrics, for Prometheus.")
+    .needs(Action::GetEndpoint)
+    .to(|| web::to(prometheus))];
 
 /// Where requests go: the leader's `host:port`, or why there is none.
 pub(super) type Directions = Result<String, String>;
@@ -52,6 +55,10 @@ impl Daemon for Standby {
 
     fn flags(&self) -> &BTreeMap<String, String> {
         &self.config.flags
+    }
+
+    fn gate(&self) -> &Gate {
+        &self.config.gate
     }
 
     /// A leader's names, so that dashboards find them, with the values of an empty cluster.

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, ok};
+use mesolith_access::Caller;
 
-use super::{Refusal, Sandbox};
+use super::{Gate, Refusal, Sandbox};
 use crate::metrics::Metrics;
 
 /// A master or an agent.
@@ -16,6 +17,14 @@ pub trait Daemon {
 
     /// Its flags as text, without secrets.
     fn flags(&self) -> &BTreeMap<String, String>;
+
+    /// Who may reach its routes.
+    fn gate(&self) -> &Gate;
+
+    /// The caller that a bearer token proves, if the daemon has issued it.
+    fn admit_token(&self, _token: &str) -> Option<Caller> {
+        None
+    }
 
     /// All of its metrics.
     fn metrics(&self) -> LocalBoxFuture<'_, Result<Metrics, Refusal>>;

@@ -8,16 +8,21 @@ use actix_web::dev::AppConfig;
 use actix_web::http::Uri;
 use actix_web::http::header::HeaderMap;
 use actix_web::web::{self, ServiceConfig};
-use actix_web::{App, HttpRequest, HttpResponse, ResponseError, Route, guard};
+use actix_web::{App, HttpMessage, HttpRequest, HttpResponse, ResponseError, Route, guard};
+use futures::TryFutureExt;
+use futures::future::{Either, ok};
+use mesolith_access::{Action, Caller};
 use serde_json::{Value, json};
 
-use super::{Daemon, Form, Refusal, server, standard};
+use super::{Daemon, Form, Refusal, Who, browsers, gate, server, standard};
 
 /// One row of the table. In its path, `{name}` stands for a segment, and `{name:.*}` for all that follows.
 #[derive(Clone, Copy, Debug)]
 pub struct Endpoint {
     methods: &'static str,
     path: &'static str,
+    who: Who,
+    needs: Option<Action>,
     summary: &'static str,
     is_page: bool,
     /// Absent if another crate mounts the route.
@@ -26,23 +31,28 @@ pub struct Endpoint {
 
 impl Endpoint {
     /// A route that changes nothing. With a handler, it also answers with `.json` behind its path.
-    pub const fn page(path: &'static str, summary: &'static str) -> Self {
-        Self { is_page: true, ..Self::action("GET", path, summary) }
+    pub const fn page(path: &'static str, who: Who, summary: &'static str) -> Self {
+        Self { is_page: true, ..Self::action("GET", path, who, summary) }
     }
 
     /// Any other route. Its handler checks the method.
-    pub const fn action(methods: &'static str, path: &'static str, summary: &'static str) -> Self {
-        Self { methods, path, summary, is_page: false, handler: None }
+    pub const fn action(methods: &'static str, path: &'static str, who: Who, summary: &'static str) -> Self {
+        Self { methods, path, who, needs: None, summary, is_page: false, handler: None }
     }
 
     /// An endpoint of Mesos that answers 501.
     pub const fn unsupported(path: &'static str) -> Self {
-        Self::action("GET", path, "Not supported.").to(|| web::to(standard::refuse))
+        Self::action("GET", path, Who::Anyone, "Not supported.").to(|| web::to(standard::refuse))
     }
 
     /// Gives it its handler.
     pub const fn to(self, handler: fn() -> Route) -> Self {
         Self { handler: Some(handler), ..self }
+    }
+
+    /// Closes all of it to those who may not do `action`. The object of `get_endpoints` is its path.
+    pub const fn needs(self, action: Action) -> Self {
+        Self { needs: Some(action), ..self }
     }
 
     fn has_json_name(&self) -> bool {
@@ -77,7 +87,21 @@ pub struct Endpoints(Arc<[Endpoint]>);
 impl Endpoints {
     /// A daemon's `own` routes, the busiest first, and those that master and agent share.
     pub fn new(own: &[Endpoint]) -> Self {
-        Self(own.iter().chain(standard::SHARED).copied().collect())
+        // A pattern costs a regex for every request that gets past it, so those come last.
+        let mut rows: Vec<_> = own.iter().chain(standard::SHARED).copied().collect();
+        rows.sort_by_key(|own| own.path.contains('{'));
+        Self(rows.into())
+    }
+
+    /// Answers a request that must not reach its route. `path` is the one that the router goes by.
+    fn turn_away(&self, request: &HttpRequest, path: &str, daemon: &dyn Daemon) -> Option<HttpResponse> {
+        let Some(row) = self.0.iter().find(|own| own.matches(path)) else {
+            return Some(Refusal::bad_request("the path has a needless escape").error_response());
+        };
+        if let Some(answer) = daemon.gate().browsers.preflight(request) {
+            return Some(answer);
+        }
+        gate::admit(request, (row.path, row.who, row.needs), daemon).err().map(|refusal| refusal.error_response())
     }
 
     /// Only the routes that change nothing.
@@ -97,21 +121,37 @@ impl Endpoints {
             guard::fn_guard(move |request| table.0.iter().any(|own| own.matches(request.head().uri.path())));
         let scope = web::scope("").guard(is_listed).configure(|routes| {
             routes.app_data(web::Data::new(self.clone())).app_data(web::Data::from(daemon.clone()));
-            routes.app_data(web::Data::<dyn Daemon>::from(daemon as Arc<dyn Daemon>));
-            // A pattern costs a regex for every request that gets past it, so those come last.
+            routes.app_data(web::Data::<dyn Daemon>::from(daemon.clone() as Arc<dyn Daemon>));
             let (patterns, plain): (Vec<&Endpoint>, _) = self.0.iter().partition(|own| own.path.contains('{'));
             plain.iter().for_each(|endpoint| endpoint.mount(routes));
             others(routes);
             patterns.iter().for_each(|endpoint| endpoint.mount(routes));
         });
-        routes.service(scope);
+        let table = self.clone();
+        routes.service(scope.wrap_fn(move |request, route| {
+            let origin = daemon.gate().browsers.trusted(request.headers()).cloned();
+            let answer = match table.turn_away(request.request(), request.match_info().as_str(), &*daemon) {
+                Some(answer) => Either::Left(ok(request.into_response(answer))),
+                None => Either::Right(route.call(request)),
+            };
+            answer.map_ok(|mut answer| {
+                origin.into_iter().for_each(|origin| browsers::share(answer.headers_mut(), origin));
+                answer
+            })
+        }));
     }
 
-    /// What `routes` answer to a GET that comes through no socket.
-    pub async fn get(routes: impl FnOnce(&mut ServiceConfig), target: Uri, headers: HeaderMap) -> HttpResponse {
+    /// What `routes` answer to a GET that comes through no socket, from a `caller` who is authenticated already.
+    pub async fn get(
+        routes: impl FnOnce(&mut ServiceConfig),
+        target: Uri,
+        headers: HeaderMap,
+        caller: Caller,
+    ) -> HttpResponse {
         let app = App::new().default_service(web::to(server::not_found)).configure(routes);
         let mut request = actix_http::Request::new();
         (request.head_mut().uri, request.head_mut().headers) = (target, headers);
+        request.extensions_mut().insert(gate::Vouched(caller));
         match app.into_factory().new_service(AppConfig::default()).await {
             Ok(service) => service.call(request).await.map_or_else(|fault| fault.error_response(), Into::into),
             Err(()) => Refusal::stopping(()).error_response(),
@@ -120,17 +160,18 @@ impl Endpoints {
 }
 
 pub(super) async fn help(request: HttpRequest, table: web::Data<Endpoints>) -> HttpResponse {
-    let mut rows: Vec<_> = table.0.iter().map(|own| (own.path.replace(":.*", ""), own.methods, own.summary)).collect();
+    let mut rows: Vec<_> =
+        table.0.iter().map(|own| (own.path.replace(":.*", ""), own.methods, own.who.name(), own.summary)).collect();
     rows.sort_unstable();
     if request.path().ends_with(".json") || Form::of_query(&request).get("format") == Some("json") {
-        let routes = rows.iter().map(|(path, methods, summary)| {
-            json!({"path": path, "methods": Value::from_iter(methods.split(", ")), "summary": summary})
+        let routes = rows.iter().map(|(path, methods, who, summary)| {
+            json!({"path": path, "methods": Value::from_iter(methods.split(", ")), "who": who, "summary": summary})
         });
         return super::json(&request, json!({"routes": Value::from_iter(routes)}).to_string().into_bytes());
     }
     let (width, mut text) = (rows.iter().map(|row| row.0.len()).max().unwrap_or_default(), String::new());
-    for (path, methods, summary) in rows {
-        _ = writeln!(text, "{path:width$}  {methods:9}  {summary}");
+    for (path, methods, who, summary) in rows {
+        _ = writeln!(text, "{path:width$}  {methods:9}  {who:10}  {summary}");
     }
     HttpResponse::Ok().content_type("text/plain; charset=utf-8").body(text)
 }
@@ -141,12 +182,12 @@ mod tests {
 
     #[test]
     fn a_row_matches_whole_segments_and_a_page_its_json_name() {
-        let page = Endpoint::page("/a/b", "").to(|| web::to(HttpResponse::Ok));
-        let pattern = Endpoint::action("GET", "/a/{id}/{rest:.*}", "");
+        let page = Endpoint::page("/a/b", Who::Anyone, "").to(|| web::to(HttpResponse::Ok));
+        let pattern = Endpoint::action("GET", "/a/{id}/{rest:.*}", Who::Anyone, "");
         let cases = [
             (page, ["/a/b", "/a/b.json"], ["/a", "/a/bc", "/a/b/c"]),
             (pattern, ["/a/1/x", "/a/1/x/y"], ["/a/1", "/b/1/x", "/"]),
-            (Endpoint::page("/", ""), ["/", "/"], ["/.json", "/a", "*"]),
+            (Endpoint::page("/", Who::Anyone, ""), ["/", "/"], ["/.json", "/a", "*"]),
         ];
         for (endpoint, matching, others) in cases {
             assert!(matching.iter().all(|path| endpoint.matches(path)), "{endpoint:?}");

@@ -1,11 +1,12 @@
 //! The HTTP server of master and agent: actix-web, made to suit Mesos's clients.
 //!
 //! A request passes `connection` (the socket, one request at a time), `exchange` (the path, the headers, the unread
-//! body and gzip) and the daemon's [`Endpoints`]. Its route reads it with [`read_call`] and answers through a
-//! [`Reply`], or serves a [`document`].
+//! body and gzip), the daemon's [`Endpoints`] and its [`Gate`]. Its route reads it with [`read_call`] and answers
+//! through a [`Reply`], or serves a [`document`].
 
 mod accept;
 mod attached;
+mod browsers;
 mod call;
 pub(crate) mod connection;
 mod daemon;
@@ -16,6 +17,7 @@ pub(crate) mod exchange;
 mod fields;
 mod files;
 mod form;
+mod gate;
 mod gzip;
 pub mod listed;
 mod operator;
@@ -31,6 +33,7 @@ mod standard;
 mod tasks;
 
 pub use attached::Sandbox;
+pub use browsers::Browsers;
 pub use call::{read_body, read_call};
 pub use daemon::Daemon;
 pub use documents::{Messages, document, json, metrics_snapshot, prometheus, render, scrape};
@@ -38,6 +41,7 @@ pub use endpoints::{Endpoint, Endpoints};
 pub use events::EventSender;
 pub use fields::{Field, Fields};
 pub use form::Form;
+pub use gate::{Gate, Who, caller};
 pub use operator::{answer_shared_call, argument, is_shared_call};
 pub use output::{Output, parts};
 pub use pipeline::{Outcome, Pipeline};

@@ -4,6 +4,7 @@
 //! serve for both.
 
 use actix_web::HttpResponse;
+use mesolith_access::{Action, Caller};
 use mesolith_model::units::duration_from_wire;
 use mesolith_wire::v1::master::call::Type;
 use mesolith_wire::v1::master::{Call, Response, response};
@@ -28,7 +29,12 @@ pub fn argument<T>(field: Option<T>, kind: &str) -> Result<T, Refusal> {
 }
 
 /// Answers an operator call of either daemon for which [`is_shared_call`] holds.
-pub async fn answer_shared_call(call: &impl Wire, reply: &Reply, daemon: &dyn Daemon) -> Result<HttpResponse, Refusal> {
+pub async fn answer_shared_call(
+    call: &impl Wire,
+    reply: &Reply,
+    daemon: &dyn Daemon,
+    caller: &Caller,
+) -> Result<HttpResponse, Refusal> {
     let stray = |_| Refusal::bad_request("the call has a field that belongs to another type of call");
     let call = Call::decode(&call.encode_to_vec()[..]).map_err(stray)?;
     let (name, mut response) = (call.r#type().as_str_name(), Response::default());
@@ -36,6 +42,7 @@ pub async fn answer_shared_call(call: &impl Wire, reply: &Reply, daemon: &dyn Da
     match call.r#type() {
         Type::GetHealth => response.get_health = Some(response::GetHealth { healthy: true }),
         Type::GetFlags => {
+            caller.check(Action::ViewFlags, None)?;
             let flags = daemon.flags().clone().into_iter().map(|(name, value)| v1::Flag { name, value: Some(value) });
             response.get_flags = Some(response::GetFlags { flags: flags.collect() });
         }
@@ -44,6 +51,7 @@ pub async fn answer_shared_call(call: &impl Wire, reply: &Reply, daemon: &dyn Da
             return reply.build(move || Response { get_version: version(), ..response }).await;
         }
         Type::GetMetrics => {
+            caller.check(Action::GetEndpoint, Some("/metrics/snapshot"))?;
             let all = daemon.metrics().await?;
             let metric = |(name, value): (&str, f64)| v1::Metric { name: name.into(), value: Some(value) };
             let metrics = move || Some(response::GetMetrics { metrics: all.iter().map(metric).collect() });
@@ -55,7 +63,7 @@ pub async fn answer_shared_call(call: &impl Wire, reply: &Reply, daemon: &dyn Da
         Type::SetLoggingLevel => {
             let wanted = argument(call.set_logging_level, name)?;
             let duration = duration_from_wire(&wanted.duration).map_err(|fault| fault.within("duration").0);
-            logging::set_verbosity(wanted.level, duration.map_err(Refusal::bad_request)?);
+            standard::set_verbosity(caller, wanted.level, duration.map_err(Refusal::bad_request)?)?;
             return Ok(reply.ok());
         }
         Type::ListFiles => {

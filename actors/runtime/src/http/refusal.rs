@@ -80,6 +80,12 @@ impl From<CallError> for Refusal {
     }
 }
 
+impl From<mesolith_access::Denied> for Refusal {
+    fn from(denied: mesolith_access::Denied) -> Self {
+        Self::new(StatusCode::FORBIDDEN, denied.0)
+    }
+}
+
 impl ResponseError for Refusal {
     fn status_code(&self) -> StatusCode {
         self.status

@@ -2,31 +2,38 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use actix_web::http::header::HttpDate;
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
+use mesolith_access::{Action, Caller};
 use mesolith_model::units::parse_duration;
 use mesolith_model::{MESOLITH_VERSION, MESOS_VERSION, quoted};
 use mesolith_wire::v1::VersionInfo;
 use serde_json::{Value, json};
 
-use super::{Daemon, Endpoint, Form, Refusal, attached, endpoints, files};
+use super::{Daemon, Endpoint, Form, Refusal, Who, attached, endpoints, files};
 use crate::logging;
 
 #[rustfmt::skip]
 pub(super) const SHARED: &[Endpoint] = &[
-    Endpoint::page("/health", "200 while the daemon serves.").to(|| web::to(HttpResponse::Ok)),
-    Endpoint::page("/version", "The versions of the Mesos API and of Mesolith.").to(|| web::to(version_page)),
-    Endpoint::page("/help", "This list. ?format=json").to(|| web::to(endpoints::help)),
-    Endpoint::page("/flags", "The value of every flag.").to(|| web::to(flags)),
-    Endpoint::page("/metrics/snapshot", "The metrics, under Mesos's names.").to(|| web::to(metrics)),
-    Endpoint::page("/files/browse", "The entries of a folder. ?path=").to(|| web::to(files::browse)),
-    Endpoint::page("/files/read", "A piece of a file. ?path=&offset=&length=&encoding=base64")
+    Endpoint::page("/health", Who::Anyone, "200 while the daemon serves.").to(|| web::to(HttpResponse::Ok)),
+    Endpoint::page("/version", Who::Anyone, "The versions of the Mesos API and of Mesolith.")
+        .to(|| web::to(version_page)),
+    Endpoint::page("/help", Who::Anyone, "This list. ?format=json").to(|| web::to(endpoints::help)),
+    Endpoint::page("/flags", Who::READERS, "The value of every flag.").needs(Action::ViewFlags).to(|| web::to(flags)),
+    Endpoint::page("/metrics/snapshot", Who::READERS, "The metrics, under Mesos's names.")
+        .needs(Action::GetEndpoint).to(|| web::to(metrics)),
+    Endpoint::page("/files/browse", Who::READERS, "The entries of a folder. ?path=").to(|| web::to(files::browse)),
+    Endpoint::page("/files/read", Who::READERS, "A piece of a file. ?path=&offset=&length=&encoding=base64")
         .to(|| web::to(files::read)),
-    Endpoint::page("/files/download", "A whole file. ?path=").to(|| web::to(files::download)),
-    Endpoint::page("/files/debug", "The paths that /files serves.").to(|| web::to(files::debug)),
-    Endpoint::page("/hooks", "The hooks, their calls and their failures."),
-    Endpoint::action("GET, POST", "/logging/toggle", "Tells or raises the log's verbosity. ?level=1&duration=5mins")
+    Endpoint::page("/files/download", Who::READERS, "A whole file. ?path=").to(|| web::to(files::download)),
+    Endpoint::page("/files/debug", Who::READERS, "The paths that /files serves.")
+        .needs(Action::GetEndpoint).to(|| web::to(files::debug)),
+    Endpoint::page("/hooks", Who::READERS, "The hooks, their calls and their failures."),
+    Endpoint::action("GET, POST", "/logging/toggle", Who::WRITERS,
+        "Tells or raises the log's verbosity. ?level=1&duration=5mins")
+        .needs(Action::GetEndpoint)
         .to(|| web::to(toggle)),
     Endpoint::unsupported("/__processes__"),
     Endpoint::unsupported("/memory-profiler/{action}"),
@@ -79,15 +86,23 @@ async fn metrics(request: HttpRequest, daemon: web::Data<dyn Daemon>) -> Result<
     super::render(&request, move || Ok(metrics.to_json())).await
 }
 
-async fn toggle(request: HttpRequest) -> Result<HttpResponse, Refusal> {
+async fn toggle(request: HttpRequest, daemon: web::Data<dyn Daemon>) -> Result<HttpResponse, Refusal> {
     let query = Form::of_query(&request);
     if query.get("level").or(query.get("duration")).is_some() {
+        daemon.gate().browsers.admit_strictly(&request)?;
         let (level, duration) = (query.require("level")?, query.require("duration")?);
         let refuse = |_| Refusal::bad_request(format!("level is {}; expected 0 or more", quoted(level)));
         let duration = parse_duration(duration).map_err(|fault| Refusal::bad_request(fault.within("duration").0))?;
-        logging::set_verbosity(level.parse().map_err(refuse)?, duration);
+        set_verbosity(&super::caller(&request), level.parse().map_err(refuse)?, duration)?;
     }
     Ok(HttpResponse::Ok().content_type("text/plain; charset=utf-8").body(format!("{}\n", logging::verbosity())))
+}
+
+pub(super) fn set_verbosity(caller: &Caller, level: u32, duration: Duration) -> Result<(), Refusal> {
+    caller.check(Action::SetLogLevel, None)?;
+    tracing::info!(principal = caller.principal(), level, ?duration, "the log's verbosity is changed");
+    logging::set_verbosity(level, duration);
+    Ok(())
 }
 
 pub(super) async fn refuse(request: HttpRequest) -> HttpResponse {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use actix_web::{HttpRequest, HttpResponse, web};
 use futures::future::LocalBoxFuture;
-use mesolith_runtime::http::{self, Daemon, Endpoint, Endpoints, Refusal};
+use mesolith_runtime::http::{self, Daemon, Endpoint, Endpoints, Gate, Refusal, Who};
 use mesolith_runtime::metrics::Metrics;
 use mesolith_wire::Encoding;
 use mesolith_wire::v1::agent::{Call, Response};
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::harness::{Server, post};
 
 #[derive(Clone)]
-struct Agent(BTreeMap<String, String>);
+struct Agent(BTreeMap<String, String>, Gate);
 
 impl Daemon for Agent {
     fn kind(&self) -> &'static str {
@@ -23,6 +23,10 @@ impl Daemon for Agent {
 
     fn flags(&self) -> &BTreeMap<String, String> {
         &self.0
+    }
+
+    fn gate(&self) -> &Gate {
+        &self.1
     }
 
     fn metrics(&self) -> LocalBoxFuture<'_, Result<Metrics, Refusal>> {
@@ -34,12 +38,15 @@ impl Daemon for Agent {
 
 async fn call(request: HttpRequest, payload: web::Payload, agent: web::Data<Agent>) -> Result<HttpResponse, Refusal> {
     let (call, reply) = http::read_call::<Call>(&request, payload).await?;
-    http::answer_shared_call(&call, &reply, &**agent).await
+    http::answer_shared_call(&call, &reply, &**agent, &http::caller(&request)).await
 }
 
 fn start(log_dir: &Path) -> Server {
-    let agent = Agent([("log_dir".into(), log_dir.to_str().unwrap().into())].into());
-    let own = [Endpoint::action("POST", "/api/v1", "Calls.").to(|| web::to(call)), Endpoint::page("/listed", "Other.")];
+    let agent = Agent([("log_dir".into(), log_dir.to_str().unwrap().into())].into(), Gate::default());
+    let own = [
+        Endpoint::action("POST", "/api/v1", Who::WRITERS, "Calls.").to(|| web::to(call)),
+        Endpoint::page("/listed", Who::READERS, "Other."),
+    ];
     Server::start(move |routes| {
         Endpoints::new(&own).mount(routes, agent.clone(), |routes| {
             routes.route("/listed", web::to(HttpResponse::Ok)).route("/unlisted", web::to(HttpResponse::Ok));
@@ -67,7 +74,7 @@ fn only_what_help_lists_is_served_and_a_page_also_under_its_json_name() {
         help["routes"]
             .as_array()
             .unwrap()
-            .contains(&json!({"path": "/api/v1", "methods": ["POST"], "summary": "Calls."}))
+            .contains(&json!({"path": "/api/v1", "methods": ["POST"], "who": "readwrite", "summary": "Calls."}))
     );
     client.get("/help").assert(200, "\n/listed  ");
     client.get("/listed").assert(200, "");

@@ -81,6 +81,8 @@ pub fn config() -> Config {
         executor_stats_poll_interval: SECOND * 10,
         max_request_size: 1 << 20,
         max_stream_buffer: 1 << 20,
+        gate: Default::default(),
+        credential: Default::default(),
         hooks: Default::default(),
         recovery: Default::default(),
         collection: Default::default(),

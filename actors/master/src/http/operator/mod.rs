@@ -34,7 +34,9 @@ async fn carry_out(call: Call, request: &HttpRequest, reply: &Reply, edge: &Edge
     let mut response = Response::default();
     response.r#type = response::Type::from_str_name(kind.as_str_name()).map(Into::into);
     match kind {
-        _ if http::is_shared_call(call.r#type) => return http::answer_shared_call(&call, reply, edge).await,
+        _ if http::is_shared_call(call.r#type) => {
+            return http::answer_shared_call(&call, reply, edge, &http::caller(request)).await;
+        }
         _ if policy::answers(&call) => return policy::call(call, reply, edge).await,
         _ if reservations::is_operation(&call) => {
             return reservations::operate(call, edge).await.map(|()| reply.accepted());

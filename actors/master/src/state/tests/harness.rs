@@ -36,6 +36,7 @@ pub fn config() -> Config {
         max_unreachable_tasks_per_framework: 3,
         max_request_size: 1 << 20,
         max_stream_buffer: 1 << 20,
+        gate: Default::default(),
         hooks: Default::default(),
         registry: None,
         sharing: Default::default(),

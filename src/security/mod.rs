@@ -1,0 +1,156 @@
+//! Reads the flags that close a daemon, at its start and again on SIGHUP.
+
+use std::{convert::Infallible, os::unix::fs::PermissionsExt, str::FromStr};
+
+use mesolith_access::{Acls, Credential, Guard, OwnCredential, Policy, Realm};
+use mesolith_model::{Invalid, Node};
+use mesolith_runtime::http::{Browsers, Gate};
+use tokio::signal::unix::Signal;
+
+use crate::{
+    Error,
+    flags::{Flags, Given},
+    master::list,
+};
+
+/// What tells master and agent apart here.
+pub(crate) struct Doors {
+    /// The flag that names the principals.
+    credentials: &'static str,
+    /// The flag of the daemon's own credential.
+    own: Option<&'static str>,
+    realms: &'static [Realm],
+}
+
+pub(crate) const MASTER: Doors = Doors {
+    credentials: "credentials",
+    own: None,
+    realms: &[Realm::ReadOnly, Realm::ReadWrite, Realm::Frameworks, Realm::Agents, Realm::Drivers],
+};
+
+pub(crate) const AGENT: Doors = Doors {
+    credentials: "http_credentials",
+    own: Some("credential"),
+    realms: &[Realm::ReadOnly, Realm::ReadWrite, Realm::Executors, Realm::Providers],
+};
+
+type Reload = Box<dyn Fn() -> Result<(), Error> + Send + Sync>;
+
+/// A daemon's guard, and the files that it came from.
+pub(crate) struct Security {
+    guard: Guard,
+    own: OwnCredential,
+    sources: Sources,
+    realms: &'static [Realm],
+    hosts: Vec<String>,
+    origins: Vec<String>,
+    others: Vec<Reload>,
+}
+
+struct Sources {
+    credentials: Option<Given>,
+    acls: Option<Given>,
+    own: Option<Given>,
+}
+
+impl Sources {
+    fn load(&self) -> Result<(Policy, Option<Credential>), Error> {
+        let credentials = load(&self.credentials)?.unwrap_or_default();
+        Ok((Policy { credentials, acls: load(&self.acls)? }, load(&self.own)?))
+    }
+}
+
+fn load<T: FromStr<Err = Invalid>>(source: &Option<Given>) -> Result<Option<T>, Error> {
+    let load =
+        |given: &Given| given.document().and_then(|text| text.parse()).map_err(|own| Error(given.complaint(own)));
+    source.as_ref().map(load).transpose()
+}
+
+impl Security {
+    pub fn read(flags: &Flags, doors: &Doors) -> Result<Self, Error> {
+        let own = doors.own.and_then(|name| flags.source(name));
+        let sources = Sources { credentials: flags.source(doors.credentials), acls: flags.source("acls"), own };
+        let closed: Vec<_> = doors.realms.iter().copied().filter(|realm| flags.get(realm.flag())).collect();
+        if let (Some(realm), None) = (closed.iter().find(|realm| **realm != Realm::Executors), &sources.credentials) {
+            return Err(flags.error(realm.flag(), format!("it needs --{}, or nobody could get in", doors.credentials)));
+        }
+        let (policy, own) = sources.load()?;
+        Ok(Self {
+            guard: Guard::new(closed, policy),
+            own: OwnCredential::new(own),
+            sources,
+            realms: doors.realms,
+            hosts: flags.read("allowed_hosts", |text| list(text, ',', Browsers::parse_host))?,
+            origins: flags.read("allowed_origins", |text| list(text, ',', Browsers::parse_origin))?,
+            others: Vec::new(),
+        })
+    }
+
+    /// The gate of the daemon that advertises `node`.
+    pub fn gate(&self, node: &Node) -> Gate {
+        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let hosts = self.hosts.iter().cloned().chain([node.hostname.clone(), machine]);
+        Gate { guard: self.guard.clone(), browsers: Browsers::new(hosts, self.origins.iter().cloned()) }
+    }
+
+    /// What an agent shows to its master.
+    pub fn own_credential(&self) -> OwnCredential {
+        self.own.clone()
+    }
+
+    /// Adds to what [`reload`](Self::reload) does. `reload` must leave things as they were if it fails.
+    #[allow(dead_code)]
+    pub fn also_reload(&mut self, reload: impl Fn() -> Result<(), Error> + Send + Sync + 'static) {
+        self.others.push(Box::new(reload));
+    }
+
+    /// Reads the files again. Credentials and ACLs change together, or not at all.
+    pub fn reload(&self) -> Result<(), Error> {
+        let own = self.sources.load().map(|(policy, own)| {
+            self.guard.replace(policy);
+            self.own.replace(own);
+            self.warn();
+        });
+        let outcomes = std::iter::once(own).chain(self.others.iter().map(|reload| reload()));
+        let faults: Vec<_> = outcomes.filter_map(|outcome| Some(outcome.err()?.0)).collect();
+        if faults.is_empty() { Ok(()) } else { Err(Error(faults.join("\n"))) }
+    }
+
+    /// Reloads at each signal, and logs the outcome.
+    pub async fn follow(&self, mut hangups: Signal) -> Infallible {
+        while hangups.recv().await.is_some() {
+            match self.reload() {
+                Ok(()) => tracing::info!(principals = self.guard.policy().credentials.count(), "reloaded on SIGHUP"),
+                Err(error) => {
+                    error.0.lines().for_each(|line| tracing::error!("the old settings stay in force: {line}"))
+                }
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// The flags of the realms that are open.
+    pub fn open_doors(&self) -> Vec<String> {
+        // Drivers must authenticate wherever frameworks must.
+        let is_open = |realm: &&Realm| **realm != Realm::Drivers && !self.guard.is_closed(**realm);
+        self.realms.iter().filter(is_open).map(|realm| format!("--{}", realm.flag())).collect()
+    }
+
+    /// Logs what is allowed, but unlikely to be meant.
+    pub fn warn(&self) {
+        for given in [&self.sources.credentials, &self.sources.own].into_iter().flatten() {
+            let file = given.path().and_then(|path| std::fs::metadata(path).ok());
+            if file.is_some_and(|file| file.permissions().mode() & 0o007 != 0) {
+                tracing::warn!(
+                    "{}",
+                    given.complaint("every user of this machine, tasks too, may read it: chmod o= it")
+                );
+            }
+        }
+        let policy = self.guard.policy();
+        policy.acls.iter().flat_map(Acls::warnings).for_each(|warning| tracing::warn!("--acls: {warning}"));
+    }
+}
+
+#[cfg(test)]
+mod tests;
