@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, os::unix::fs::PermissionsExt, str::FromStr};
 
-use mesolith_access::{Acls, Credential, Guard, OwnCredential, Policy, Realm};
+use mesolith_access::{Credential, Guard, OwnCredential, Policy, Realm};
 use mesolith_model::{Invalid, Node};
 use mesolith_runtime::http::{Browsers, Gate};
 use tokio::signal::unix::Signal;
@@ -147,8 +147,6 @@ impl Security {
                 );
             }
         }
-        let policy = self.guard.policy();
-        policy.acls.iter().flat_map(Acls::warnings).for_each(|warning| tracing::warn!("--acls: {warning}"));
     }
 }
 

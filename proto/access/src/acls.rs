@@ -39,8 +39,8 @@ enum Entity {
     /// Matches all, and denies.
     None,
     Some(BTreeSet<String>),
-    /// The roles that begin so.
-    Below(String),
+    /// As `Some`, but `a/%` stands for all roles below `a`.
+    Roles(BTreeSet<String>),
 }
 
 impl Entity {
@@ -48,7 +48,10 @@ impl Entity {
         match self {
             Self::Any | Self::None => true,
             Self::Some(names) => name.is_some_and(|name| names.contains(name)),
-            Self::Below(prefix) => name.is_some_and(|name| name.starts_with(prefix)),
+            Self::Roles(roles) => name.is_some_and(|name| {
+                let is_above = |own: &String| own.ends_with("/%") && name.starts_with(&own[..own.len() - 1]);
+                roles.contains(name) || roles.iter().any(is_above)
+            }),
         }
     }
 }
@@ -64,17 +67,6 @@ impl Acls {
     pub fn allows_all(&self, principal: Option<&str>, action: Action) -> bool {
         let mut own = self.rules[action as usize].iter().filter(|rule| rule.principals.matches(principal));
         own.find(|rule| !rule.allows() || rule.objects == Entity::Any).map_or(self.permissive, Rule::allows)
-    }
-
-    /// A line for each rule that is valid, but misses what it was surely written for.
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let rules =
-            Action::ALL.iter().flat_map(|&action| self.rules[action as usize].iter().map(move |own| (action, own)));
-        rules.filter(|(action, _)| action.row().objects == Objects::Roles).filter_map(|(action, rule)| {
-            let Entity::Some(roles) = &rule.objects else { return None };
-            let role = quoted(roles.iter().find(|role| role.ends_with("/%"))?);
-            Some(format!("{}: {role} covers the roles below it only as the sole value of a rule", action.key()))
-        })
     }
 }
 
@@ -118,12 +110,12 @@ fn listed(values: Vec<Value>, objects: Objects) -> Result<Entity, Invalid> {
     let name = |value: Value| value.as_str().map(String::from).ok_or_else(|| Invalid("values must be strings".into()));
     let names = values.into_iter().map(name).collect::<Result<BTreeSet<_>, _>>()?;
     let stray_path = names.iter().find(|path| !PATHS.contains(&path.as_str()));
-    match (objects, stray_path, names.iter().find_map(|role| role.strip_suffix("/%"))) {
+    match (objects, stray_path) {
         (Objects::Whole, ..) => Err(Invalid("the type must be ANY or NONE".into())),
-        (Objects::Paths, Some(path), _) => {
+        (Objects::Paths, Some(path)) => {
             Err(Invalid(format!("{} has no rules of this kind; these do: {}", quoted(path), PATHS.join(", "))))
         }
-        (Objects::Roles, _, Some(parent)) if names.len() == 1 => Ok(Entity::Below(format!("{parent}/"))),
+        (Objects::Roles, _) if names.iter().any(|role| role.ends_with("/%")) => Ok(Entity::Roles(names)),
         _ => Ok(Entity::Some(names)),
     }
 }
