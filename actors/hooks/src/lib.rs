@@ -38,6 +38,8 @@ pub use hook::{Context, Hook, Stop, Verdict};
 pub use mesolith_wire::v1;
 pub use message::{Answer, Answers, Call, Outcome, Subject};
 pub use point::{Daemon, Point, Points};
+#[doc(hidden)]
+pub use protocol::read_reply;
 pub use registry::{Parameters, Registry};
 pub use runner::panic_is_contained;
 pub use state::{Dispatcher, Effect, Reply, Request};

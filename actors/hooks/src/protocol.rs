@@ -5,7 +5,7 @@ use std::io::Write;
 use mesolith_wire::{Encoding, Wire, json};
 use serde_json::value::RawValue;
 
-use crate::{Context, Parameters, Stop, Subject, Verdict, members::Members};
+use crate::{Call, Context, Parameters, Reply, Stop, Subject, Verdict, members::Members, state::rules};
 
 /// The longest reply, in bytes.
 pub const LONGEST_REPLY: usize = 16 << 20;
@@ -115,6 +115,14 @@ impl<'a> Envelope<'a> {
         };
         replaced.map(Ok).map_err(|fault| format!("{key}: {fault}"))
     }
+}
+
+/// For the fuzzer: what a reply makes of the subject of `call`, if that is a change that its point allows.
+#[doc(hidden)]
+pub fn read_reply(call: &Call, reply: &[u8]) -> Reply {
+    let mut subject = call.subject.clone();
+    Envelope::open(reply).map_err(Stop::Fail)?.apply(&mut subject)?;
+    Ok(rules::admit(call, &call.subject, subject)?)
 }
 
 /// Whether two messages differ in nothing but defaults that the trip through JSON has filled in.

@@ -3,7 +3,7 @@
 mod counts;
 mod lane;
 mod queue;
-mod rules;
+pub(crate) mod rules;
 
 use std::{collections::BTreeMap, mem, sync::Arc};
 

@@ -49,5 +49,7 @@ pub use records::{RecordFormat, RecordReader, while_connected};
 pub use refusal::Refusal;
 pub use reply::Reply;
 pub use server::{Options, Server, serve};
+#[doc(hidden)]
+pub use splitter::split_requests;
 pub use standard::{add_standard_routes, version};
 pub use tasks::Tasks;

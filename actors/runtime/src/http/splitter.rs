@@ -172,6 +172,26 @@ fn with_host(head: &[u8]) -> Bytes {
     lines.concat().into()
 }
 
+/// For the fuzzer: the bytes of each request in a connection's input.
+#[doc(hidden)]
+pub fn split_requests<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<Vec<u8>>, String> {
+    split_parts(parts).map_err(|fault| fault.to_string())
+}
+
+fn split_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<Vec<u8>>, Malformed> {
+    let (mut splitter, mut requests) = (Splitter::default(), Vec::<Vec<u8>>::new());
+    for part in parts {
+        splitter.input.extend_from_slice(part);
+        while let (in_body, Some(piece)) = (splitter.in_body(), splitter.next_piece()?) {
+            match requests.last_mut().filter(|_| in_body) {
+                Some(request) => request.extend_from_slice(&piece),
+                None => requests.push(piece.into()),
+            }
+        }
+    }
+    Ok(requests)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -181,18 +201,9 @@ mod tests {
 
     /// Feeds `input` in parts of the given sizes, over and over, and returns each request's bytes.
     fn split(mut input: &[u8], sizes: &[usize]) -> Result<Vec<Vec<u8>>, Malformed> {
-        let (mut splitter, mut requests) = (Splitter::default(), Vec::<Vec<u8>>::new());
         let mut sizes = sizes.iter().cycle();
-        while !input.is_empty() {
-            splitter.input.extend_from_slice(input.split_off(..input.len().min(*sizes.next().unwrap())).unwrap());
-            while let (in_body, Some(piece)) = (splitter.in_body(), splitter.next_piece()?) {
-                if !in_body {
-                    requests.push(Vec::new());
-                }
-                requests.last_mut().unwrap().extend_from_slice(&piece);
-            }
-        }
-        Ok(requests)
+        let part = || input.split_off(..input.len().min(*sizes.next()?)).filter(|part| !part.is_empty());
+        split_parts(std::iter::from_fn(part))
     }
 
     fn request() -> impl Strategy<Value = Vec<u8>> {

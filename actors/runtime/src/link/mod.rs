@@ -129,6 +129,23 @@ impl<In: Message + Default> Receiver<In> {
     }
 }
 
+/// For the fuzzer: the messages that a link makes of these bytes, and why it ends.
+#[doc(hidden)]
+pub fn read_frames<In: Message + Default>(bytes: &[u8], is_server: bool) -> (Vec<In>, Error) {
+    let ((incoming, batches), (pings, _)) = (mpsc::channel(bytes.len() + 1), tokio::sync::watch::channel(Bytes::new()));
+    let role = if is_server { Role::Server } else { Role::Client };
+    let end = pump::read(bytes, Default::default(), role, &incoming, pings).now_or_never().and_then(Result::err);
+    drop(incoming);
+    let (mut receiver, mut all) =
+        (Receiver { batches, end: Arc::new(end.unwrap_or(Error::Closed).into()), message: PhantomData }, Vec::new());
+    loop {
+        match receiver.next().now_or_never().unwrap_or(Err(Error::Closed)) {
+            Ok(messages) => all.extend(messages),
+            Err(end) => return (all, end),
+        }
+    }
+}
+
 fn halves<In, Out>(role: Role) -> (Pump, Sender<Out>, Receiver<In>) {
     let (producer, outgoing) = queue::new(CONGESTED, MAX_QUEUED);
     let (incoming, batches) = mpsc::channel(1);

@@ -9,7 +9,7 @@ use actix_http::ws::{CloseCode, OpCode, Parser};
 use bytes::{Bytes, BytesMut};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
-use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::net::tcp::WriteHalf;
 use tokio::sync::{mpsc, watch};
 
 use super::{Error, MAX_QUEUED};
@@ -58,8 +58,8 @@ impl Pump {
 }
 
 /// Hands on each whole binary message. It returns only with the reason why the link has ended.
-async fn read(
-    mut socket: ReadHalf<'_>,
+pub(super) async fn read(
+    mut socket: impl tokio::io::AsyncRead + Unpin,
     mut input: BytesMut,
     role: Role,
     incoming: &mpsc::Sender<Bytes>,
