@@ -121,6 +121,7 @@ pub(crate) struct Plan {
     hooks: Chain,
     security: Security,
     endpoint: Endpoint,
+    libprocess: mesolith_libprocess::Settings,
     containers: Containers,
 }
 
@@ -138,6 +139,7 @@ impl Plan {
             variables: flags.read("executor_environment_variables", variables)?,
             hooks: hooks::load::chain(&flags, registry, Daemon::Agent)?,
             security: Security::read(&flags, &security::AGENT)?,
+            libprocess: crate::libprocess::read(&flags)?,
             endpoint: Endpoint::resolve(&flags, reach)?,
             containers: crate::containers::settings(&flags)?,
             flags,
@@ -156,6 +158,7 @@ impl Plan {
             hooks,
             security,
             endpoint,
+            libprocess,
             containers,
         } = self;
         hooks.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -187,6 +190,7 @@ impl Plan {
             max_stream_buffer: flags.get("max_stream_buffer"),
             credential: security.own_credential(),
             gate: security.gate(&listening.node),
+            libprocess,
             hooks,
             recovery: recovery(&flags),
             containers,

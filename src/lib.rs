@@ -30,6 +30,7 @@ mod endpoint;
 mod export;
 mod flags;
 pub mod hooks;
+mod libprocess;
 pub mod local;
 mod logging;
 mod master;

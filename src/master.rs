@@ -93,6 +93,7 @@ struct Plan {
     security: Security,
     zk: Option<Url>,
     endpoint: Endpoint,
+    libprocess: mesolith_libprocess::Settings,
 }
 
 impl Plan {
@@ -112,6 +113,7 @@ impl Plan {
             recovery: crate::recovery::read(&flags)?,
             serving: crate::serving::read(&flags)?,
             security: Security::read(&flags, &security::MASTER)?,
+            libprocess: crate::libprocess::read(&flags)?,
             endpoint: Endpoint::resolve(&flags, if zk.is_some() { Reach::Network } else { reach })?,
             zk,
             flags,
@@ -119,7 +121,7 @@ impl Plan {
     }
 
     fn start(self) -> Result<Master, Error> {
-        let Self { flags, allocator, hooks, sharing, recovery, serving, security, zk, endpoint } = self;
+        let Self { flags, allocator, hooks, sharing, recovery, serving, security, zk, endpoint, libprocess } = self;
         hooks.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (listener, listening) = endpoint.listen(&flags)?;
         let folder = work_dir::prepare(&flags)?;
@@ -137,6 +139,7 @@ impl Plan {
             max_request_size: flags.get("max_request_size"),
             max_stream_buffer: flags.get("max_stream_buffer"),
             gate: security.gate(&listening.node),
+            libprocess,
             hooks,
             registry: (flags.text("registry") != Some("in_memory")).then(|| folder.join(file::NAME)),
             sharing,

@@ -52,6 +52,8 @@ pub struct Config {
     pub credential: mesolith_access::OwnCredential,
     /// Who may reach its routes.
     pub gate: mesolith_runtime::http::Gate,
+    /// Whether and where it speaks the v0 protocol.
+    pub libprocess: mesolith_libprocess::Settings,
     /// The hooks that `--hooks` chooses.
     pub hooks: mesolith_hooks::Chain,
     /// What it does with its last run's state.

@@ -33,6 +33,8 @@ pub struct Config {
     pub max_stream_buffer: usize,
     /// Who may reach its routes.
     pub gate: mesolith_runtime::http::Gate,
+    /// Whether and where it speaks the v0 protocol.
+    pub libprocess: mesolith_libprocess::Settings,
     /// The hooks that `--hooks` chooses.
     pub hooks: mesolith_hooks::Chain,
     /// The registry's file. Without one, the registry is in memory.

@@ -160,6 +160,7 @@ fn config() -> Result<Config> {
         max_request_size: 16 << 20,
         max_stream_buffer: 8 << 20,
         gate: Default::default(),
+        libprocess: Default::default(),
         hooks: Default::default(),
         registry: None,
         sharing: Sharing { offer_contention_timeout: Some(Duration::from_secs(30)), ..Default::default() },

@@ -22,6 +22,9 @@ pub const DAEMON: &[Flag] = &[
     works("max_request_size", Size(1 << 10, 1 << 30), "The largest request body, from 1KB to 1GB.").default("16MB"),
     works("max_stream_buffer", Size(1 << 10, 1 << 30), "How much may wait for one reader of events before it is \
         disconnected, from 1KB to 1GB.").default("8MB"),
+    works("libprocess", Switch, "Serve schedulers and executors on the v0 protocol of libmesos.").default("true"),
+    works("libprocess_networks", Form("NETWORKS"), "Where else a v0 driver may ask to be answered than at the address \
+        that its message came from: addresses or networks with commas between, such as 10.0.0.0/8."),
     works("zk_session_timeout", DURATION, "The session timeout to ask ZooKeeper for. A leader that is silent for so \
         long is replaced.").default("10secs"),
     super::hooks::HOOKS,

@@ -41,6 +41,7 @@ pub fn master(env: &mut Env) -> mesolith_master::Config {
         max_request_size: 1 << 20,
         max_stream_buffer: 1 << 20,
         gate: Default::default(),
+        libprocess: Default::default(),
         hooks: hooks::chain(Daemon::Master, env),
         registry: None,
         sharing: mesolith_master::Sharing {
@@ -86,6 +87,7 @@ pub fn agent(host: usize, hooks: Chain, env: &mut Env) -> mesolith_agent::Config
         // The small one lets an executor have one task on its way at a time.
         max_stream_buffer: if env.one_in(4) { 8 } else { 1 << 20 },
         gate: Default::default(),
+        libprocess: Default::default(),
         credential: Default::default(),
         hooks,
         recovery: Default::default(),

@@ -82,6 +82,8 @@ struct State {
     blocked_since: Option<Instant>,
     heir: Option<oneshot::Sender<Upgraded>>,
     task: Option<Waker>,
+    /// Dropped with the connection.
+    life: Option<tokio::sync::watch::Sender<()>>,
 }
 
 /// A handle on a connection, and the socket that actix is given. Routes find it in `conn_data`.
@@ -209,6 +211,11 @@ impl Connection {
             }
         });
         watch
+    }
+
+    /// A channel that closes when the connection has ended.
+    pub(super) fn life(&self) -> tokio::sync::watch::Receiver<()> {
+        self.state.borrow_mut().life.get_or_insert_default().subscribe()
     }
 
     /// Resets the connection, whatever actix is waiting for.

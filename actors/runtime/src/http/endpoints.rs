@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::{Daemon, Form, Refusal, Who, browsers, gate, server, standard};
 
-/// One row of the table. In its path, `{name}` stands for a segment, and `{name:.*}` for all that follows.
+/// One row of the table. In its path, `{name}` stands for the rest of a segment, and `{name:.*}` for all that follows.
 #[derive(Clone, Copy, Debug)]
 pub struct Endpoint {
     methods: &'static str,
@@ -64,7 +64,8 @@ impl Endpoint {
         for pattern in self.path.split('/') {
             match segments.next() {
                 Some(_) if pattern.ends_with(":.*}") => return true,
-                Some(segment) if segment == pattern || pattern.starts_with('{') => {}
+                Some(segment) if segment == pattern => {}
+                Some(segment) if pattern.split_once('{').is_some_and(|(start, _)| segment.starts_with(start)) => {}
                 _ => return false,
             }
         }

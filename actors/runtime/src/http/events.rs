@@ -16,6 +16,7 @@ use futures::future::BoxFuture;
 use mesolith_wire::{Encoding, MessageSchema, Wire, json, recordio};
 use tokio::time::{sleep, timeout};
 
+use super::EventReceiver;
 use super::connection::Connection;
 use crate::queue::{self, Consumer, Producer, Queue};
 use crate::tcp::STALL;
@@ -39,6 +40,12 @@ pub struct EventSender<E> {
 }
 
 impl<E: Wire> EventSender<E> {
+    /// A stream whose reader is in this process, and decides by itself when to give up on its peer.
+    pub fn channel(limit: usize) -> (Self, EventReceiver<E>) {
+        let (producer, consumer) = queue::new(limit, limit.saturating_mul(OVERDRAFT));
+        (Self { producer, event: PhantomData }, EventReceiver::new(consumer))
+    }
+
     /// Queues `event` without blocking. Does nothing if the connection is gone.
     pub fn send(&self, event: &E) {
         self.producer.push(event);

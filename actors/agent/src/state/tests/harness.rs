@@ -82,6 +82,7 @@ pub fn config() -> Config {
         max_request_size: 1 << 20,
         max_stream_buffer: 1 << 20,
         gate: Default::default(),
+        libprocess: Default::default(),
         credential: Default::default(),
         hooks: Default::default(),
         recovery: Default::default(),

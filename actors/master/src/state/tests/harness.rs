@@ -37,6 +37,7 @@ pub fn config() -> Config {
         max_request_size: 1 << 20,
         max_stream_buffer: 1 << 20,
         gate: Default::default(),
+        libprocess: Default::default(),
         hooks: Default::default(),
         registry: None,
         sharing: Default::default(),
