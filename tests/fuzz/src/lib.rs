@@ -43,9 +43,14 @@ fn decoded<M: Wire>(encoding: Encoding, input: &[u8]) -> Option<M> {
         let text = String::from_utf8_lossy(&written);
         let again = encoding.decode::<M>(&written).unwrap_or_else(|fault| panic!("{fault}: {text}"));
         assert!(again.ignored.is_empty(), "{:?}: {text}", again.ignored);
-        assert_eq!(Encoding::Json.encode(&again.message), Encoding::Json.encode(&message), "{text}");
+        assert!(tree(&again.message) == tree(&message), "{text}\nbecomes {}", tree(&again.message));
     }
     Some(message)
+}
+
+/// With its defaults filled in, and its keys in no order.
+fn tree(message: &impl Wire) -> serde_json::Value {
+    serde_json::from_slice(&Encoding::Json.encode(message)).expect("the codec writes JSON")
 }
 
 /// A stream yields the same records however it is cut, and so do those when they are framed again.
