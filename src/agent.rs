@@ -162,6 +162,8 @@ impl Plan {
             containers,
         } = self;
         hooks.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        let (jwt_secret_key, doubts) = security::token_key::read(&flags)?;
+        doubts.iter().for_each(|doubt| tracing::warn!("{doubt}"));
         let (listener, listening) = endpoint.listen(&flags)?;
         let work_dir = work_dir::prepare(&flags)?;
         let machine = Machine::measure(&work_dir, ports).map_err(|error| flags.error("work_dir", error))?;
@@ -189,6 +191,7 @@ impl Plan {
             max_request_size: flags.get("max_request_size"),
             max_stream_buffer: flags.get("max_stream_buffer"),
             credential: security.own_credential(),
+            jwt_secret_key,
             gate: security.gate(&listening.node),
             libprocess,
             hooks,

@@ -80,7 +80,9 @@ fn is_logged(target: &str, level: Level, flag: Level, verbosity: u32) -> bool {
 
 fn open(folder: &Path, daemon: &str) -> io::Result<File> {
     crate::work_dir::create(folder)?;
-    fs::OpenOptions::new().create(true).append(true).open(file_in(folder, daemon))
+    // Tasks of other users must not get round `access_mesos_logs`.
+    std::os::unix::fs::OpenOptionsExt::mode(fs::OpenOptions::new().create(true).append(true), 0o640)
+        .open(file_in(folder, daemon))
 }
 
 #[derive(Default)]

@@ -49,6 +49,11 @@ impl Given {
         self.path().map_or_else(|| Ok(self.text.clone()), read_file)
     }
 
+    /// Whether a variable has set it.
+    pub fn is_from_environment(&self) -> bool {
+        self.through.as_ref().is_some_and(|name| !name.starts_with("--"))
+    }
+
     /// The flag's name, and what set it.
     pub fn label(&self) -> String {
         match &self.through {

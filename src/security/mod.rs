@@ -1,5 +1,7 @@
 //! Reads the flags that close a daemon, at its start and again on SIGHUP.
 
+pub(crate) mod token_key;
+
 use std::{convert::Infallible, os::unix::fs::PermissionsExt, str::FromStr};
 
 use mesolith_access::{Credential, Guard, OwnCredential, Policy, Realm};
@@ -70,7 +72,10 @@ impl Security {
     pub fn read(flags: &Flags, doors: &Doors) -> Result<Self, Error> {
         let own = doors.own.and_then(|name| flags.source(name));
         let sources = Sources { credentials: flags.source(doors.credentials), acls: flags.source("acls"), own };
-        let closed: Vec<_> = doors.realms.iter().copied().filter(|realm| flags.get(realm.flag())).collect();
+        // A provider changes what the agent offers, so its route is never more open than the operator API.
+        let is_implied = |realm| realm == Realm::Providers && flags.get(Realm::ReadWrite.flag());
+        let closed: Vec<_> =
+            doors.realms.iter().copied().filter(|own| flags.get(own.flag()) || is_implied(*own)).collect();
         if let (Some(realm), None) = (closed.iter().find(|realm| **realm != Realm::Executors), &sources.credentials) {
             return Err(flags.error(realm.flag(), format!("it needs --{}, or nobody could get in", doors.credentials)));
         }
@@ -145,6 +150,10 @@ impl Security {
                     "{}",
                     given.complaint("every user of this machine, tasks too, may read it: chmod o= it")
                 );
+            }
+            if given.path().is_none() && !given.is_from_environment() {
+                let doubt = "every user of this machine, tasks too, may read a command line: put it in a file";
+                tracing::warn!("{}", given.complaint(doubt));
             }
         }
     }

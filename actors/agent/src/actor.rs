@@ -38,13 +38,14 @@ pub(crate) enum Input {
     LinkClosed,
     Subscribe {
         caller: Caller,
+        bearer: Bearer,
         subscription: Subscription,
         stream: StreamId,
         events: EventSender<Event>,
         verdict: Verdict,
     },
     /// The calls that have arrived together on one connection.
-    Calls(Vec<(Caller, Call)>, oneshot::Sender<Vec<Outcome>>),
+    Calls(Vec<(Caller, Call)>, Bearer, oneshot::Sender<Vec<Outcome>>),
     StreamClosed(StreamId),
     StreamDrained(StreamId),
     /// The store has committed the writes up to this ticket.
@@ -60,6 +61,8 @@ pub(crate) enum Input {
     Probed(ProbeId, checks::Outcome),
 }
 
+/// Who has passed the gate. If it has shown a token, its container must still run.
+pub(crate) type Bearer = mesolith_access::Caller;
 pub(crate) type Verdict = oneshot::Sender<Result<Option<String>, CallError>>;
 type Changer = Box<dyn FnOnce(&mut Agent, &mut Watches, Time) + Send>;
 type Reader = Box<dyn FnOnce(&Agent, Time) + Send>;
@@ -227,14 +230,17 @@ impl Handler<Input> for AgentActor {
                 self.replace_link(None);
                 self.state.link_closed(now);
             }
-            Input::Subscribe { caller, subscription, stream, events, verdict } => {
-                let outcome = self.state.subscribe(&caller, stream, subscription, now);
+            Input::Subscribe { caller, bearer, subscription, stream, events, verdict } => {
+                let outcome =
+                    self.state.vouch(&bearer).and_then(|()| self.state.subscribe(&caller, stream, subscription, now));
                 self.streams.extend(outcome.is_ok().then_some((stream, events)));
                 _ = verdict.send(outcome.map(|()| None));
             }
             // The 202 promises nothing; ACKNOWLEDGED does, and waits for the store.
-            Input::Calls(calls, verdicts) => {
-                _ = verdicts.send(calls.into_iter().map(|(caller, call)| self.state.call(&caller, call, now)).collect())
+            Input::Calls(calls, bearer, verdicts) => {
+                let take =
+                    |(caller, call)| self.state.vouch(&bearer).and_then(|()| self.state.call(&caller, call, now));
+                _ = verdicts.send(calls.into_iter().map(take).collect());
             }
             Input::StreamClosed(stream) => self.state.stream_closed(stream),
             Input::StreamDrained(stream) => self.state.stream_drained(stream, now),

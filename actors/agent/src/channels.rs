@@ -4,15 +4,22 @@ use std::{error::Error, sync::Arc, time::Duration};
 
 use actix::ArbiterHandle;
 use actix_web::{
+    ResponseError,
     body::{BodySize, MessageBody},
     http::header::{CONTENT_LENGTH, HeaderMap},
     web::Bytes,
 };
 use futures::{StreamExt, stream::LocalBoxStream};
+use mesolith_access::{Caller, Realm};
 use mesolith_detector::Detector;
-use mesolith_runtime::{http, link};
+use mesolith_runtime::{
+    http::{self, Refusal},
+    link,
+};
 use mesolith_stats::Filter;
-use mesolith_wire::channel::{ExportFilter, ExportPage, Header, PagePart, ReadPage, Reply, Request, reply, request};
+use mesolith_wire::channel::{
+    ExportFilter, ExportPage, Header, PagePart, ReadPage, Reader, Reply, Request, reply, request,
+};
 use tokio::{sync::Semaphore, time::timeout};
 use tracing::{debug, warn};
 
@@ -76,21 +83,22 @@ impl Channel {
     }
 
     async fn answer(&mut self, request: Request) -> Outcome<reply::Message> {
-        let filter =
-            |ExportFilter { framework_id, executor_id, task_id }| Filter { framework_id, executor_id, task_id };
+        let filter = |ExportFilter { framework_id, executor_id, task_id }| {
+            self.admit(request.reader.as_ref()).map(|reader| Filter { framework_id, executor_id, task_id, reader })
+        };
         let stats = &self.edge.stats;
         match request.message.ok_or("this request is not supported")? {
             request::Message::CountExports(wanted) => {
-                Ok(reply::Message::ExportCount(stats.summary(filter(wanted)).await?.entries as u64))
+                Ok(reply::Message::ExportCount(stats.summary(filter(wanted)?).await?.entries as u64))
             }
             request::Message::ListExports(list) => {
-                let page = stats.list(filter(list.filter), list.after.map(|after| after.parse()).transpose()?).await?;
+                let page = stats.list(filter(list.filter)?, list.after.map(|after| after.parse()).transpose()?).await?;
                 let next = page.next.map(|next| next.to_string());
                 Ok(reply::Message::ExportPage(ExportPage { entries: page.text, next }))
             }
             request::Message::ReadPage(ReadPage { target, headers }) => {
                 let part = match target {
-                    Some(target) => self.begin_page(&target, headers).await?,
+                    Some(target) => self.begin_page(&target, headers, request.reader).await?,
                     None => PagePart::default(),
                 };
                 self.fill(part).await.map(reply::Message::PagePart)
@@ -98,13 +106,30 @@ impl Channel {
         }
     }
 
+    /// The master vouches for the principal. Its ACLs bind the reader as well as the agent's.
+    fn admit(&self, reader: Option<&Reader>) -> Result<Caller, Refusal> {
+        let guard = &self.edge.config.gate.guard;
+        let caller = guard.caller(reader.and_then(|own| own.principal.as_deref()));
+        if caller.principal().is_none() && guard.is_closed(Realm::ReadOnly) {
+            let cause = "the agent has --authenticate_http_readonly, and the master has authenticated nobody";
+            return Err(caller.refuse(format_args!("read through the master: {cause}")).into());
+        }
+        let Some(rights) = reader.and_then(|own| own.rights.as_deref()) else { return Ok(caller) };
+        let unreadable = |fault| caller.refuse(format_args!("read through a master with these ACLs: {fault}"));
+        Ok(caller.clone().bound_by(rights).map_err(unreadable)?)
+    }
+
     /// Returns the first part, without data.
-    async fn begin_page(&mut self, target: &str, headers: Vec<Header>) -> Outcome<PagePart> {
+    async fn begin_page(&mut self, target: &str, headers: Vec<Header>, reader: Option<Reader>) -> Outcome<PagePart> {
         let mut given = HeaderMap::new();
         for Header { name, value } in headers {
             given.append(name.try_into()?, value.try_into()?);
         }
-        let (mut head, body) = self.edge.page(target.parse()?, given).await.into_parts();
+        let response = match self.admit(reader.as_ref()) {
+            Ok(caller) => self.edge.page(target.parse()?, given, caller).await,
+            Err(refusal) => refusal.error_response(),
+        };
+        let (mut head, body) = response.into_parts();
         if let BodySize::Sized(length) = body.size() {
             head.headers_mut().insert(CONTENT_LENGTH, length.into());
         }

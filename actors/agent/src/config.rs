@@ -50,6 +50,8 @@ pub struct Config {
     pub max_stream_buffer: usize,
     /// What it shows to the master.
     pub credential: mesolith_access::OwnCredential,
+    /// Signs the tokens of executors. Without it, an agent that authenticates them makes one and keeps it.
+    pub jwt_secret_key: Option<mesolith_access::TokenKey>,
     /// Who may reach its routes.
     pub gate: mesolith_runtime::http::Gate,
     /// Whether and where it speaks the v0 protocol.

@@ -3,6 +3,7 @@
 use std::{io, net::TcpListener, path::Path, sync::Arc, time::Duration};
 
 use actix::{Addr, Arbiter, Context, Recipient, dev::channel};
+use mesolith_access::Realm;
 use mesolith_containerizer::{Commands, Containerizer, collector::Collector, docker};
 use mesolith_detector::Detector;
 use mesolith_hooks::{HookManager, Hooks};
@@ -39,10 +40,13 @@ pub struct Running {
 
 /// Starts an agent on a socket, with the tasks that its work_dir holds. It must be called within an actix `System`,
 /// in a program whose `main` begins with [`mesolith_containerizer::run_helper_if_asked`].
-pub fn start(config: Config, master: Detector, listener: TcpListener) -> Result<Running, StartError> {
+pub fn start(mut config: Config, master: Detector, listener: TcpListener) -> Result<Running, StartError> {
+    let stores = Stores::open(&config)?;
+    if config.jwt_secret_key.is_none() && config.gate.guard.is_closed(Realm::Executors) {
+        config.jwt_secret_key = Some(stores.token_key()?);
+    }
     let (config, clock) = (Arc::new(config), Clock::new());
     let new = Agent::new(config.clone(), None, Uuid::new_v4, clock.now()).with_hooks(config.hooks.points());
-    let stores = Stores::open(&config)?;
     let mut state = stores.recover(new, &config)?;
     console::clear(&config.work_dir);
 

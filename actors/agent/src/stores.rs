@@ -1,14 +1,17 @@
 //! The agent's stores, under `meta` in its work_dir.
 
 use std::{
-    fs, io,
-    os::unix::fs::DirBuilderExt,
+    fs,
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
+use mesolith_access::TokenKey;
 use mesolith_model::Invalid;
 use mesolith_runtime::store::{self, DirLock, Durability, Fault, Options, Store};
 use tracing::warn;
+use uuid::Uuid;
 
 use crate::{Agent, Config, RecoveryError, Stored};
 
@@ -17,6 +20,7 @@ const FORMAT: u32 = 3;
 const DURABLE: &str = "agent.db";
 const TASKS: &str = "tasks.db";
 const BOOT: &str = "boot_id";
+const KEY: &str = "jwt_secret_key";
 
 /// Why an agent cannot start.
 #[derive(Debug, thiserror::Error)]
@@ -77,6 +81,8 @@ impl Stores {
     pub fn open(config: &Config) -> Result<Self, StartError> {
         let (lock, folder) = (store::lock_dir(&config.work_dir)?, config.work_dir.join("meta"));
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(|fault| at(&folder, fault))?;
+        // It may have been there before, and open to all.
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o700)).map_err(|fault| at(&folder, fault))?;
         let (had_tasks, mut moved_aside) = (folder.join(TASKS).exists(), 0);
         let mut open = |name, durability| {
             let path = folder.join(name);
@@ -85,6 +91,23 @@ impl Stores {
         };
         let (durable, tasks) = (open(DURABLE, Durability::PowerLoss)?, open(TASKS, Durability::ProcessCrash)?);
         Ok(Self { lock, folder, durable, tasks, had_tasks, moved_aside })
+    }
+
+    /// The key of an agent that is given none. Executors outlive the agent, and their tokens must stay valid.
+    pub fn token_key(&self) -> Result<TokenKey, store::Error> {
+        let (path, next) = (self.folder.join(KEY), self.folder.join(KEY).with_extension("new"));
+        let make = || {
+            let secret = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple()).into_bytes();
+            let mut file = fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&next)?;
+            file.write_all(&secret).and_then(|()| file.sync_all())?;
+            fs::rename(&next, &path).map(|()| secret)
+        };
+        let secret = match fs::read(&path) {
+            Ok(secret) if secret.is_empty() => make(),
+            Err(fault) if fault.kind() == io::ErrorKind::NotFound => make(),
+            outcome => outcome,
+        };
+        secret.map(|secret| TokenKey::new(&secret)).map_err(|fault| at(&path, fault))
     }
 
     /// Gives a new agent what its last run has left. A refusal changes no record.

@@ -21,6 +21,8 @@ pub struct Confinement {
     /// Its program only attends a container that runs elsewhere. It runs as the agent's user without isolation, and gets
     /// SIGUSR1 in place of SIGKILL.
     pub stands_in: bool,
+    /// The user whom its sandbox is to be [labelled](crate::ownership) with, since it does not run as that user.
+    pub label: Option<String>,
 }
 
 /// The resources of a container, with those of its tasks. Zero means that it has none of a kind.

@@ -22,6 +22,7 @@ mod journal;
 mod keeper;
 mod link;
 mod messages;
+pub mod ownership;
 mod presence;
 mod protocol;
 mod removal;

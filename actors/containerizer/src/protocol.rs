@@ -138,6 +138,8 @@ pub struct Spec {
     pub streams: Vec<Vec<u8>>,
     #[prost(bool, tag = "15")]
     pub stands_in: bool,
+    #[prost(string, optional, tag = "16")]
+    pub label: Option<String>,
 }
 
 impl Spec {

@@ -4,19 +4,19 @@ use std::{
     fs::{self, DirBuilder, File, Permissions},
     io,
     os::{
-        fd::{AsRawFd, OwnedFd},
+        fd::OwnedFd,
         unix::fs::{DirBuilderExt, PermissionsExt, fchown},
     },
     path::Path,
 };
 
 use rustix::{
-    fs::{AtFlags, Mode, OFlags, fstat, mkdirat, openat, renameat, symlinkat, unlinkat},
+    fs::{AtFlags, Mode, OFlags, mkdirat, openat, renameat, symlinkat, unlinkat},
     io::Errno,
 };
 
 use crate::{
-    Stage, beneath,
+    Stage, beneath, ownership,
     protocol::{self, Failure, Spec, cause},
 };
 
@@ -58,6 +58,7 @@ fn try_create(spec: &Spec, sandbox: &Path) -> io::Result<Output> {
             .into_iter()
             .try_for_each(|own| fchown(own, Some(user.uid), Some(user.gid)))?;
     }
+    spec.label.iter().for_each(|user| ownership::label(&folder, user));
     if spec.nesting.is_none() {
         point_latest_at(&runs, Path::new(name))?;
     }
@@ -84,11 +85,7 @@ fn open_within_parent(spec: &Spec, top: &Path, inner: &Path) -> io::Result<Owned
     let Some(user) = &spec.user else { return Ok(folder) };
     for way in inner.ancestors().skip(1) {
         let outer = beneath::open(top, way, beneath::Missing::Folder)?;
-        let stat = fstat(&outer)?;
-        if stat.st_uid != user.uid && stat.st_mode & libc::S_IFMT == libc::S_IFDIR {
-            let mode = Permissions::from_mode(stat.st_mode | libc::S_IXOTH);
-            fs::set_permissions(format!("/proc/self/fd/{}", outer.as_raw_fd()), mode)?;
-        }
+        ownership::let_through(&outer, user.uid)?;
     }
     Ok(folder)
 }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use actix_web::{HttpRequest, web};
+use mesolith_access::{Action, Caller};
 use mesolith_runtime::{http, metrics::Metrics};
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -79,7 +80,10 @@ impl Hooks {
         let page = move |request: HttpRequest| {
             let (sender, page) = oneshot::channel();
             hooks.describe(move |page| drop(sender.send(page)));
-            async move { http::json(&request, page.await.unwrap_or_default().to_string().into_bytes()) }
+            async move {
+                let page = shown_to(&http::caller(&request), page.await.unwrap_or_default());
+                http::json(&request, page.to_string().into_bytes())
+            }
         };
         routes.route("/hooks", web::to(page));
     }
@@ -93,6 +97,19 @@ impl Hooks {
             let _ = dropped.recv_timeout(LONGEST_STOP);
         }
     }
+}
+
+/// Where a hook is comes from the flags, and its failures are lines of the log, which may name any task.
+fn shown_to(caller: &Caller, mut page: serde_json::Value) -> serde_json::Value {
+    for hook in page.get_mut("hooks").and_then(|all| all.as_array_mut()).into_iter().flatten() {
+        if !caller.may(Action::ViewFlags, None) {
+            hook["target"] = "".into();
+        }
+        if !caller.may(Action::AccessLog, None) {
+            hook["latest_failures"] = serde_json::json!([]);
+        }
+    }
+    page
 }
 
 /// A running chain for a caller that may wait: an agent before its actors start, or a command. Its drop ends the

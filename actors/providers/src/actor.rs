@@ -8,6 +8,7 @@ use std::{
 use actix::{
     Actor, ActorContext, Addr, ArbiterHandle, AsyncContext, Context, Handler, Message, Recipient, dev::channel,
 };
+use mesolith_access::Caller;
 use mesolith_model::{CallError, Invalid, ResourceProviderId};
 use mesolith_runtime::{
     Alarm, Clock, Wake,
@@ -179,7 +180,10 @@ impl Shell {
         stream: StreamId,
         subscription: Subscription,
         events: EventSender<Event>,
-    ) -> Result<(), CallError> {
+        caller: &Caller,
+    ) -> Result<(), Refusal> {
+        subscription.id.iter().try_for_each(|id| self.state.check_principal(id, caller))?;
+        let subscription = Subscription { principal: caller.principal().map(String::from), ..subscription };
         self.state.subscribe(stream, subscription, self.clock.now())?;
         self.streams.insert(stream, events);
         Ok(())

@@ -33,6 +33,7 @@ pub enum Incoming {
 pub struct Subscription {
     pub(crate) id: Option<ResourceProviderId>,
     pub(crate) info: Box<v1::ResourceProviderInfo>,
+    pub(crate) principal: Option<String>,
 }
 
 /// A call of a subscribed provider.
@@ -122,7 +123,7 @@ fn subscription(wire: call::Subscribe) -> Result<Subscription, Invalid> {
         return Err(Invalid(format!("'resource_provider_info' may take at most {LARGEST_INFO} bytes")));
     }
     let id = info.id.as_ref().map(|id| ResourceProviderId::parse(&id.value)).transpose();
-    Ok(Subscription { id: id.map_err(|fault| fault.within("resource_provider_info.id"))?, info })
+    Ok(Subscription { id: id.map_err(|fault| fault.within("resource_provider_info.id"))?, info, principal: None })
 }
 
 fn published(wire: &call::UpdatePublishResourcesStatus) -> Result<Kind, Invalid> {

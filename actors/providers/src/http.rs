@@ -36,7 +36,11 @@ impl Providers {
             Incoming::Call(id, call) => (id, call),
         };
         let stream = request.headers().get(STREAM_ID).and_then(|own| Uuid::try_parse_ascii(own.as_bytes()).ok());
-        let verdict = self.ask(move |shell| shell.state.call(&id, stream.map(StreamId), call, shell.clock.now()));
+        let caller = http::caller(request);
+        let verdict = self.ask(move |shell| -> Result<_, Refusal> {
+            shell.state.check_principal(&id, &caller)?;
+            Ok(shell.state.call(&id, stream.map(StreamId), call, shell.clock.now())?)
+        });
         Ok(reply.accepted_with(verdict.await??))
     }
 
@@ -56,10 +60,11 @@ impl Providers {
             closed.await;
             providers.tell(move |shell| shell.state.stream_closed(stream, shell.clock.now()));
         });
-        if let Err(fault) = self.ask(move |shell| shell.subscribe(stream, subscription, events)).await? {
+        let caller = http::caller(request);
+        if let Err(fault) = self.ask(move |shell| shell.subscribe(stream, subscription, events, &caller)).await? {
             // A provider that hears that it is gone gives up its id, so a crash must not undo the removal.
             self.stored().await?;
-            return Err(fault.into());
+            return Err(fault);
         }
         Ok(response)
     }
@@ -76,6 +81,6 @@ async fn call(
 
 async fn page(request: HttpRequest, providers: web::Data<Providers>) -> Result<HttpResponse, Refusal> {
     Refusal::unless_method(&request, &[Method::GET, Method::HEAD])?;
-    let roster = providers.ask(|shell| shell.state.roster()).await?;
+    let roster = providers.ask(|shell| shell.state.roster()).await?.shown_to(&http::caller(&request));
     http::render(&request, move || serde_json::to_vec(&roster)).await
 }

@@ -17,7 +17,7 @@ mod token;
 pub use actor::Stats;
 pub use config::Config;
 pub use leaves::for_each_leaf;
-pub use message::{Change, Cursor, Export, Exporter, Filter, Page, Summary};
+pub use message::{Change, Cursor, Export, Exporter, Filter, Page, Summary, Users};
 pub use rejection::Rejection;
 pub use state::Store;
 pub use token::Token;

@@ -1,8 +1,9 @@
 //! What goes into the store, and what comes out.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::Arc};
 
 use actix_web::web::Bytes;
+use mesolith_access::Caller;
 use mesolith_model::{AgentId, ContainerId, ExecutorId, FrameworkId, Invalid, TaskId, quoted};
 
 use crate::Token;
@@ -20,6 +21,23 @@ pub struct Exporter {
     pub is_command: bool,
     /// The secret in its export URL.
     pub token: Token,
+    /// Decide who may see its statistics.
+    pub users: Users,
+}
+
+/// The users by which ACLs know an exporter.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Users {
+    /// That of its framework.
+    pub framework: Arc<str>,
+    /// Its own, if it names one.
+    pub own: Option<Arc<str>>,
+}
+
+impl Users {
+    pub(crate) fn of_executor(&self) -> &str {
+        self.own.as_ref().unwrap_or(&self.framework)
+    }
 }
 
 /// What the agent tells the store about who may export. One that names an unknown container is passed over.
@@ -29,6 +47,8 @@ pub enum Change {
     Started(ContainerId, Exporter),
     /// A custom executor is given a task.
     TaskStarted(ContainerId, TaskId),
+    /// The task that it has just been given has another user than the executor.
+    TaskRunsAs(ContainerId, TaskId, Arc<str>),
     /// A task of a custom executor has ended.
     TaskEnded(ContainerId, TaskId),
     /// A container has ended, and all its tasks with it.
@@ -49,7 +69,7 @@ pub struct Export {
 }
 
 /// Which entries a reader wants: those that match every id that is given.
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Debug, Default, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
     /// The executors of this framework.
@@ -58,6 +78,9 @@ pub struct Filter {
     pub executor_id: Option<String>,
     /// The executors that hold statistics of a task with this id, without their other tasks.
     pub task_id: Option<String>,
+    /// Gets only what it may see.
+    #[serde(skip)]
+    pub reader: Caller,
 }
 
 /// The place of an entry in the order of all entries. It stays valid when the entry goes.

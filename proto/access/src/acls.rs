@@ -1,5 +1,7 @@
 //! Access control lists, in Mesos's format and with its semantics.
 
+mod excerpt;
+
 use std::{collections::BTreeSet, str::FromStr};
 
 use mesolith_model::{Invalid, quoted};

@@ -20,9 +20,11 @@ mod caller;
 mod credentials;
 mod guard;
 mod strict;
+mod token;
 
 pub use acls::Acls;
 pub use action::Action;
 pub use caller::{Caller, Denied};
 pub use credentials::{Credential, Credentials};
 pub use guard::{Guard, OwnCredential, Policy, Realm};
+pub use token::{Claims, TokenKey};

@@ -7,7 +7,10 @@ pub const PATH: &str = "/link";
 pub const PROTOCOL: u32 = 1;
 
 /// Raised when agents learn new orders. A master does not ask an older agent for what it cannot do.
-pub const REVISION: u32 = 2;
+pub const REVISION: u32 = 3;
 
 /// The first revision that runs task groups, checks, images and confined containers.
 pub const GROUPS_REVISION: u32 = 2;
+
+/// The first revision that filters what a master reads for somebody.
+pub const READERS_REVISION: u32 = 3;

@@ -45,7 +45,10 @@ pub const AGENT: &[Flag] = &[
     works("authenticate_http_readwrite", Switch, "Ask for credentials on the operator API.").default("false"),
     works("authenticate_http_executors", Switch, "Ask executors for the token that each is started with.")
         .default("false"),
-    works("authenticate_resource_providers", Switch, "Ask resource providers for credentials.").default("false"),
+    works("jwt_secret_key", Secret, "The key that signs those tokens: all the bytes of a file. Without it, an agent that \
+        asks for tokens makes one, and keeps it in its work_dir.").formerly("executor_secret_key"),
+    works("authenticate_resource_providers", Switch, "Ask resource providers for credentials. \
+        --authenticate_http_readwrite implies it.").default("false"),
 
     ignored("authentication_backoff_factor", DURATION, OVER_HTTP).default("1secs"),
     ignored("authentication_timeout_max", DURATION, OVER_HTTP).default("1mins"),
@@ -54,5 +57,4 @@ pub const AGENT: &[Flag] = &[
     refused("authenticatee", TEXT, NO_MODULES).default("crammd5"),
     refused("authorizer", TEXT, NO_MODULES).default("local"),
     refused("http_authenticators", List, NO_MODULES).unless(&["basic", "jwt"]),
-    refused("jwt_secret_key", Secret, "executors have no tokens").formerly("executor_secret_key"),
 ];

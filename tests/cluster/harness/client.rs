@@ -19,7 +19,13 @@ pub struct Events {
 impl Events {
     #[track_caller]
     pub fn open(address: &str, path: &str, call: &Value) -> Self {
-        let (mut head, mut reader) = http::open(address, "POST", path, &[JSON], call.to_string().as_bytes()).unwrap();
+        Self::open_with(address, path, &[], call)
+    }
+
+    #[track_caller]
+    pub fn open_with(address: &str, path: &str, headers: &[(&str, &str)], call: &Value) -> Self {
+        let headers = [&[JSON], headers].concat();
+        let (mut head, mut reader) = http::open(address, "POST", path, &headers, call.to_string().as_bytes()).unwrap();
         if head.status != 200 {
             http::read_body(&mut head, &mut reader).unwrap();
             panic!("the subscription got {}: {}", head.status, head.text());

@@ -1,5 +1,8 @@
 //! Clusters with authentication, ACLs and TLS.
 
+mod agent;
+mod agent_machine;
+mod agent_tokens;
 mod routes;
 
 use std::{fs, os::unix::fs::PermissionsExt};

@@ -89,6 +89,7 @@ pub fn agent(host: usize, hooks: Chain, env: &mut Env) -> mesolith_agent::Config
         gate: Default::default(),
         libprocess: Default::default(),
         credential: Default::default(),
+        jwt_secret_key: None,
         hooks,
         recovery: Default::default(),
         collection: Default::default(),

@@ -8,9 +8,10 @@ use std::{
 
 use actix_web::{HttpRequest, HttpResponse, http::StatusCode, web};
 use futures::{FutureExt, StreamExt, future::join_all, stream};
+use mesolith_access::Action;
 use mesolith_runtime::{
     files::{FileError, Root},
-    http::{RecordFormat, RecordReader, Refusal},
+    http::{self, RecordFormat, RecordReader, Refusal},
 };
 use mesolith_wire::v1::agent::{
     Call, ProcessIo,
@@ -41,12 +42,14 @@ pub(super) async fn input(request: &HttpRequest, payload: web::Payload, edge: &E
     let first = next(&mut calls).await?.filter(|own| own.r#type() == attach_container_input::Type::ContainerId);
     let wrong_start = || Refusal::bad_request("The first call needs the type CONTAINER_ID, and a 'container_id'");
     let address = nested::address(&first.and_then(|own| own.container_id).ok_or_else(wrong_start)?)?;
-    let watch = nested::watch(address.clone(), edge).await?;
+    let caller = http::caller(request);
+    let watch = nested::watch(address.clone(), caller.clone(), Action::AttachInput, edge).await?;
     if watch.started().await == Some(Life::Running) {
         let conflict = |cause| Fault::Conflict(format!("The container {address} {cause}"));
         let console =
             watch.console.as_ref().ok_or_else(|| conflict("has no input: it is no session, and has no terminal"))?;
         let keyboard = console.keyboard().ok_or_else(|| conflict("has its input attached already"))?;
+        tracing::info!(principal = caller.principal(), container = %address, "{caller} writes to a container");
         tokio::select! {
             outcome = type_in(&mut calls, keyboard) => outcome?,
             _ = watch.ended() => {}
@@ -61,7 +64,7 @@ async fn next(calls: &mut RecordReader) -> Result<Option<AttachContainerInput>, 
         let reason = format!("Only ATTACH_CONTAINER_INPUT can be streamed, and {} cannot", call.r#type().as_str_name());
         return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason));
     }
-    mesolith_runtime::http::argument(call.attach_container_input, "ATTACH_CONTAINER_INPUT").map(Some)
+    http::argument(call.attach_container_input, "ATTACH_CONTAINER_INPUT").map(Some)
 }
 
 async fn type_in(calls: &mut RecordReader, mut keyboard: Keyboard<'_>) -> Result<(), Refusal> {
@@ -92,7 +95,8 @@ async fn apply(message: ProcessIo, keyboard: &mut Keyboard<'_>) -> Result<(), Re
 
 /// Streams what a container writes from now until its end.
 pub(super) async fn output(address: Address, request: &HttpRequest, edge: &Edge) -> Answer {
-    let (format, watch) = (RecordFormat::accepted(request)?, nested::watch(address.clone(), edge).await?);
+    let format = RecordFormat::accepted(request)?;
+    let watch = nested::watch(address.clone(), http::caller(request), Action::AttachOutput, edge).await?;
     if watch.started().await != Some(Life::Running) {
         return Err(Fault::Ended(address).into());
     }

@@ -3,13 +3,19 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use actix_web::{HttpRequest, HttpResponse, web};
-use mesolith_model::executor::Request;
+use mesolith_model::{
+    executor::{self, Caller, Request},
+    quoted,
+};
 use mesolith_runtime::http::{self, Pipeline, Refusal, Reply};
 use mesolith_wire::v1::executor::Call;
 use tokio::sync::oneshot;
 
 use super::Edge;
-use crate::{StreamId, actor::Input};
+use crate::{
+    StreamId,
+    actor::{Bearer, Input},
+};
 
 static STREAMS: AtomicU64 = AtomicU64::new(0);
 
@@ -26,12 +32,19 @@ pub(super) async fn call(
 }
 
 async fn carry_out(call: Call, request: &HttpRequest, reply: &Reply, edge: &Edge) -> Result<HttpResponse, Refusal> {
-    match Request::parse(call)? {
+    let (bearer, parsed) = (http::caller(request), Request::parse(call)?);
+    if !is_its_own(&bearer, &parsed) {
+        let (executor, framework) = (quoted(&parsed.0.executor), quoted(&parsed.0.framework));
+        return Err(bearer
+            .refuse(format_args!("speak for the executor {executor} of the framework {framework}"))
+            .into());
+    }
+    match parsed {
         (caller, Request::Subscribe(subscription)) => {
             let (events, response) = reply.events(request, edge.config.max_stream_buffer)?;
             let (stream, closed) = (StreamId(STREAMS.fetch_add(1, Ordering::Relaxed)), events.closed());
             let (agent, (verdict, answer)) = (edge.agent.clone(), oneshot::channel());
-            agent.do_send(Input::Subscribe { caller, subscription, stream, events, verdict });
+            agent.do_send(Input::Subscribe { caller, bearer, subscription, stream, events, verdict });
             actix::spawn(async move {
                 closed.await;
                 agent.do_send(Input::StreamClosed(stream));
@@ -41,15 +54,23 @@ async fn carry_out(call: Call, request: &HttpRequest, reply: &Reply, edge: &Edge
         }
         (caller, Request::Call(call)) => {
             let (mut calls, (verdicts, answers)) = (vec![(caller, call)], oneshot::channel());
-            let pipeline = Pipeline::take(request, &mut calls, |next| match Request::parse(next) {
-                Ok((caller, Request::Call(call))) => Some((caller, call)),
-                _ => None,
+            let pipeline = Pipeline::take(request, &mut calls, |next| {
+                match Request::parse(next).ok().filter(|next| is_its_own(&bearer, next))? {
+                    (caller, Request::Call(call)) => Some((caller, call)),
+                    _ => None,
+                }
             });
-            edge.agent.do_send(Input::Calls(calls, verdicts));
+            edge.agent.do_send(Input::Calls(calls, bearer, verdicts));
             Ok(pipeline.answer(reply, answers.await.unwrap_or_default()))
         }
         (caller, Request::Export(export)) => {
-            super::export::relay(edge, caller, export).await.map(|()| reply.accepted())
+            super::export::relay(edge, caller, bearer, export).await.map(|()| reply.accepted())
         }
     }
+}
+
+/// Whether a call names the executor whose token it comes with, if any. A heartbeat does nothing, and may name anybody.
+fn is_its_own(bearer: &Bearer, (named, request): &(Caller, Request)) -> bool {
+    bearer.claims().is_none_or(|own| (&own.framework, &own.executor) == (&named.framework, &named.executor))
+        || matches!(request, Request::Call(executor::Call::Heartbeat))
 }

@@ -4,15 +4,13 @@ use mesolith_model::executor::Caller;
 use mesolith_runtime::http::Refusal;
 use mesolith_stats::Export;
 use mesolith_wire::v1::executor::call;
-use tokio::sync::oneshot;
 
 use super::Edge;
-use crate::actor::Input;
+use crate::actor::Bearer;
 
-pub(super) async fn relay(edge: &Edge, caller: Caller, export: call::Export) -> Result<(), Refusal> {
-    let (verdict, answer) = oneshot::channel();
-    edge.agent.do_send(Input::Read(Box::new(move |state, _| _ = verdict.send(state.export_sender(&caller)))));
-    let container = answer.await.map_err(Refusal::stopping)??;
+pub(super) async fn relay(edge: &Edge, caller: Caller, bearer: Bearer, export: call::Export) -> Result<(), Refusal> {
+    let container =
+        edge.read(move |state, _| state.vouch(&bearer).and_then(|()| state.export_sender(&caller))).await??;
     let task = export.task_id.map(|id| id.value);
     edge.stats.export(Export { container, token: None, task, json: export.json.into() }).await
 }

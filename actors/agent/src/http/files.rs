@@ -1,18 +1,51 @@
-//! The paths under which `/files` serves sandboxes.
+//! The paths under which `/files` serves sandboxes, and who may read them.
 
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
 };
 
-use mesolith_containerizer::volumes::Link;
-use mesolith_model::AgentId;
-use mesolith_runtime::http::Sandbox;
+use actix_web::{http::StatusCode, web};
+use mesolith_access::{Action, Caller};
+use mesolith_containerizer::{ownership, volumes::Link};
+use mesolith_model::{AgentId, quoted};
+use mesolith_runtime::http::{Refusal, Sandbox};
 
+use super::Edge;
 use crate::state::snapshot::Snapshot;
 
+/// What a path names, if it has the form of one in a sandbox. The rules go by the folder that it leads to, so no
+/// spelling gets round them.
+pub(super) async fn find(path: &str, caller: &Caller, edge: &Edge) -> Result<Option<Sandbox>, Refusal> {
+    let own_id = edge.read(|state, _| state.id().cloned()).await?;
+    let Some(mut sandbox) = locate(&edge.config.work_dir, own_id, path) else { return Ok(None) };
+    let mut user_on_disk = None;
+    let is_bound = !caller.may_all(Action::AccessSandbox);
+    if is_bound {
+        let switches_user = edge.config.switch_user;
+        let pin = move || sandbox.pin().map(|folder| (sandbox, ownership::user_of(&folder, switches_user)));
+        let missing = || Refusal::new(StatusCode::NOT_FOUND, format!("{}: no such sandbox", quoted(path)));
+        (sandbox, user_on_disk) = web::block(pin).await.map_err(Refusal::stopping)?.ok_or_else(missing)?;
+    }
+    let [_, _, framework, _, executor, _, container] = &sandbox.folders[..] else { return Ok(None) };
+    let [framework, executor, container] = [framework, executor, container].map(String::clone);
+    let (user, volumes) = (edge.read(move |state, _| {
+        let user = is_bound.then(|| state.user_of_sandbox(&framework, &container)).flatten();
+        (user, state.volumes_of(&framework, &executor, &container))
+    }))
+    .await?;
+    match user.or(user_on_disk) {
+        Some(user) => caller.check(Action::AccessSandbox, Some(&user))?,
+        None if is_bound => {
+            Err(caller.refuse("read a sandbox whose user is not known; see access_sandboxes in --acls"))?
+        }
+        None => {}
+    }
+    Ok(Some(volumes.iter().find_map(|volume| within(volume, &sandbox.relative)).unwrap_or(sandbox)))
+}
+
 /// Splits a path into a sandbox and the rest. It is the real path, or begins at `/frameworks`.
-pub(super) fn locate(work_dir: &Path, own_id: Option<AgentId>, path: &str) -> Option<Sandbox> {
+fn locate(work_dir: &Path, own_id: Option<AgentId>, path: &str) -> Option<Sandbox> {
     let inner = Path::new(path).strip_prefix(work_dir).ok().and_then(Path::to_str);
     let parts: Vec<_> = inner.unwrap_or(path).split('/').filter(|part| !part.is_empty()).collect();
     let (agent, parts) = match parts[..] {
@@ -28,17 +61,18 @@ pub(super) fn locate(work_dir: &Path, own_id: Option<AgentId>, path: &str) -> Op
 
 /// A path of a sandbox that lies in a volume. The agent knows where that is, so the link, which a task can change, plays
 /// no part.
-pub(super) fn within(volume: &Link, relative: &Path) -> Option<Sandbox> {
+fn within(volume: &Link, relative: &Path) -> Option<Sandbox> {
     let (relative, name) = (relative.strip_prefix(&volume.place).ok()?.into(), volume.folder.file_name()?.to_str()?);
     Some(Sandbox { base: volume.folder.parent()?.into(), folders: vec![name.into()], relative })
 }
 
-/// The paths of the sandboxes that `/state` shows, with their folders.
-pub(super) fn attached(snapshot: &Snapshot) -> BTreeMap<String, PathBuf> {
+/// The paths of the sandboxes that `/state` shows and the caller may read, with their folders.
+pub(super) fn attached(snapshot: &Snapshot, caller: &Caller) -> BTreeMap<String, PathBuf> {
     let mut paths = BTreeMap::new();
     // The oldest come first, so that `latest` ends up with the newest run.
     for framework in snapshot.completed_frameworks.iter().chain(&snapshot.frameworks) {
-        for view in framework.completed.iter().chain(&framework.containers) {
+        let views = framework.completed.iter().chain(&framework.containers);
+        for view in views.filter(|view| caller.may(Action::AccessSandbox, Some(view.user(&framework.spec)))) {
             let Some(folder) = snapshot.sandbox(view).filter(|folder| folder.is_dir()) else { continue };
             let short =
                 format!("/frameworks/{}/executors/{}/runs/latest", view.facts.framework, view.facts.executor_id);

@@ -8,18 +8,19 @@ mod files;
 mod listings;
 mod nested;
 mod operator;
+mod sight;
 mod state;
 
-use std::{collections::BTreeMap, io, net::TcpListener, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, io, net::TcpListener, path::PathBuf, sync::Arc, time::UNIX_EPOCH};
 
 use actix::Addr;
 use actix_web::{
-    HttpResponse, guard,
+    HttpRequest, HttpResponse, guard,
     http::{Uri, header::HeaderMap},
     web,
 };
 use futures::future::LocalBoxFuture;
-use mesolith_access::{Action, Realm};
+use mesolith_access::{Action, Caller, Realm};
 use mesolith_runtime::{
     Time,
     http::{self, Daemon, Endpoint, Endpoints, Gate, Refusal, Sandbox, Server, Who},
@@ -42,7 +43,8 @@ const ENDPOINTS: &[Endpoint] = &[
         .to(|| web::to(executor::call)),
     Endpoint::action("POST", "/executors/export/{container}/{token}", Who::Holder,
         "Takes a task's statistics: $MESOS_EXPORT_URL."),
-    Endpoint::action("POST", "/api/v1/resource_provider", Who::In(Realm::Providers), "The resource provider API."),
+    Endpoint::action("POST", "/api/v1/resource_provider", Who::In(Realm::Providers), "The resource provider API.")
+        .needs(Action::ModifyProvider),
     Endpoint::action("POST", "/api/v1", Who::WRITERS, "The operator API.").to(|| web::to(operator::call)),
     // pymesos posts there, which Mesos serves only because it routes by prefix.
     Endpoint::action("POST", "/api/v1/operator", Who::WRITERS, "The same as /api/v1.").to(|| web::to(operator::call)),
@@ -108,14 +110,8 @@ impl Edge {
     }
 
     /// Answers a GET that the master relays. It reaches no route that changes anything.
-    pub async fn page(&self, target: Uri, headers: HeaderMap) -> HttpResponse {
-        Endpoints::get(
-            |routes| self.mount(&Endpoints::new(ENDPOINTS).pages(), routes),
-            target,
-            headers,
-            self.config.gate.guard.caller(None),
-        )
-        .await
+    pub async fn page(&self, target: Uri, headers: HeaderMap, caller: Caller) -> HttpResponse {
+        Endpoints::get(|routes| self.mount(&Endpoints::new(ENDPOINTS).pages(), routes), target, headers, caller).await
     }
 
     async fn read<T: Send + 'static>(
@@ -136,8 +132,16 @@ impl Edge {
         answer.await.map_err(Refusal::stopping)
     }
 
-    async fn snapshot(&self) -> Result<Snapshot, Refusal> {
-        self.read(|state, _| state.snapshot()).await
+    async fn snapshot(&self, reader: &Caller) -> Result<Snapshot, Refusal> {
+        let mut snapshot = self.read(|state, _| state.snapshot()).await?;
+        sight::narrow(&mut snapshot, reader);
+        Ok(snapshot)
+    }
+
+    async fn provided(&self, reader: &Caller) -> Result<mesolith_providers::Snapshot, Refusal> {
+        let mut snapshot = self.providers.snapshot().await?;
+        sight::narrow_providers(&mut snapshot, reader);
+        Ok(snapshot)
     }
 }
 
@@ -169,25 +173,27 @@ impl Daemon for Edge {
         })
     }
 
-    fn sandbox<'a>(&'a self, path: &'a str) -> LocalBoxFuture<'a, Result<Option<Sandbox>, Refusal>> {
-        Box::pin(async {
-            let own_id = self.read(|state, _| state.id().cloned()).await?;
-            let Some(sandbox) = files::locate(&self.config.work_dir, own_id, path) else { return Ok(None) };
-            let [_, _, framework, _, executor, _, container] = &sandbox.folders[..] else { return Ok(Some(sandbox)) };
-            let names = [framework, executor, container].map(String::clone);
-            let volumes = self.read(move |state, _| state.volumes_of(&names[0], &names[1], &names[2])).await?;
-            Ok(Some(volumes.iter().find_map(|volume| files::within(volume, &sandbox.relative)).unwrap_or(sandbox)))
-        })
+    fn admit_token(&self, token: &str) -> Option<Caller> {
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        self.config.jwt_secret_key.as_ref()?.verify(token, now).map(Caller::of_executor)
     }
 
-    fn sandboxes(&self) -> LocalBoxFuture<'_, Result<BTreeMap<String, PathBuf>, Refusal>> {
+    fn sandbox<'a>(
+        &'a self,
+        path: &'a str,
+        caller: &'a Caller,
+    ) -> LocalBoxFuture<'a, Result<Option<Sandbox>, Refusal>> {
+        Box::pin(files::find(path, caller, self))
+    }
+
+    fn sandboxes<'a>(&'a self, caller: &'a Caller) -> LocalBoxFuture<'a, Result<BTreeMap<String, PathBuf>, Refusal>> {
         Box::pin(async {
-            let snapshot = self.snapshot().await?;
-            web::block(move || files::attached(&snapshot)).await.map_err(Refusal::stopping)
+            let (snapshot, caller) = (self.read(|state, _| state.snapshot()).await?, caller.clone());
+            web::block(move || files::attached(&snapshot, &caller)).await.map_err(Refusal::stopping)
         })
     }
 }
 
-async fn prometheus(edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
-    mesolith_stats::http::prometheus(&edge.stats, &edge.metrics().await?).await
+async fn prometheus(request: HttpRequest, edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
+    mesolith_stats::http::prometheus(&edge.stats, &edge.metrics().await?, http::caller(&request)).await
 }

@@ -3,6 +3,7 @@
 use std::{io, sync::Arc};
 
 use actix_web::{HttpRequest, http::StatusCode, web};
+use mesolith_access::{Action, Caller};
 use mesolith_containerizer::{Streams, volumes};
 use mesolith_runtime::http::{self, RecordFormat, Refusal, Reply, argument};
 use mesolith_wire::v1::{
@@ -10,6 +11,7 @@ use mesolith_wire::v1::{
     agent::{Call, Response, call, call::Type, response},
     task_status::Reason,
 };
+use tracing::info;
 
 use super::{
     Edge, attach,
@@ -73,23 +75,28 @@ impl Order {
     }
 
     pub async fn carry_out(self, kind: Type, request: &HttpRequest, reply: &Reply, edge: &Edge) -> Answer {
+        let caller = http::caller(request);
         match self {
             Self::Launch(call) => {
-                nested_address(&call.container_id, kind)?;
+                nested_address(&call.container_id, kind, &caller, Action::LaunchStandalone)?;
                 let is_session = kind == Type::LaunchNestedContainerSession;
                 let format = is_session.then(|| RecordFormat::accepted(request)).transpose()?;
-                launch(Request::parse(*call, is_session).map_err(Fault::Invalid)?, format, reply, edge).await
+                launch(Request::parse(*call, is_session).map_err(Fault::Invalid)?, format, caller, reply, edge).await
             }
-            Self::Wait(id) => wait(nested_address(&id, kind)?, kind, request, reply, edge).await,
+            Self::Wait(id) => {
+                wait(nested_address(&id, kind, &caller, Action::WaitStandalone)?, kind, request, reply, edge).await
+            }
             Self::Kill(_, Some(signal)) if !(1..=LAST_SIGNAL).contains(&signal) => {
                 Err(Refusal::bad_request(format!("signal: {signal} is not a number from 1 to {LAST_SIGNAL}")))
             }
             Self::Kill(id, signal) => {
-                let address = nested_address(&id, kind)?;
-                edge.change(move |state, _, _| state.kill_nested(&address, signal)).await??;
-                Ok(reply.ok())
+                let address = nested_address(&id, kind, &caller, Action::KillStandalone)?;
+                kill(address, signal, caller, edge).await.map(|()| reply.ok())
             }
-            Self::Remove(id) => remove(nested_address(&id, kind)?, edge).await.map(|()| reply.ok()),
+            Self::Remove(id) => {
+                let address = nested_address(&id, kind, &caller, Action::RemoveStandalone)?;
+                remove(address, caller, edge).await.map(|()| reply.ok())
+            }
             Self::Attach(id) => attach::output(address(&id)?, request, edge).await,
         }
     }
@@ -101,6 +108,7 @@ impl From<Fault> for Refusal {
             Fault::Unknown(_) | Fault::Ended(_) => StatusCode::NOT_FOUND,
             Fault::Launched(_) | Fault::Conflict(_) => StatusCode::CONFLICT,
             Fault::Invalid(_) => StatusCode::BAD_REQUEST,
+            Fault::Denied(_) => StatusCode::FORBIDDEN,
         };
         Self::new(status, fault.to_string())
     }
@@ -110,19 +118,22 @@ pub(super) fn address(id: &v1::ContainerId) -> Result<Address, Refusal> {
     Ok(Address::parse(id).map_err(|fault| Fault::Invalid(fault.within("container_id")))?)
 }
 
-fn nested_address(id: &v1::ContainerId, kind: Type) -> Result<Address, Refusal> {
-    let status =
-        if kind.as_str_name().contains("NESTED") { StatusCode::BAD_REQUEST } else { StatusCode::NOT_IMPLEMENTED };
-    match id.parent {
-        Some(_) => address(id),
-        None => {
-            Err(Refusal::new(status, "container_id: 'parent' is missing, and standalone containers are not supported"))
-        }
-    }
+/// A call without a parent asks for `standalone`, unless its name says otherwise.
+fn nested_address(id: &v1::ContainerId, kind: Type, caller: &Caller, standalone: Action) -> Result<Address, Refusal> {
+    let status = match id.parent {
+        Some(_) => return address(id),
+        None if kind.as_str_name().contains("NESTED") => StatusCode::BAD_REQUEST,
+        None => caller.check(standalone, None).map(|()| StatusCode::NOT_IMPLEMENTED)?,
+    };
+    Err(Refusal::new(status, "container_id: 'parent' is missing, and standalone containers are not supported"))
 }
 
-pub(super) async fn watch(address: Address, edge: &Edge) -> Result<Watch, Refusal> {
-    Ok(edge.change(move |state, watches, _| state.watch(&address).map(|site| watches.open(site, None))).await??)
+pub(super) async fn watch(address: Address, caller: Caller, action: Action, edge: &Edge) -> Result<Watch, Refusal> {
+    let watch = edge.change(move |state, watches, _| {
+        state.permit(&caller, action, &address)?;
+        state.watch(&address).map(|site| watches.open(site, None))
+    });
+    Ok(watch.await??)
 }
 
 pub(super) fn broken(what: &str, fault: io::Error) -> Refusal {
@@ -130,7 +141,7 @@ pub(super) fn broken(what: &str, fault: io::Error) -> Refusal {
 }
 
 /// Answers once the program runs. A session has a `format`, and its answer is its output.
-async fn launch(request: Request, format: Option<RecordFormat>, reply: &Reply, edge: &Edge) -> Answer {
+async fn launch(request: Request, format: Option<RecordFormat>, caller: Caller, reply: &Reply, edge: &Edge) -> Answer {
     let open = || Console::open(&edge.config.work_dir, request.terminal.as_ref());
     let opened = (request.is_session || request.terminal.is_some()).then(open).transpose();
     let (console, pump, streams) = match opened.map_err(|fault| broken("open the container's streams", fault))? {
@@ -138,10 +149,14 @@ async fn launch(request: Request, format: Option<RecordFormat>, reply: &Reply, e
         None => (None, None, Streams::Sandbox),
     };
     let launched = edge.change(move |state, watches, now| {
+        state.permit_launch(&caller, &request)?;
         if console.is_some() && watches.consoles() >= MOST_CONSOLES {
             return Err(Fault::Conflict(format!("This agent has {MOST_CONSOLES} sessions and terminals already")));
         }
-        state.launch_nested(request, streams, now).map(|site| watches.open(site, console))
+        let (container, is_session) = (request.address.clone(), request.is_session);
+        let site = state.launch_nested(request, streams, now)?;
+        info!(principal = caller.principal(), %container, is_session, "{caller} launches a nested container");
+        Ok(watches.open(site, console))
     });
     let watch = match launched.await? {
         // A caller that has lost the first answer may ask again.
@@ -177,7 +192,7 @@ async fn attend(pump: Pump, watch: Arc<Watch>, owner: Option<Feed>, edge: Edge) 
 
 async fn wait(address: Address, kind: Type, request: &HttpRequest, reply: &Reply, edge: &Edge) -> Answer {
     reply.encoding()?;
-    let watch = watch(address, edge).await?;
+    let watch = watch(address, http::caller(request), Action::WaitNested, edge).await?;
     let end = http::while_connected(request, watch.ended()).await.ok_or_else(|| Refusal::stopping(()))?;
     if kind == Type::WaitContainer {
         return Ok(reply.message(&Response { wait_container: Some(end), ..head(kind) }));
@@ -187,10 +202,22 @@ async fn wait(address: Address, kind: Type, request: &HttpRequest, reply: &Reply
     Ok(reply.message(&Response { wait_nested_container: Some(end), ..head(kind) }))
 }
 
-async fn remove(address: Address, edge: &Edge) -> Result<(), Refusal> {
-    let Some((base, folder)) = edge.change(move |state, _, _| state.remove_nested(&address)).await?? else {
-        return Ok(());
-    };
+async fn kill(container: Address, signal: Option<i32>, caller: Caller, edge: &Edge) -> Result<(), Refusal> {
+    let killed = edge.change(move |state, _, _| {
+        state.permit(&caller, Action::KillNested, &container)?;
+        let log = |()| info!(principal = caller.principal(), %container, signal, "{caller} kills a nested container");
+        state.kill_nested(&container, signal).map(log)
+    });
+    Ok(killed.await??)
+}
+
+async fn remove(container: Address, caller: Caller, edge: &Edge) -> Result<(), Refusal> {
+    let removed = edge.change(move |state, _, _| {
+        state.permit(&caller, Action::RemoveNested, &container)?;
+        let log = |_: &_| info!(principal = caller.principal(), %container, "{caller} removes a nested container");
+        state.remove_nested(&container).inspect(log)
+    });
+    let Some((base, folder)) = removed.await?? else { return Ok(()) };
     match web::block(move || volumes::remove_inside(&base, &folder)).await.map_err(Refusal::stopping)? {
         Err(fault) if fault.kind() != io::ErrorKind::NotFound => Err(broken("delete the container's sandbox", fault)),
         _ => Ok(()),

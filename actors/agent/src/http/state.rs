@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use actix_web::{HttpRequest, HttpResponse, web};
+use mesolith_access::{Action, Caller};
 use mesolith_model::{
     Attributes, ContainerId, Domain, ExecutorId, Format, Framework, Resources, Role,
-    legacy::{self, AGENT_CAPABILITIES, Each, Legacy, Reserved},
+    legacy::{self, AGENT_CAPABILITIES, Each, Legacy},
 };
 use mesolith_runtime::{
     Time,
@@ -22,9 +23,10 @@ use super::Edge;
 use crate::state::snapshot::{ContainerFacts, ContainerView, FrameworkView, Snapshot};
 
 pub(super) async fn page(request: HttpRequest, edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
-    let (mut snapshot, provided) = (edge.snapshot().await?, edge.providers.snapshot().await?);
+    let caller = http::caller(&request);
+    let (mut snapshot, provided) = (edge.snapshot(&caller).await?, edge.provided(&caller).await?);
     snapshot.total += &provided.total;
-    http::document(&request, move |out| out.json(&agent(&snapshot, &provided.providers))).await
+    http::document(&request, move |out| out.json(&agent(&snapshot, &provided.providers, &caller))).await
 }
 
 /// Of an executor. As in Mesos, the source of a command task is its id.
@@ -39,12 +41,18 @@ fn full(resources: Resources) -> Messages<v1::Resource> {
     Messages(resources.to_wire(Format::Both, None))
 }
 
+fn reserved<'a, T>(all: &'a Resources, caller: &Caller, show: fn(Resources) -> T) -> BTreeMap<&'a Role, T> {
+    let visible =
+        legacy::by_role(all).into_iter().filter(|(role, _)| caller.may(Action::ViewRole, Some(role.as_str())));
+    visible.map(|(role, own)| (role, show(own))).collect()
+}
+
 fn provider(provider: &ResourceProvider) -> Value {
     let total = Each(provider.total_resources.iter().map(AsJson));
     json!({"resource_provider_info": AsJson(&provider.resource_provider_info), "total_resources": total})
 }
 
-fn agent(snapshot: &Snapshot, providers: &[ResourceProvider]) -> impl Serialize {
+fn agent(snapshot: &Snapshot, providers: &[ResourceProvider], caller: &Caller) -> impl Serialize {
     #[derive(Serialize)]
     struct Page<'a, F> {
         #[serde(flatten)]
@@ -62,12 +70,13 @@ fn agent(snapshot: &Snapshot, providers: &[ResourceProvider]) -> impl Serialize 
         estimated_drain_start_time_seconds: Option<f64>,
         start_time: f64,
         capabilities: &'a [&'a str],
-        flags: &'a BTreeMap<String, String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        flags: Option<&'a BTreeMap<String, String>>,
         attributes: Legacy<&'a Attributes>,
         resources: Legacy<&'a Resources>,
-        reserved_resources: Reserved<'a>,
+        reserved_resources: BTreeMap<&'a Role, Legacy<Resources>>,
         reserved_resources_full: BTreeMap<&'a Role, Messages<v1::Resource>>,
-        reserved_resources_allocated: Reserved<'a>,
+        reserved_resources_allocated: BTreeMap<&'a Role, Legacy<Resources>>,
         unreserved_resources: Legacy<Resources>,
         unreserved_resources_full: Messages<v1::Resource>,
         unreserved_resources_allocated: Legacy<Resources>,
@@ -87,12 +96,12 @@ fn agent(snapshot: &Snapshot, providers: &[ResourceProvider]) -> impl Serialize 
         estimated_drain_start_time_seconds: snapshot.drain.map(|drain| Time::from_nanos(drain.since).as_secs_f64()),
         start_time: snapshot.started.as_secs_f64(),
         capabilities: AGENT_CAPABILITIES,
-        flags: &config.flags,
+        flags: caller.may(Action::ViewFlags, None).then_some(&config.flags),
         attributes: Legacy(&config.attributes),
         resources: Legacy(total),
-        reserved_resources: Reserved(total),
-        reserved_resources_full: legacy::by_role(total).into_iter().map(|(role, own)| (role, full(own))).collect(),
-        reserved_resources_allocated: Reserved(&snapshot.used),
+        reserved_resources: reserved(total, caller, Legacy),
+        reserved_resources_full: reserved(total, caller, full),
+        reserved_resources_allocated: reserved(&snapshot.used, caller, Legacy),
         unreserved_resources: Legacy(total.unreserved()),
         unreserved_resources_full: full(total.unreserved()),
         unreserved_resources_allocated: Legacy(snapshot.used.unreserved()),

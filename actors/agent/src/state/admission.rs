@@ -16,6 +16,7 @@ impl Agent {
         if self.drain.is_some() {
             return Err(dropped(Reason::AgentDraining, "The agent is being drained"));
         }
+        self.authorize(arrivals)?;
         for arrival in arrivals {
             self.find_room(arrival, may_start).map_err(|message| dropped(Reason::ExecutorTerminated, &message))?;
             self.check_runnable(arrival).map_err(|cause| match arrival.group {

@@ -71,6 +71,10 @@ impl Agent {
     /// Carries out a call, or refuses it and changes nothing. A remark says why an accepted call had no effect.
     pub fn call(&mut self, caller: &Caller, call: Call, now: Time) -> Result<Option<String>, CallError> {
         self.now = now;
+        // libmesos puts placeholders for the ids in a heartbeat.
+        if call == Call::Heartbeat && self.executor_named(caller).is_err() {
+            return Ok(None);
+        }
         let run = self.subscribed_executor(caller)?;
         match call {
             Call::Update(status) => self.update(run, *status).inspect_err(|_| self.counters.invalid_updates += 1),

@@ -1,7 +1,7 @@
 //! The agent's part in exported statistics: it says who may export, checks senders, and polls. It never sees the data.
 
 use mesolith_model::{CallError, ContainerId, Run, TaskId, TaskStateExt, executor::Caller};
-use mesolith_stats::{Change, Exporter, Token, http::export_path};
+use mesolith_stats::{Change, Exporter, Token, Users, http::export_path};
 
 use super::{Agent, Effect, Timer, events};
 
@@ -15,7 +15,8 @@ impl Agent {
     pub fn exporters(&self) -> Vec<Change> {
         let changes = self.processes.iter().flat_map(|(id, run)| {
             let tasks = self.running_tasks(*run).map(|task| Change::TaskStarted(id.clone(), task.clone()));
-            self.enrolment(*run).into_iter().chain(tasks)
+            let strangers = self.containers[run].tasks.values().filter_map(|task| self.stranger(*task));
+            self.enrolment(*run).into_iter().chain(tasks).chain(strangers)
         });
         changes.collect()
     }
@@ -45,6 +46,13 @@ impl Agent {
         self.effects.extend(executor.map(|own| Effect::Stats(change(own.facts.id.clone(), task.record.id.clone()))));
     }
 
+    /// What it must be told besides, if that task has another user than its executor.
+    pub(super) fn stranger(&self, task: Run) -> Option<Change> {
+        let executor = self.executor_of(task).filter(|executor| self.user_of(*executor) != self.user_of_task(task))?;
+        let (container, id) = (self.containers[&executor].facts.id.clone(), self.tasks[&task].record.id.clone());
+        Some(Change::TaskRunsAs(container, id, self.user_of_task(task).into()))
+    }
+
     pub(super) fn poll_stats(&mut self, run: Run) {
         self.notify(run, events::export_stats(self.running_tasks(run)));
         self.schedule_poll(run);
@@ -62,6 +70,10 @@ impl Agent {
             executor: container.facts.executor_id.clone(),
             is_command: container.is_command(),
             token: container.facts.export_token.clone(),
+            users: Users {
+                framework: self.frameworks[&container.facts.framework].spec.info().user.as_str().into(),
+                own: container.login.user.as_deref().map(Into::into),
+            },
         };
         Some(Change::Started(container.facts.id.clone(), exporter))
     }

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use mesolith_containerizer::{Download, Launch};
+use mesolith_containerizer::{Confinement, Download, Launch};
 use mesolith_hooks::Point;
 use mesolith_model::{
     AgentId, ContainerId, ExecutorId, ExecutorSpec, Framework, FrameworkId, Invalid, Program, Role, Run, Task, TaskSpec,
@@ -16,7 +16,7 @@ use mesolith_wire::{
 use tracing::{debug, error};
 
 use super::{
-    Agent,
+    Agent, Effect,
     checking::Checks,
     container::{Container, ContainerFacts},
     groups::Membership,
@@ -175,6 +175,7 @@ impl Agent {
         self.containers.entry(container).and_modify(|own| _ = own.tasks.insert(task.record.id.clone(), run));
         self.store_task(run);
         self.tell_stats(run, Change::TaskStarted);
+        self.effects.extend(self.stranger(run).map(Effect::Stats));
     }
 
     fn facts(&mut self, owner: &Owner, executor_id: ExecutorId) -> ContainerFacts {
@@ -189,7 +190,7 @@ impl Agent {
         let (facts, login) = (&container.facts, &container.login);
         let launch = Launch {
             wants_stderr: program.is_some(),
-            confinement: self.confinement(run, stated),
+            confinement: Confinement { label: self.sandbox_label(run), ..self.confinement(run, stated) },
             ..self.launch_within(run, facts.id.clone(), self.sandbox(facts), login, program, self.has_image(run))
         };
         self.note_mounts(run, &launch.confinement.volumes);

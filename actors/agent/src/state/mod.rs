@@ -1,5 +1,6 @@
 //! The agent's state. Each public method takes one input and the time, and queues [`Effect`]s.
 
+mod access;
 mod admission;
 mod check;
 mod checking;

@@ -8,7 +8,7 @@ use mesolith_model::Run;
 use mesolith_wire::v1;
 
 use super::{
-    Agent, Effect,
+    Agent,
     container::{Outcome, Phase},
     environment::SANDBOX,
     hooks::Ticket,
@@ -62,7 +62,7 @@ impl Agent {
             self.ask(Point::ExecutorEnvironment, &framework, subject, Some(Ticket::Environment(run)));
             preparation.get_or_insert_default().unsent = Some(launch);
         } else {
-            self.effects.push(Effect::Container(Command::Launch(launch)));
+            self.dispatch(run, launch);
         }
         self.containers.entry(run).and_modify(|container| container.preparation = preparation.map(Box::new));
     }
@@ -85,7 +85,7 @@ impl Agent {
             }
         }
         self.store_container(run);
-        self.effects.push(Effect::Container(Command::Launch(launch)));
+        self.dispatch(run, launch);
     }
 
     pub(super) fn prepared(&mut self, run: Run) {

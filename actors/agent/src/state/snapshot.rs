@@ -44,6 +44,8 @@ pub(crate) struct FrameworkView {
 #[derive(Clone, Debug)]
 pub(crate) struct ContainerView {
     pub facts: Arc<ContainerFacts>,
+    /// The one that its command names.
+    pub user: Option<String>,
     pub ended: bool,
     pub queued_tasks: Vec<Arc<Task>>,
     pub tasks: Vec<Arc<Task>>,
@@ -58,6 +60,8 @@ pub(crate) struct Occupant {
     pub address: Address,
     /// Those of the executor or the command task that it is, or is within.
     pub facts: Arc<ContainerFacts>,
+    /// Likewise.
+    pub user: String,
     pub executor_name: String,
     pub subject: Subject,
     /// What an operator has nested shares that of its task or executor, unless it states resources.
@@ -77,6 +81,10 @@ impl Snapshot {
 }
 
 impl ContainerView {
+    pub fn user<'a>(&'a self, framework: &'a Framework) -> &'a str {
+        self.user.as_ref().unwrap_or(&framework.info().user)
+    }
+
     /// Those of its executor, and of its tasks that have not ended.
     pub fn resources(&self) -> Resources {
         let tasks = self.tasks.iter().chain(&self.queued_tasks).map(|task| &task.resources);
@@ -150,6 +158,7 @@ impl Agent {
             facts.executor.as_ref().map(|own| own.info.name()).or(self.tasks.get(&run).map(|own| &*own.record.name));
         Some(Occupant {
             address: Address::of(&container.facts),
+            user: self.user_of(container.pod().unwrap_or(run)).into(),
             executor_name: name.unwrap_or_default().into(),
             facts,
             subject: Subject { container: container.facts.id.clone(), pid, sandbox: self.sandbox(&container.facts) },
@@ -162,6 +171,7 @@ impl Agent {
     pub(super) fn view_of(&self, container: &Container) -> ContainerView {
         let mut view = ContainerView {
             facts: container.facts.clone(),
+            user: container.login.user.clone(),
             ended: container.phase == Phase::Ended,
             queued_tasks: Vec::new(),
             tasks: Vec::new(),

@@ -100,6 +100,7 @@ fn spec(launch: Launch, user: Option<User>, confined: Spec) -> Spec {
         survives_agent: launch.survives_agent,
         wants_stderr: launch.wants_stderr,
         pauses: launch.pauses,
+        label: launch.confinement.label,
         streams: streams.into_iter().map(bytes).collect(),
         ..confined
     }

@@ -7,10 +7,12 @@ use std::{
 };
 
 use actix_web::{HttpRequest, HttpResponse, http::StatusCode, web};
+use mesolith_access::Caller;
 use mesolith_allocator::AgentKey;
+use mesolith_model::link::READERS_REVISION;
 use mesolith_runtime::{http::Refusal, link};
 use mesolith_wire::{
-    channel::{Reply, Request, reply, request},
+    channel::{Reader, Reply, Request, reply, request},
     link::{OpenChannel, to_agent},
 };
 use tokio::{sync::oneshot, time::timeout};
@@ -55,20 +57,32 @@ impl Drop for Ticket<'_> {
     }
 }
 
+/// A caller as an agent is told of it.
+pub(super) fn reader(caller: &Caller) -> Reader {
+    Reader { principal: caller.principal().map(String::from), rights: caller.rights() }
+}
+
+/// An older agent would pass over the reader's rights, and show it all.
+pub(super) fn least_revision(reader: &Reader) -> u32 {
+    if reader.rights.is_some() { READERS_REVISION } else { 0 }
+}
+
 /// An open channel. Dropping it closes it.
 pub(super) struct Channel {
     requests: link::Sender<Request>,
     replies: link::Receiver<Reply>,
+    reader: Option<Reader>,
 }
 
 impl Channel {
-    /// Asks the agent on the link `agent` to dial, and waits for it.
-    pub async fn open(edge: &Edge, agent: AgentKey) -> Result<Self, ChannelError> {
+    /// Asks the agent on the link `agent` to dial, and waits for it. It must have the [`least_revision`].
+    pub async fn open(edge: &Edge, agent: AgentKey, reader: &Reader) -> Result<Self, ChannelError> {
         let (ticket, (sender, dialled)) = (Ticket(&edge.tickets, Uuid::new_v4().to_string()), oneshot::channel());
         edge.tickets.lock().insert(ticket.1.clone(), sender);
         let path = ROUTE.replace("{ticket}", &ticket.1);
         edge.master.do_send(Input::Order(agent, to_agent::Message::OpenChannel(OpenChannel { path }).into()));
-        timeout(PATIENCE, dialled).await.ok().and_then(Result::ok).ok_or(ChannelError::Silent(PATIENCE))
+        let channel = timeout(PATIENCE, dialled).await.ok().and_then(Result::ok);
+        Ok(Self { reader: Some(reader.clone()), ..channel.ok_or(ChannelError::Silent(PATIENCE))? })
     }
 
     /// Sends a request, and waits for its reply. After an error the channel is of no more use.
@@ -81,7 +95,7 @@ impl Channel {
         patience: Duration,
         request: request::Message,
     ) -> Result<reply::Message, ChannelError> {
-        self.requests.send(&Request { message: Some(request) });
+        self.requests.send(&Request { message: Some(request), reader: self.reader.clone() });
         let replies = timeout(patience, self.replies.next()).await.map_err(|_| ChannelError::Silent(patience))??;
         match <[Reply; 1]>::try_from(replies) {
             Ok([Reply { message: Some(reply::Message::Refusal(reason)) }]) => Err(ChannelError::Refused(reason)),
@@ -100,6 +114,6 @@ pub(super) async fn accept(
     let unknown = || Refusal::new(StatusCode::GONE, "The master waits for no channel with this ticket");
     let asker = edge.tickets.lock().remove(&*ticket).ok_or_else(unknown)?;
     let (response, requests, replies) = link::accept(&request, payload)?;
-    asker.send(Channel { requests, replies }).map_err(|_| unknown())?;
+    asker.send(Channel { requests, replies, reader: None }).map_err(|_| unknown())?;
     Ok(response)
 }

@@ -15,7 +15,7 @@ use futures::{Stream, StreamExt, future, stream};
 use mesolith_allocator::AgentKey;
 use mesolith_runtime::http::Refusal;
 use mesolith_stats::{Filter, http::UNASKED_HEADER};
-use mesolith_wire::channel::{ExportFilter, ListExports, reply, request};
+use mesolith_wire::channel::{ExportFilter, ListExports, Reader, reply, request};
 use tokio::{
     sync::{Semaphore, mpsc},
     time::{sleep, timeout},
@@ -24,7 +24,7 @@ use tracing::{debug, warn};
 
 use super::{
     Edge,
-    channel::{Channel, ChannelError},
+    channel::{self, Channel, ChannelError},
 };
 
 /// How many requests are served at a time, and how long a further one waits.
@@ -39,19 +39,27 @@ const TIME_TO_READ: Duration = Duration::from_secs(30);
 
 static READERS: Semaphore = Semaphore::const_new(MOST_READERS);
 
+struct Wanted {
+    filter: ExportFilter,
+    reader: Reader,
+}
+
 pub(super) async fn page(request: HttpRequest, edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
-    let Filter { framework_id, executor_id, task_id } = mesolith_stats::http::filter(&request)?;
-    let filter = ExportFilter { framework_id, executor_id, task_id };
+    let Filter { framework_id, executor_id, task_id, reader } = mesolith_stats::http::filter(&request)?;
+    let wanted =
+        Wanted { filter: ExportFilter { framework_id, executor_id, task_id }, reader: channel::reader(&reader) };
+    let revision = channel::least_revision(&wanted.reader);
     let place = timeout(TIME_TO_WAIT, READERS.acquire()).await.map_err(|_| {
         let reason = format!("The master gathers statistics for {MOST_READERS} other readers already");
         Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason)
     })?;
-    let (links, agents) = edge.read(|master, _| master.agent_links()).await?;
-    let (holders, answered) = survey(&edge, links, &filter).await;
+    let (links, agents) =
+        edge.read(move |master, _| (master.agent_links_from(revision), master.agent_links().1)).await?;
+    let (holders, answered) = survey(&edge, links, &wanted).await;
 
     let (parts, mut body) = mpsc::channel(1);
     let gathering = actix::spawn(async move {
-        let outcome = gather(&edge, holders, &filter, parts).await;
+        let outcome = gather(&edge, holders, &wanted, parts).await;
         drop(place);
         outcome.inspect_err(|cause| warn!(%cause, "cut off a reader of exported statistics"))
     });
@@ -64,10 +72,10 @@ pub(super) async fn page(request: HttpRequest, edge: web::Data<Edge>) -> Result<
 }
 
 /// The agents that have entries, and how many have answered.
-async fn survey(edge: &Edge, links: Vec<AgentKey>, filter: &ExportFilter) -> (Vec<AgentKey>, usize) {
-    let ask = async |agent| match Channel::open(edge, agent)
+async fn survey(edge: &Edge, links: Vec<AgentKey>, wanted: &Wanted) -> (Vec<AgentKey>, usize) {
+    let ask = async |agent| match Channel::open(edge, agent, &wanted.reader)
         .await?
-        .ask(request::Message::CountExports(filter.clone()))
+        .ask(request::Message::CountExports(wanted.filter.clone()))
         .await?
     {
         reply::Message::ExportCount(count) => Ok((count > 0).then_some(agent)),
@@ -82,18 +90,13 @@ async fn survey(edge: &Edge, links: Vec<AgentKey>, filter: &ExportFilter) -> (Ve
 }
 
 /// Sends all of the array but its closing bracket.
-async fn gather(
-    edge: &Edge,
-    agents: Vec<AgentKey>,
-    filter: &ExportFilter,
-    parts: mpsc::Sender<Bytes>,
-) -> io::Result<()> {
+async fn gather(edge: &Edge, agents: Vec<AgentKey>, wanted: &Wanted, parts: mpsc::Sender<Bytes>) -> io::Result<()> {
     let send = async |part: Bytes| match timeout(TIME_TO_READ, parts.send(part)).await {
         Ok(_) => Ok(()),
         Err(_) => Err(io::Error::other(format!("it has read nothing for {} s", TIME_TO_READ.as_secs()))),
     };
     send(Bytes::from_static(b"[")).await?;
-    let pages = stream::iter(agents).map(|agent| Box::pin(pages(edge, agent, filter))).flatten_unordered(MOST_READ);
+    let pages = stream::iter(agents).map(|agent| Box::pin(pages(edge, agent, wanted))).flatten_unordered(MOST_READ);
     let (mut pages, mut is_first) = (pin!(pages.take_until(parts.closed())), true);
     while let Some(page) = pages.next().await.transpose().map_err(io::Error::other)? {
         if page.is_empty() {
@@ -113,14 +116,14 @@ enum Reading {
     Done,
 }
 
-fn pages(edge: &Edge, agent: AgentKey, filter: &ExportFilter) -> impl Stream<Item = Result<Vec<u8>, ChannelError>> {
+fn pages(edge: &Edge, agent: AgentKey, wanted: &Wanted) -> impl Stream<Item = Result<Vec<u8>, ChannelError>> {
     stream::try_unfold(Reading::Begin, move |reading| async move {
         let (mut channel, after) = match reading {
-            Reading::Begin => (Channel::open(edge, agent).await?, None),
+            Reading::Begin => (Channel::open(edge, agent, &wanted.reader).await?, None),
             Reading::After(channel, after) => (channel, Some(after)),
             Reading::Done => return Ok(None),
         };
-        match channel.ask(request::Message::ListExports(ListExports { filter: filter.clone(), after })).await? {
+        match channel.ask(request::Message::ListExports(ListExports { filter: wanted.filter.clone(), after })).await? {
             reply::Message::ExportPage(page) => {
                 Ok(Some((page.entries, page.next.map_or(Reading::Done, |next| Reading::After(channel, next)))))
             }

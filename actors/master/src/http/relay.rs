@@ -15,12 +15,12 @@ use actix_web::{
 use futures::{Stream, StreamExt, stream};
 use mesolith_allocator::AgentKey;
 use mesolith_model::quoted;
-use mesolith_runtime::http::Refusal;
+use mesolith_runtime::http::{self, Refusal};
 use mesolith_wire::channel::{Header, PagePart, ReadPage, reply, request};
 
 use super::{
     Edge,
-    channel::{Channel, ChannelError},
+    channel::{self, Channel, ChannelError},
 };
 
 pub(super) const ROUTE: &str = "/agents/{agent_id}/{path:.*}";
@@ -63,14 +63,20 @@ pub(super) async fn page(
     let (id, _) = path.into_inner();
     let name = quoted(&id).to_string();
     let refuse = |status, cause: &str| Refusal::new(status, format!("cannot read from the agent {name}: {cause}"));
-    let link = edge.read(move |state, _| state.agent_link(&id)).await?;
+    let (link, revision) = edge.read(move |state, _| (state.agent_link(&id), state.agent_revision(&id))).await?;
     let link = link.ok_or_else(|| refuse(StatusCode::NOT_FOUND, "no such agent is registered"))?;
     let agent = link.ok_or_else(|| refuse(StatusCode::SERVICE_UNAVAILABLE, "it is not connected"))?;
+    let caller = http::caller(&request);
+    let reader = channel::reader(&caller);
+    if revision < channel::least_revision(&reader) {
+        let cause = "its version of Mesolith cannot apply the master's --acls";
+        return Err(caller.refuse(format_args!("read from the agent {name}: {cause}")).into());
+    }
     let busy = || refuse(StatusCode::SERVICE_UNAVAILABLE, &format!("{MOST_PER_AGENT} pages are being read already"));
     let place = edge.relays.admit(agent).ok_or_else(busy)?;
 
     let begin = async {
-        let mut channel = Channel::open(&edge, agent).await?;
+        let mut channel = Channel::open(&edge, agent, &reader).await?;
         read(&mut channel, first_request(&request)).await.map(|first| (channel, first))
     };
     let (channel, first) = begin.await.map_err(|fault| match fault {

@@ -114,6 +114,15 @@ impl Master {
         (self.agents.values().filter(|agent| agent.connected).map(|agent| agent.key).collect(), self.agents.len())
     }
 
+    /// The links of the connected agents that have at least this revision.
+    pub(crate) fn agent_links_from(&self, revision: u32) -> Vec<AgentKey> {
+        self.agents.values().filter(|own| own.connected && own.revision >= revision).map(|own| own.key).collect()
+    }
+
+    pub(crate) fn agent_revision(&self, id: &str) -> u32 {
+        self.agents.get(id).map_or(0, |agent| agent.revision)
+    }
+
     /// The link of an agent that the master knows, if it is connected.
     pub(crate) fn agent_link(&self, id: &str) -> Option<Option<AgentKey>> {
         self.facts_of(id).map(|_| self.agents.get(id).filter(|agent| agent.connected).map(|agent| agent.key))

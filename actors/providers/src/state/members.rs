@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use mesolith_access::{Caller, Denied};
 use mesolith_model::{CallError, Resource, ResourceProviderId, quoted};
 use mesolith_runtime::Time;
 use mesolith_wire::v1::{
@@ -21,6 +22,8 @@ use crate::{Effect, StreamId, Subscription};
 #[derive(Debug)]
 pub(super) struct Provider {
     pub info: v1::ResourceProviderInfo,
+    /// The first under which it has subscribed. No other may speak for it.
+    pub principal: Option<String>,
     pub holdings: Holdings,
     /// Its pending operations, by sequence.
     pub pending: BTreeMap<u64, Uuid>,
@@ -45,7 +48,7 @@ pub(super) type Rank = (bool, Time);
 
 impl Provider {
     pub fn new(info: v1::ResourceProviderInfo, holdings: Holdings, subscribed: Time) -> Self {
-        Self { info, holdings, pending: BTreeMap::new(), subscribed, seen: subscribed, session: None }
+        Self { info, principal: None, holdings, pending: BTreeMap::new(), subscribed, seen: subscribed, session: None }
     }
 
     /// None if it must not be forgotten.
@@ -78,7 +81,7 @@ impl Manager {
     /// Takes a SUBSCRIBE. It ends an earlier stream of the same provider.
     pub fn subscribe(&mut self, stream: StreamId, subscription: Subscription, now: Time) -> Result<(), CallError> {
         self.now = now;
-        let Subscription { id, mut info } = subscription;
+        let Subscription { id, mut info, principal } = subscription;
         let takes_over = self.check_subscriber(id.as_ref(), &info)?;
         if !takes_over && self.streams.len() >= self.limits.connected {
             let most = self.limits.connected;
@@ -94,7 +97,8 @@ impl Manager {
             self.dispensable.remove(&(rank, id.clone()));
         }
         info.id = Some(id.to_wire());
-        info!(provider = %id, r#type = info.r#type, name = info.name, "a resource provider has subscribed");
+        info!(principal, provider = %id, r#type = info.r#type, name = info.name, "a resource provider has subscribed");
+        provider.principal = provider.principal.take().or(principal);
         (provider.info, provider.subscribed) = (*info, now);
         provider.session = Some(Session { stream, version: None, bytes: 0, told: None });
         self.streams.insert(stream, id.clone());
@@ -103,6 +107,17 @@ impl Manager {
         let subscribed = Some(Subscribed { provider_id: id.to_wire() });
         self.notify(&id, Event { r#type: Some(Type::Subscribed.into()), subscribed, ..Default::default() });
         Ok(())
+    }
+
+    /// Refuses a caller who speaks for the provider of another principal. On an open route nobody has one.
+    pub fn check_principal(&self, id: &ResourceProviderId, caller: &Caller) -> Result<(), Denied> {
+        let owner = self.providers.get(id).and_then(|provider| provider.principal.as_deref());
+        match owner.zip(caller.principal()) {
+            Some((owner, given)) if owner != given => {
+                Err(caller.refuse(format_args!("speak for the provider {id}, which has another principal")))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Returns whether it is connected already.

@@ -46,9 +46,14 @@ impl Manager {
         Some(match key {
             Key::Agent => Value::AgentId(self.agent.as_ref()?.to_string()),
             Key::Provider(id) => {
-                let Provider { info, holdings, subscribed, .. } = self.providers.get(id)?;
+                let Provider { info, principal, holdings, subscribed, .. } = self.providers.get(id)?;
                 let (estate, subscribed) = (holdings.settled.to_wire(), subscribed.as_nanos());
-                Value::Provider(stored::Provider { info: info.clone(), estate, subscribed })
+                Value::Provider(stored::Provider {
+                    info: info.clone(),
+                    estate,
+                    subscribed,
+                    principal: principal.clone(),
+                })
             }
             Key::Removed(id) => {
                 Value::Removed(stored::Removed { provider_id: id.to_string(), sequence: *self.removed.by_id.get(id)? })
@@ -72,10 +77,11 @@ impl Manager {
         for bytes in values {
             match Record::decode(bytes).ok().and_then(|record| record.value) {
                 Some(Value::AgentId(id)) => self.agent = Some(AgentId::parse(&id)?),
-                Some(Value::Provider(stored::Provider { info, estate, subscribed })) => {
+                Some(Value::Provider(stored::Provider { info, estate, subscribed, principal })) => {
                     let id = ResourceProviderId::parse(info.id.as_ref().map_or("", |id| &id.value))?;
                     let holdings = Holdings { settled: Estate::from_wire(&estate)?, ..Holdings::default() };
-                    self.providers.insert(id, Provider::new(info, holdings, Time::from_nanos(subscribed)));
+                    let provider = Provider::new(info, holdings, Time::from_nanos(subscribed));
+                    self.providers.insert(id, Provider { principal, ..provider });
                 }
                 Some(Value::Removed(stored::Removed { provider_id, sequence })) => {
                     self.removed.insert(provider_id.parse()?, sequence);

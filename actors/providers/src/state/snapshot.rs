@@ -1,5 +1,6 @@
 //! What the endpoints show.
 
+use mesolith_access::{Action, Caller};
 use mesolith_model::{Format, Resources};
 use mesolith_runtime::metrics::Metrics;
 use mesolith_wire::{
@@ -22,11 +23,20 @@ pub struct Snapshot {
 }
 
 /// The page `/providers`.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub(crate) struct Roster {
     providers: Vec<Row>,
     /// The newest first.
     removed: Vec<String>,
+}
+
+impl Roster {
+    pub fn shown_to(mut self, caller: &Caller) -> Self {
+        if !caller.may_all(Action::ViewRole) {
+            self.providers.iter_mut().for_each(|row| row.resources = row.resources.filter(|own| caller.may_see(own)));
+        }
+        if caller.may(Action::ViewProvider, None) { self } else { Self::default() }
+    }
 }
 
 #[derive(Debug, Serialize)]

@@ -116,6 +116,11 @@ impl Root {
         Ok(Self { handle: open(path, HANDLE | OFlags::DIRECTORY, Mode::empty())?, path: path.into() })
     }
 
+    /// The path by which it was reached.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Narrows to the folder `name` in this one, which must not be a link.
     pub fn enter(self, name: impl AsRef<OsStr>) -> Result<Self, FileError> {
         let name = name.as_ref();

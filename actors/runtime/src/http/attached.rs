@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use actix_web::http::StatusCode;
 use actix_web::web;
+use mesolith_access::{Action, Caller};
 use mesolith_model::quoted;
 use mesolith_wire::v1::{FileInfo, TimeInfo};
 use nix::unistd::{Group, User};
@@ -30,6 +31,14 @@ impl Sandbox {
     fn open(&self) -> Result<Root, FileError> {
         let (last, above) = self.folders.split_last().ok_or(FileError::NotFound)?;
         above.iter().try_fold(Root::open(&self.base)?, Root::enter)?.enter_alias(last)
+    }
+
+    /// Makes it name the folder that it leads to now, so that a later change of `latest` does not move it. Returns the
+    /// path of that folder, if there is one. Blocks.
+    pub fn pin(&mut self) -> Option<PathBuf> {
+        let folder = self.open().ok()?.path().to_owned();
+        *self.folders.last_mut()? = folder.file_name()?.to_str()?.into();
+        Some(folder)
     }
 }
 
@@ -56,8 +65,8 @@ pub(super) fn log(daemon: &dyn Daemon) -> (&'static str, Option<PathBuf>) {
     (path, flag("external_log_file").map(PathBuf::from).or_else(own))
 }
 
-pub(super) async fn open(daemon: &dyn Daemon, path: &str) -> Result<(File, u64), Refusal> {
-    visit(daemon, path, |place| {
+pub(super) async fn open(daemon: &dyn Daemon, caller: &Caller, path: &str) -> Result<(File, u64), Refusal> {
+    visit(daemon, caller, path, |place| {
         let file = place.file()?;
         let size = file.metadata()?.len();
         Ok((file, size))
@@ -65,13 +74,19 @@ pub(super) async fn open(daemon: &dyn Daemon, path: &str) -> Result<(File, u64),
     .await
 }
 
-pub(super) async fn read(daemon: &dyn Daemon, path: &str, offset: Option<u64>, most: usize) -> Result<Chunk, Refusal> {
-    visit(daemon, path, move |place| Ok(Chunk::read(&place.file()?, offset, most)?)).await
+pub(super) async fn read(
+    daemon: &dyn Daemon,
+    caller: &Caller,
+    path: &str,
+    offset: Option<u64>,
+    most: usize,
+) -> Result<Chunk, Refusal> {
+    visit(daemon, caller, path, move |place| Ok(Chunk::read(&place.file()?, offset, most)?)).await
 }
 
-pub(super) async fn list(daemon: &dyn Daemon, path: &str) -> Result<Vec<FileInfo>, Refusal> {
+pub(super) async fn list(daemon: &dyn Daemon, caller: &Caller, path: &str) -> Result<Vec<FileInfo>, Refusal> {
     let folder = path.trim_end_matches('/').to_owned();
-    visit(daemon, path, move |place| match place {
+    visit(daemon, caller, path, move |place| match place {
         Place::Log(_) => place.file().map(|_| Vec::new()),
         Place::Sandbox(sandbox) => Ok(describe(&folder, sandbox.open()?.list(&sandbox.relative)?)),
     })
@@ -81,17 +96,19 @@ pub(super) async fn list(daemon: &dyn Daemon, path: &str) -> Result<Vec<FileInfo
 /// Finds what `path` names, and works on it on another thread.
 async fn visit<T: Send + 'static>(
     daemon: &dyn Daemon,
+    caller: &Caller,
     path: &str,
     work: impl FnOnce(&Place) -> Result<T, FileError> + Send + 'static,
 ) -> Result<T, Refusal> {
     let missing = |cause: &str| Refusal::new(StatusCode::NOT_FOUND, format!("{} {cause}", quoted(path)));
     let (log_path, log_file) = log(daemon);
     let place = if path.trim_matches('/') == &log_path[1..] {
+        caller.check(Action::AccessLog, None)?;
         Place::Log(log_file.ok_or_else(|| missing("is served only with --log_dir or --external_log_file"))?)
     } else {
         let form = "/frameworks/FRAMEWORK/executors/EXECUTOR/runs/latest/FILE";
         let unknown = || missing(&format!("is not {log_path}, and lies in no sandbox; on an agent, try {form}"));
-        Place::Sandbox(daemon.sandbox(path).await?.ok_or_else(unknown)?)
+        Place::Sandbox(daemon.sandbox(path, caller).await?.ok_or_else(unknown)?)
     };
     web::block(move || work(&place)).await.map_err(Refusal::stopping)?.map_err(|fault| {
         let status = match &fault {

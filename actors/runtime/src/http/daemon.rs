@@ -29,13 +29,17 @@ pub trait Daemon {
     /// All of its metrics.
     fn metrics(&self) -> LocalBoxFuture<'_, Result<Metrics, Refusal>>;
 
-    /// The sandbox that a path of `/files` lies in, if it has the form of one.
-    fn sandbox<'a>(&'a self, _path: &'a str) -> LocalBoxFuture<'a, Result<Option<Sandbox>, Refusal>> {
+    /// The sandbox that a path of `/files` lies in, if it has the form of one. It refuses a caller who may not read that.
+    fn sandbox<'a>(
+        &'a self,
+        _path: &'a str,
+        _caller: &'a Caller,
+    ) -> LocalBoxFuture<'a, Result<Option<Sandbox>, Refusal>> {
         ok(None).boxed_local()
     }
 
-    /// Each path under which a sandbox is served, with its folder.
-    fn sandboxes(&self) -> LocalBoxFuture<'_, Result<BTreeMap<String, PathBuf>, Refusal>> {
+    /// Each path under which a sandbox is served to a caller, with its folder.
+    fn sandboxes<'a>(&'a self, _caller: &'a Caller) -> LocalBoxFuture<'a, Result<BTreeMap<String, PathBuf>, Refusal>> {
         ok(BTreeMap::new()).boxed_local()
     }
 }

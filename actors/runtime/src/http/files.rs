@@ -10,13 +10,14 @@ use actix_web::{HttpRequest, HttpResponse, web};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures::{Stream, stream};
+use mesolith_access::Action;
 use mesolith_model::legacy::Each;
 use mesolith_model::quoted;
 use mesolith_wire::v1::FileInfo;
 use rustix::fs::FileType;
 use serde_json::{Value, json};
 
-use super::{Daemon, Form, Refusal, attached};
+use super::{Daemon, Form, Refusal, attached, caller};
 use crate::files::Chunk;
 
 /// The most that one read gives, unless it asks for base64.
@@ -27,7 +28,7 @@ const DOWNLOAD_PART: u64 = 256 << 10;
 type Answer = Result<HttpResponse, Refusal>;
 
 pub(super) async fn browse(request: HttpRequest, daemon: web::Data<dyn Daemon>) -> Answer {
-    let infos = attached::list(&**daemon, Form::of_query(&request).require("path")?).await?;
+    let infos = attached::list(&**daemon, &caller(&request), Form::of_query(&request).require("path")?).await?;
     let entry = |info: &FileInfo| {
         json!({
             "path": info.path,
@@ -68,7 +69,8 @@ pub(super) async fn read(request: HttpRequest, daemon: web::Data<dyn Daemon>) ->
         }
     };
     let most = if base64 { MOST_BASE64 } else { MOST_READ };
-    let Chunk { size, data } = attached::read(&**daemon, path, offset, at_most(length, most)).await?;
+    let Chunk { size, data } =
+        attached::read(&**daemon, &caller(&request), path, offset, at_most(length, most)).await?;
     let offset = offset.unwrap_or(size);
     let page = move || match base64 {
         true => json!({"offset": offset, "data": BASE64_STANDARD.encode(data), "encoding": "base64"}),
@@ -98,7 +100,7 @@ fn whole_characters(data: &[u8]) -> &[u8] {
 pub(super) async fn download(request: HttpRequest, daemon: web::Data<dyn Daemon>) -> Answer {
     let query = Form::of_query(&request);
     let path = query.require("path")?;
-    let (file, size) = attached::open(&**daemon, path).await?;
+    let (file, size) = attached::open(&**daemon, &caller(&request), path).await?;
     let wanted = if request.method() == Method::HEAD { 0 } else { size };
     Ok(HttpResponse::Ok()
         .content_type("application/octet-stream")
@@ -134,8 +136,9 @@ fn contents(file: File, size: u64) -> impl Stream<Item = io::Result<Bytes>> {
 }
 
 pub(super) async fn debug(request: HttpRequest, daemon: web::Data<dyn Daemon>) -> Answer {
-    let (mut attached, (log_path, log_file)) = (daemon.sandboxes().await?, attached::log(&**daemon));
-    attached.extend(log_file.map(|file| (log_path.into(), file)));
+    let caller = caller(&request);
+    let (mut attached, (log_path, log_file)) = (daemon.sandboxes(&caller).await?, attached::log(&**daemon));
+    attached.extend(log_file.filter(|_| caller.may(Action::AccessLog, None)).map(|file| (log_path.into(), file)));
     let page = move || Value::from_iter(attached.iter().map(|(path, real)| (path, real.to_string_lossy())));
     super::document(&request, move |out| serde_json::to_writer(out, &page())).await
 }

@@ -89,7 +89,10 @@ fn authenticate(request: &HttpRequest, realm: Realm, daemon: &dyn Daemon) -> Res
     let credential = given.filter(|_| realm != Realm::Executors).and_then(Credential::from_basic);
     let admitted = match &credential {
         Some(credential) => guard.authenticate(credential),
-        None => given.and_then(bearer).and_then(|token| daemon.admit_token(token)),
+        None if matches!(realm, Realm::Executors | Realm::ReadWrite) => {
+            given.and_then(bearer).and_then(|token| daemon.admit_token(token))
+        }
+        None => None,
     };
     admitted.ok_or_else(|| {
         let refusal = challenge(realm, daemon.kind(), given.is_some());

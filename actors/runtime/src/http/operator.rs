@@ -67,13 +67,14 @@ pub async fn answer_shared_call(
             return Ok(reply.ok());
         }
         Type::ListFiles => {
-            let file_infos = attached::list(daemon, &argument(call.list_files, name)?.path).await?;
+            let file_infos = attached::list(daemon, caller, &argument(call.list_files, name)?.path).await?;
             response.list_files = Some(response::ListFiles { file_infos });
         }
         Type::ReadFile => {
             let wanted = argument(call.read_file, name)?;
             let length = at_most(wanted.length, MOST_READ);
-            let Chunk { size, data } = attached::read(daemon, &wanted.path, Some(wanted.offset), length).await?;
+            let Chunk { size, data } =
+                attached::read(daemon, caller, &wanted.path, Some(wanted.offset), length).await?;
             response.read_file = Some(response::ReadFile { size, data });
         }
         _ => return Err(Refusal::not_supported(format!("the operator call {name}"))),

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use super::{Error, Fault, at};
@@ -17,8 +18,15 @@ pub fn lock_dir(path: impl AsRef<Path>) -> Result<DirLock, Error> {
     let path = path.as_ref();
     at(path, || {
         fs::create_dir_all(path)?;
-        let mut file =
-            OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path.join("lock"))?;
+        let mut file = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .open(path.join("lock"))?;
+        // Whoever can open it can take the lock, and keep a daemon from starting.
+        _ = file.set_permissions(fs::Permissions::from_mode(0o600));
         match file.try_lock() {
             Ok(()) => {}
             Err(TryLockError::Error(error)) => return Err(error.into()),

@@ -3,12 +3,13 @@
 use std::{pin::pin, time::Duration};
 
 use actix_web::{
-    FromRequest, HttpMessage, HttpRequest, HttpResponse, dev,
+    FromRequest, HttpMessage, HttpRequest, HttpResponse, ResponseError, dev,
     error::PayloadError,
     http::{Method, StatusCode, header},
     web::{self, Bytes},
 };
 use futures::{Stream, StreamExt, stream};
+use mesolith_model::quoted;
 use mesolith_runtime::http::Refusal;
 use tokio::time::timeout;
 
@@ -40,11 +41,18 @@ pub(super) async fn post(
     if request.method() != Method::POST {
         return Err(wrong_method(request.method(), "POST"));
     }
-    let container = path.0.parse().map_err(|_| Rejection::UnknownSender)?;
-    let Target { task_id: task } = query(request.query_string())?;
-    let (json, _turn) = Body::new(&request, payload).receive(&stats, stats.max_size).await?;
-    stats.export(Export { container, token: Some(Token::new(&path.1)), task, json }).await?;
-    Ok(HttpResponse::Accepted().finish())
+    let take = async {
+        let container = path.0.parse().map_err(|_| Rejection::UnknownSender)?;
+        let Target { task_id: task } = query(request.query_string())?;
+        let (json, _turn) = Body::new(&request, payload).receive(&stats, stats.max_size).await?;
+        stats.export(Export { container, token: Some(Token::new(&path.1)), task, json }).await
+    };
+    take.await.map(|()| HttpResponse::Accepted().finish()).inspect_err(|refusal| {
+        if refusal.status_code() == StatusCode::FORBIDDEN {
+            let (peer, container) = (request.peer_addr().map(tracing::field::display), quoted(&path.0));
+            tracing::warn!(peer, container, "refused: {refusal}");
+        }
+    })
 }
 
 /// Makes a call of the executor API wait for its turn if it is a large export. Any other call passes at once.

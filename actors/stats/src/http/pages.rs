@@ -6,6 +6,7 @@ use actix_web::{
     web::{self, Bytes},
 };
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
+use mesolith_access::Caller;
 use mesolith_runtime::{
     http::{self, Refusal},
     metrics::Metrics,
@@ -19,7 +20,7 @@ pub fn filter(request: &HttpRequest) -> Result<Filter, Refusal> {
     if !matches!(*request.method(), Method::GET | Method::HEAD) {
         return Err(wrong_method(request.method(), "GET, HEAD"));
     }
-    query(request.query_string())
+    Ok(Filter { reader: http::caller(request), ..query(request.query_string())? })
 }
 
 pub(super) async fn list(request: HttpRequest, stats: web::Data<Stats>) -> Result<HttpResponse, Refusal> {
@@ -54,9 +55,10 @@ fn known_tags(request: &HttpRequest) -> Vec<String> {
     lists.flat_map(|list| list.split(',')).map(|tag| tag.trim().trim_start_matches("W/").into()).collect()
 }
 
-/// The answer to Prometheus's scrape: `metrics`, and after them the exported numbers.
-pub async fn prometheus(stats: &Stats, metrics: &Metrics) -> Result<HttpResponse, Refusal> {
-    let mut first = stats.ask(|store, _| store.series(None)).await?;
+/// The answer to Prometheus's scrape: `metrics`, and after them the exported numbers that `reader` may see.
+pub async fn prometheus(stats: &Stats, metrics: &Metrics, reader: Caller) -> Result<HttpResponse, Refusal> {
+    let own = reader.clone();
+    let mut first = stats.ask(move |store, _| store.series_for(&own, None)).await?;
     first.text.splice(..0, metrics.to_prometheus().into_bytes());
     let head = http::prometheus(&Metrics::default());
     if first.next.is_none() {
@@ -64,8 +66,8 @@ pub async fn prometheus(stats: &Stats, metrics: &Metrics) -> Result<HttpResponse
     }
     let stats = stats.clone();
     let pages = pages(first, move |after| {
-        let stats = stats.clone();
-        async move { stats.ask(move |store, _| store.series(Some(&after))).await }
+        let (stats, reader) = (stats.clone(), reader.clone());
+        async move { stats.ask(move |store, _| store.series_for(&reader, Some(&after))).await }
     });
     Ok(head.set_body(actix_web::body::BodyStream::new(pages)).map_into_boxed_body())
 }

@@ -33,7 +33,14 @@ fn with_stats(test: impl AsyncFnOnce(Stats)) {
         let stats = Stats::start(config, Clock::new(), &Arbiter::current());
         let started = ["a", "b", "c"].map(|id| {
             let (agent, framework, executor) = ("s".parse().unwrap(), "f".parse().unwrap(), id.parse().unwrap());
-            let exporter = Exporter { agent, framework, executor, is_command: false, token: Token::new("secret") };
+            let exporter = Exporter {
+                agent,
+                framework,
+                executor,
+                is_command: false,
+                token: Token::new("secret"),
+                users: Default::default(),
+            };
             Change::Started(id.parse().unwrap(), exporter)
         });
         stats.apply(started.into());
@@ -49,7 +56,7 @@ async fn call(request: HttpRequest, payload: web::Payload, stats: web::Data<Stat
 }
 
 async fn scrape(stats: web::Data<Stats>) -> Result<HttpResponse, Refusal> {
-    prometheus(&stats, &stats.metrics().await?).await
+    prometheus(&stats, &stats.metrics().await?, Default::default()).await
 }
 
 async fn send_with(stats: &Stats, request: TestRequest, body: Option<dev::Payload>) -> Answer {

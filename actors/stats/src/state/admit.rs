@@ -34,6 +34,7 @@ impl Store {
             return Err(Rejection::TooFrequent(self.config.max_rate.get()));
         }
         let (task, retired) = member.target(export.task.as_deref())?;
+        let user = task.as_ref().and_then(|task| member.users.get(task)).cloned();
         let (key, blank) = (member.key.clone(), Entry::new(&export.container, &member.exporter));
         let weight = Weight::of(task.as_ref(), export.json.len());
 
@@ -52,7 +53,7 @@ impl Store {
             self.open(&key, blank);
         }
         // The copy has no spare capacity, and all copies come from the heap of one thread.
-        self.edit(&key, |entry| entry.put(task.as_ref(), Document { json: json.into(), exported: now, retired }));
+        self.edit(&key, |entry| entry.put(task.as_ref(), Document { json: json.into(), exported: now, retired, user }));
         self.make_room(&export.container, key, task.filter(|_| retired), now);
         Ok(())
     }

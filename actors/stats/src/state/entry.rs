@@ -1,11 +1,12 @@
 //! What is stored for one run of an executor, and what it costs.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
+use mesolith_access::{Action, Caller};
 use mesolith_model::{AgentId, ContainerId, TaskId};
 use mesolith_runtime::Time;
 
-use crate::Exporter;
+use crate::{Exporter, Users};
 
 /// Upper estimates of the bookkeeping: half-empty nodes in every map, and the allocator's headers.
 const ENTRY_OVERHEAD: usize = 1536;
@@ -18,6 +19,8 @@ pub(super) struct Document {
     pub exported: Time,
     /// Whether it is of a task that ended before its executor.
     pub retired: bool,
+    /// That of its task, if it is not the executor's.
+    pub user: Option<Arc<str>>,
 }
 
 /// Bytes of JSON, and what they count toward the memory bound.
@@ -42,6 +45,7 @@ pub(super) struct Entry {
     pub revision: u64,
     /// What it costs without any document.
     pub overhead: usize,
+    users: Users,
     own: Option<Document>,
     tasks: BTreeMap<TaskId, Document>,
     /// The documents that are not retired, and those that are.
@@ -50,7 +54,7 @@ pub(super) struct Entry {
 
 impl Entry {
     pub fn new(container: &ContainerId, exporter: &Exporter) -> Self {
-        let Exporter { agent, framework, executor, is_command, .. } = exporter;
+        let Exporter { agent, framework, executor, is_command, users, .. } = exporter;
         let ids = [agent.as_str(), framework.as_str(), executor.as_str(), container.as_str()];
         Self {
             agent: agent.clone(),
@@ -59,6 +63,7 @@ impl Entry {
             terminated: false,
             revision: 0,
             overhead: ENTRY_OVERHEAD + ids.iter().map(|id| id.len()).sum::<usize>(),
+            users: users.clone(),
             own: None,
             tasks: BTreeMap::new(),
             weights: Default::default(),
@@ -75,6 +80,22 @@ impl Entry {
 
     pub fn tasks(&self) -> impl Iterator<Item = (&TaskId, &Document)> {
         self.tasks.iter()
+    }
+
+    pub fn is_shown_to(&self, reader: &Caller) -> bool {
+        let user = Some(self.users.of_executor());
+        reader.may(Action::ViewFramework, Some(&self.users.framework))
+            && reader.may(Action::ViewExecutor, user)
+            && (!self.is_command || reader.may(Action::ViewTask, user))
+    }
+
+    pub fn tasks_shown_to<'a>(&'a self, reader: &'a Caller) -> impl Iterator<Item = (&'a TaskId, &'a Document)> {
+        self.tasks().filter(|(_, document)| self.shows(document, reader))
+    }
+
+    /// Whether a reader may see the statistics of one of its tasks.
+    pub fn shows(&self, task: &Document, reader: &Caller) -> bool {
+        reader.may(Action::ViewTask, Some(task.user.as_deref().unwrap_or(self.users.of_executor())))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,10 +1,12 @@
 //! The entries as JSON. An export is copied into it as it came.
 
 use std::{
+    hash::{DefaultHasher, Hash, Hasher},
     io::Write,
     ops::Bound::{Excluded, Unbounded},
 };
 
+use mesolith_access::Action;
 use mesolith_runtime::Time;
 
 use super::{
@@ -16,13 +18,26 @@ use crate::{Cursor, Filter, Page, Summary};
 /// A page ends with the entry that takes it past this many bytes.
 pub(super) const PAGE: usize = 256 * 1024;
 
+const VIEWS: [Action; 3] = [Action::ViewFramework, Action::ViewExecutor, Action::ViewTask];
+
 impl Store {
     /// How many entries `filter` matches, and their version.
     pub fn summary(&self, filter: &Filter) -> Summary {
         // Whatever comes or changes has the highest revision so far, and whatever only goes lowers the count.
         let matching = self.entries.iter().filter(|(key, entry)| matches(filter, key, entry));
-        let (entries, newest) = matching.fold((0, 0), |(count, newest), (_, it)| (count + 1, it.revision.max(newest)));
-        Summary { entries, version: format!("{:x}-{newest:x}-{entries:x}", self.started.as_nanos()) }
+        let (entries, newest) =
+            matching.clone().fold((0, 0), |(count, newest), (_, it)| (count + 1, it.revision.max(newest)));
+        let mut version = format!("{:x}-{newest:x}-{entries:x}", self.started.as_nanos());
+        if !VIEWS.iter().all(|action| filter.reader.may_all(*action)) {
+            // New ACLs change what it sees, and no revision.
+            let mut seen = DefaultHasher::new();
+            for (key, entry) in matching {
+                key.serial.hash(&mut seen);
+                entry.tasks_shown_to(&filter.reader).for_each(|(task, _)| task.as_str().hash(&mut seen));
+            }
+            version += &format!("-{:x}", seen.finish());
+        }
+        Summary { entries, version }
     }
 
     /// The next entries that `filter` matches, in the order of their ids: JSON objects with commas between them.
@@ -30,7 +45,7 @@ impl Store {
         self.page(after, |key, entry, text| {
             if matches(filter, key, entry) {
                 text.extend_from_slice(if text.is_empty() { b"" } else { b",\n" });
-                write_entry(text, key, entry, filter.task_id.as_deref());
+                write_entry(text, key, entry, filter);
             }
             text.len() >= PAGE
         })
@@ -50,13 +65,18 @@ impl Store {
 }
 
 fn matches(filter: &Filter, key: &Cursor, entry: &Entry) -> bool {
-    let has_task = |task: &str| entry.task(task).is_some() || (entry.is_command && task == key.executor.as_str());
+    let has_task = |task: &str| {
+        entry.task(task).is_some_and(|(_, document)| entry.shows(document, &filter.reader))
+            || (entry.is_command && task == key.executor.as_str())
+    };
     filter.framework_id.as_deref().is_none_or(|id| id == key.framework.as_str())
         && filter.executor_id.as_deref().is_none_or(|id| id == key.executor.as_str())
         && filter.task_id.as_deref().is_none_or(has_task)
+        && entry.is_shown_to(&filter.reader)
 }
 
-fn write_entry(text: &mut Vec<u8>, key: &Cursor, entry: &Entry, only_task: Option<&str>) {
+fn write_entry(text: &mut Vec<u8>, key: &Cursor, entry: &Entry, filter: &Filter) {
+    let (only_task, tasks) = (filter.task_id.as_deref(), || entry.tasks_shown_to(&filter.reader));
     write_string(text, "{\"agent_id\":", entry.agent.as_str());
     write_string(text, ",\"framework_id\":", key.framework.as_str());
     write_string(text, ",\"executor_id\":", key.executor.as_str());
@@ -65,12 +85,12 @@ fn write_entry(text: &mut Vec<u8>, key: &Cursor, entry: &Entry, only_task: Optio
     match entry.own() {
         Some(Document { json, exported, .. }) => write_fields(text, entry.terminated, *exported, json),
         None => {
-            let latest = entry.tasks().map(|(_, document)| document.exported).max();
+            let latest = tasks().map(|(_, document)| document.exported).max();
             write_fields(text, entry.terminated, latest.unwrap_or_default(), "{}");
         }
     }
     text.extend_from_slice(b",\"tasks\":{");
-    let wanted = entry.tasks().filter(|(task, _)| only_task.is_none_or(|only| only == task.as_str()));
+    let wanted = tasks().filter(|(task, _)| only_task.is_none_or(|only| only == task.as_str()));
     for (index, (task, document)) in wanted.enumerate() {
         write_string(text, if index == 0 { "" } else { "," }, task.as_str());
         text.extend_from_slice(b":{");

@@ -1,6 +1,9 @@
 //! Who may export, and what becomes of statistics when their executor or task ends.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+};
 
 use mesolith_model::{ContainerId, TaskId};
 use mesolith_runtime::Time;
@@ -20,6 +23,8 @@ pub(super) struct Member {
     pub running: BTreeSet<TaskId>,
     /// Oldest first. These may still export, since a task's last export and its last update race.
     pub ended: VecDeque<TaskId>,
+    /// Of those among these tasks that have another user than the executor.
+    pub users: BTreeMap<TaskId, Arc<str>>,
 }
 
 impl Member {
@@ -39,6 +44,10 @@ impl Store {
         match change {
             Change::Started(container, exporter) => self.enrol(container, exporter),
             Change::TaskStarted(container, task) => self.start_task(&container, task),
+            Change::TaskRunsAs(container, task, user) => {
+                let member = self.roster.get_mut(&container).filter(|member| member.running.contains(&task));
+                _ = member.map(|member| member.users.insert(task, user));
+            }
             Change::TaskEnded(container, task) => self.end_task(&container, task, now),
             Change::Ended(container) => self.end(&container, now),
         }
@@ -47,13 +56,14 @@ impl Store {
     fn enrol(&mut self, container: ContainerId, exporter: Exporter) {
         let (framework, executor) = (exporter.framework.clone(), exporter.executor.clone());
         let key = Cursor { framework, executor, serial: self.next_serial() };
-        let (allowance, running, ended) = Default::default();
-        self.roster.entry(container).or_insert(Member { key, exporter, allowance, running, ended });
+        let (allowance, running, ended, users) = Default::default();
+        self.roster.entry(container).or_insert(Member { key, exporter, allowance, running, ended, users });
     }
 
     fn start_task(&mut self, container: &ContainerId, task: TaskId) {
         let Some(member) = self.roster.get_mut(container) else { return };
         if member.running.insert(task.clone()) {
+            member.users.remove(&task);
             member.ended.retain(|ended| *ended != task);
             let key = member.key.clone();
             self.drop_task(&key, &task);
@@ -69,6 +79,7 @@ impl Store {
         member.ended.push_back(task.clone());
         let key = member.key.clone();
         if let Some(forgotten) = forgotten {
+            member.users.remove(&forgotten);
             self.evict_task(&key, &forgotten);
         }
         if self.entries.get(&key).is_some_and(|entry| entry.task(task.as_str()).is_some()) {

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, io::Write, ops::ControlFlow};
 
+use mesolith_access::Caller;
+
 use super::{Store, entry::Entry, listing::PAGE};
 use crate::{Cursor, Page, for_each_leaf};
 
@@ -22,11 +24,16 @@ struct Excess {
 impl Store {
     /// The next lines of the family `mesos_executor_exported`.
     pub fn series(&mut self, after: Option<&Cursor>) -> Page {
+        self.series_for(&Caller::default(), after)
+    }
+
+    /// Those of them that `reader` may see.
+    pub fn series_for(&mut self, reader: &Caller, after: Option<&Cursor>) -> Page {
         let (mut previous, mut read, mut capped, mut long) = (after, 0, 0, 0);
         let mut page = self.page(after, |key, entry, text| {
             // Two runs with the same ids would have the same labels.
-            if !previous.replace(key).is_some_and(|previous| previous.is_namesake(key)) {
-                let excess = write_series(text, key, entry);
+            if entry.is_shown_to(reader) && !previous.replace(key).is_some_and(|previous| previous.is_namesake(key)) {
+                let excess = write_series(text, key, entry, reader);
                 capped += u64::from(excess.series);
                 long += u64::from(excess.key);
             }
@@ -45,9 +52,11 @@ impl Store {
 }
 
 /// The executor's own numbers come first, then those of running tasks, then those of ended ones.
-fn write_series(text: &mut Vec<u8>, key: &Cursor, entry: &Entry) -> Excess {
+fn write_series(text: &mut Vec<u8>, key: &Cursor, entry: &Entry, reader: &Caller) -> Excess {
     let own = entry.own().map(|own| (if entry.is_command { key.executor.as_str() } else { "" }, own));
-    let tasks = |retired| entry.tasks().filter(move |(_, it)| it.retired == retired).map(|(id, it)| (id.as_str(), it));
+    let tasks = |retired| {
+        entry.tasks_shown_to(reader).filter(move |(_, it)| it.retired == retired).map(|(id, it)| (id.as_str(), it))
+    };
     let (framework, executor) = (escape(key.framework.as_str()), escape(key.executor.as_str()));
     let (mut room, mut excess) = (MAX_SERIES, Excess::default());
     for (task, document) in own.into_iter().chain(tasks(false)).chain(tasks(true)) {

@@ -40,6 +40,11 @@ impl Address {
         &self.0[self.0.len() - 1]
     }
 
+    /// That of the executor or the command task.
+    pub fn outermost(&self) -> &ContainerId {
+        &self.0[0]
+    }
+
     pub fn parent(&self) -> Option<Self> {
         (self.0.len() > 1).then(|| Self(self.0[..self.0.len() - 1].into()))
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use mesolith_access::Denied;
 use mesolith_containerizer::{Command, Confinement, Launch, Parent, Streams};
 use mesolith_model::{ContainerId, Invalid, Name, Program, Resources, Run, container, docker};
 use mesolith_runtime::Time;
@@ -33,6 +34,8 @@ pub(crate) enum Fault {
     Conflict(String),
     #[error("{0}")]
     Invalid(#[from] Invalid),
+    #[error("{0}")]
+    Denied(#[from] Denied),
 }
 
 /// A launch that has been checked as far as that needs no state.
@@ -41,7 +44,7 @@ pub(crate) struct Request {
     pub address: Address,
     pub is_session: bool,
     pub terminal: Option<v1::TtyInfo>,
-    program: Program,
+    pub(super) program: Program,
     confinement: Confinement,
 }
 
@@ -57,7 +60,7 @@ pub(crate) struct Site {
     root: Run,
     is_session: bool,
     has_image: bool,
-    login: Login,
+    pub(super) login: Login,
 }
 
 impl Request {
@@ -94,7 +97,7 @@ impl Request {
 
 impl Agent {
     /// Finds a nested container, or a task or an executor that has not ended.
-    fn locate(&self, address: &Address) -> Result<Site, Fault> {
+    pub(super) fn locate(&self, address: &Address) -> Result<Site, Fault> {
         let nested = self.nested.all.get(address);
         let is_meant = |run: &Run| Address::of(&self.containers[run].facts) == *address;
         let root = nested.map(|own| own.root).or_else(|| self.processes.get(address.name()).copied().filter(is_meant));

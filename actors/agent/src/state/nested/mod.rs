@@ -2,6 +2,7 @@
 
 mod address;
 mod calls;
+mod permits;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

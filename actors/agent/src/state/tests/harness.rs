@@ -84,6 +84,7 @@ pub fn config() -> Config {
         gate: Default::default(),
         libprocess: Default::default(),
         credential: Default::default(),
+        jwt_secret_key: None,
         hooks: Default::default(),
         recovery: Default::default(),
         collection: Default::default(),

@@ -1,5 +1,6 @@
 //! The agent's state, driven by a test that plays master, containerizer, hooks and executor.
 
+mod access;
 mod checks;
 mod commands;
 mod confinement;

@@ -5,6 +5,7 @@ mod bounds;
 mod lifetimes;
 mod properties;
 mod reading;
+mod sight;
 
 use std::time::Duration;
 
@@ -54,6 +55,7 @@ impl Harness {
             executor: container.split('.').next().unwrap().parse().unwrap(),
             is_command: container.starts_with("job"),
             token: Token::new(&format!("secret of {container}")),
+            users: crate::Users { framework: "boss".into(), own: Some(format!("{container}-user").into()) },
         };
         self.apply(Change::Started(container.parse().unwrap(), exporter));
     }

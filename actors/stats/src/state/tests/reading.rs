@@ -3,7 +3,7 @@ use crate::state::series::{MAX_KEY, MAX_SERIES};
 
 fn filter(framework: Option<&str>, executor: Option<&str>, task: Option<&str>) -> Filter {
     let [framework_id, executor_id, task_id] = [framework, executor, task].map(|id| id.map(String::from));
-    Filter { framework_id, executor_id, task_id }
+    Filter { framework_id, executor_id, task_id, ..Filter::default() }
 }
 
 #[test]
