@@ -37,8 +37,7 @@ impl Acls {
 fn write(rule: &Rule, action: Action) -> Value {
     let objects = match &rule.objects {
         Entity::Any | Entity::None => json!({"type": "ANY"}),
-        Entity::Some(names) => json!({"values": names}),
-        Entity::Below(prefix) => json!({"values": [format!("{prefix}%")]}),
+        Entity::Some(names) | Entity::Roles(names) => json!({"values": names}),
     };
     let principals = json!({"type": if rule.allows() { "ANY" } else { "NONE" }});
     json!({"principals": principals, action.field(): objects})
