@@ -21,8 +21,7 @@ impl Address {
         let text = text.trim();
         let authority = match text.split_once("://") {
             None => text.strip_prefix("master@").unwrap_or(text),
-            Some(("http", rest)) => rest.trim_end_matches('/'),
-            Some(("https", _)) => return Err("https is not supported; give HOST:PORT"),
+            Some(("http" | "https", rest)) => rest.trim_end_matches('/'),
             Some(_) => return Err("this kind of URL is not supported; give HOST:PORT"),
         };
         Self::from_authority(authority, DEFAULT_PORT)
@@ -30,6 +29,10 @@ impl Address {
 
     pub fn is_loopback(&self) -> bool {
         self.host.eq_ignore_ascii_case("localhost") || self.host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+    }
+
+    pub fn shares_host(&self, other: &Self) -> bool {
+        self.host.eq_ignore_ascii_case(&other.host) || (self.is_loopback() && other.is_loopback())
     }
 
     pub fn from_authority(authority: &str, usual_port: u16) -> Result<Self, &'static str> {
@@ -116,6 +119,8 @@ mod tests {
             ("localhost", "localhost", "localhost:5050"),
             (" master@10.0.0.1:5051\n", "10.0.0.1", "10.0.0.1:5051"),
             ("http://m-1:5050/", "m-1", "m-1:5050"),
+            ("https://m-1/", "m-1", "https://m-1:5050"),
+            ("a:1, https://b:2", "a", "https://a:1,b:2"),
             ("[::1]:7", "::1", "[::1]:7"),
             ("http://[fe80::1]", "fe80::1", "[fe80::1]:5050"),
             ("a:1, b,a:1,", "a", "a:1,b:5050"),
@@ -145,8 +150,8 @@ mod tests {
             ("zk://a:x/mesos", "from 1 to 65535"),
             ("zk://a/x//mesos", "no path in ZooKeeper"),
             ("zk://a/../mesos", "no path in ZooKeeper"),
-            ("https://m:1", "https is not supported"),
             ("ftp://m", "not supported"),
+            ("http://a:1,https://b:2", "both http:// and https://"),
             ("a:1,b:x", "from 1 to 65535"),
             ("a:1,zk://b/mesos", "not supported"),
             (&(0..33).map(|port| format!("m:1{port},")).collect::<String>(), "32 addresses at most"),
@@ -182,7 +187,7 @@ mod tests {
 
         #[test]
         fn what_parses_is_shown_in_a_form_that_parses_the_same(
-            text in "(http://|master@|zk://)?((\\[::1\\]|[a1.:é\\[\\]]{0,4})(:[0-9]{0,5})?,?){1,2}(/[a./]{0,3})?",
+            text in "(https?://|master@|zk://)?((\\[::1\\]|[a1.:é\\[\\]]{0,4})(:[0-9]{0,5})?,?){1,2}(/[a./]{0,3})?",
         ) {
             if let Ok(detector) = text.parse::<Detector>() {
                 prop_assert_eq!(detector.to_string().parse::<Detector>().unwrap(), detector);

@@ -9,9 +9,8 @@ use tokio::{
 };
 
 use crate::{
-    Backoff, CONNECT_TIMEOUT,
+    Backoff, CONNECT_TIMEOUT, Detector,
     address::{Address, LONGEST_LIST},
-    dial,
 };
 
 const CALL: &str = r#"{"type":"GET_HEALTH"}"#;
@@ -25,14 +24,18 @@ enum Answer {
     Follows(Option<Address>),
 }
 
-async fn ask(master: &Address, patience: Duration) -> io::Result<Answer> {
-    timeout(patience, exchange(&master.to_string())).await?
+/// It borrows nothing, so that it can be a task.
+fn ask(detector: &Detector, master: &Address, patience: Duration) -> impl Future<Output = io::Result<Answer>> + use<> {
+    let (detector, master) = (detector.clone(), master.to_string());
+    async move { timeout(patience, exchange(&detector, &master)).await? }
 }
 
-async fn exchange(master: &str) -> io::Result<Answer> {
-    let mut socket = dial(master).await?;
-    let head = format!("POST /api/v1 HTTP/1.1\r\nHost: {master}\r\nContent-Type: application/json\r\n");
+async fn exchange(detector: &Detector, master: &str) -> io::Result<Answer> {
+    let mut socket = detector.dial(master).await?;
+    let mut head = format!("POST /api/v1 HTTP/1.1\r\nHost: {master}\r\nContent-Type: application/json\r\n");
+    head.extend(detector.authorization(master).map(|value| format!("Authorization: {value}\r\n")));
     socket.write_all(format!("{head}Content-Length: {}\r\n\r\n{CALL}", CALL.len()).as_bytes()).await?;
+    socket.flush().await?;
     let (mut socket, mut received) = (socket.take(16 << 10), Vec::new());
     while socket.read_buf(&mut received).await? > 0 {
         let mut headers = [httparse::EMPTY_HEADER; 64];
@@ -45,6 +48,7 @@ async fn exchange(master: &str) -> io::Result<Answer> {
             // A standby redirects before it asks for credentials.
             200 | 401 | 403 => Ok(Answer::Leads),
             307 | 503 => Ok(Answer::Follows(location.and_then(|header| authority(header.value)))),
+            400 if !detector.is_tls() => Err(io::Error::other("it answers 400; if it speaks TLS, give https://")),
             other => Err(io::Error::other(format!("it answers {other}"))),
         };
     }
@@ -57,13 +61,18 @@ fn authority(location: &[u8]) -> Option<Address> {
 
 /// Each master is asked again and again on its own, so that one that hangs holds up no other. A leader that is missing
 /// from the list is asked too, once a standby has named it.
-pub(crate) async fn leader(masters: &[Address]) -> Result<Address, String> {
+pub(crate) async fn leader(detector: &Detector, masters: &[Address]) -> Result<Address, String> {
+    // The clones share what this loads.
+    detector.tls().map_err(|fault| fault.to_string())?;
     let deadline = Instant::now() + CONNECT_TIMEOUT;
     let mut known: Vec<_> = masters.iter().map(|master| (master.clone(), Backoff::new(LONGEST_PAUSE), None)).collect();
     let mut asking = JoinSet::new();
-    let ask_after = |pause, index: usize, master: Address| async move {
-        sleep(pause).await;
-        (index, ask(&master, CONNECT_TIMEOUT).await)
+    let ask_after = |pause, index: usize, master: Address| {
+        let answer = ask(detector, &master, CONNECT_TIMEOUT);
+        async move {
+            sleep(pause).await;
+            (index, answer.await)
+        }
     };
     asking.extend(masters.iter().enumerate().map(|(index, master)| ask_after(Duration::ZERO, index, master.clone())));
     while let Ok(Some(Ok((index, answer)))) = tokio::time::timeout_at(deadline, asking.join_next()).await {
@@ -94,13 +103,15 @@ pub(crate) async fn leader(masters: &[Address]) -> Result<Address, String> {
 }
 
 /// The leader is asked only when another seems to have taken over, since that may be the same one by another name.
-pub(crate) async fn superseded(masters: &[Address], leader: &Address) {
+pub(crate) async fn superseded(detector: &Detector, masters: &[Address], leader: &Address) {
     loop {
         sleep(ROUND.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-        let others = masters.iter().filter(|master| *master != leader).cloned();
-        let mut asking: JoinSet<_> = others.map(|master| async move { ask(&master, ROUND).await }).collect();
+        let others = masters.iter().filter(|master| *master != leader);
+        let mut asking: JoinSet<_> = others.map(|master| ask(detector, master, ROUND)).collect();
         while let Some(answer) = asking.join_next().await {
-            if matches!(answer, Ok(Ok(Answer::Leads))) && !matches!(ask(leader, ROUND).await, Ok(Answer::Leads)) {
+            if matches!(answer, Ok(Ok(Answer::Leads)))
+                && !matches!(ask(detector, leader, ROUND).await, Ok(Answer::Leads))
+            {
                 return;
             }
         }
@@ -112,7 +123,7 @@ mod tests {
     use tokio::net::TcpListener;
 
     use super::*;
-    use crate::{Detector, tests::bound_socket};
+    use crate::tests::bound_socket;
 
     /// Gives these answers in turn, and the last for ever. Without any it hangs.
     async fn master(answers: &[&str]) -> String {

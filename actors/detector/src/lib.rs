@@ -8,8 +8,10 @@
 //! # Ok::<(), mesolith_detector::Error>(())
 //! ```
 
+mod access;
 mod address;
 mod backoff;
+mod hosts;
 mod inquiry;
 #[cfg(feature = "zk")]
 pub mod zookeeper;
@@ -23,11 +25,15 @@ use std::{
     time::Duration,
 };
 
+use mesolith_tls::Stream;
 use tokio::{net::TcpStream, time::timeout};
 
+use access::Access;
+pub use access::{dial_either, dial_with, host_and_port};
 use address::Address;
 pub use address::without_password;
 pub use backoff::Backoff;
+pub use hosts::Hosts;
 
 const LARGEST_FILE: u64 = 64 << 10;
 /// How long a successor is awaited when the leader takes no connection.
@@ -78,14 +84,26 @@ pub enum Error {
 ///
 /// | It is parsed from | The leader is |
 /// |---|---|
-/// | `HOST:PORT`, `HOST` (port 5050), `master@IP:PORT`, `http://HOST:PORT` | That one |
+/// | `HOST:PORT`, `HOST` (port 5050), `master@IP:PORT`, `http://HOST:PORT`, `https://HOST:PORT` | That one |
 /// | Several of those, with commas between | The one that says so |
 /// | `zk://[USER:PASSWORD@]HOST:PORT,.../PATH` | The one that ZooKeeper names |
 /// | `file://PATH` | Found as the text in that file says, which is read once |
 ///
-/// An IPv6 address goes in brackets. Neither `Display` nor `Debug` shows a password.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Detector(Source);
+/// An IPv6 address goes in brackets. One `https://` in a list stands for all. Neither `Display` nor `Debug` shows a
+/// password. Two are equal if their addresses are.
+#[derive(Clone, Debug)]
+pub struct Detector {
+    source: Source,
+    access: Access,
+}
+
+impl PartialEq for Detector {
+    fn eq(&self, other: &Self) -> bool {
+        self.source == other.source && self.access.is_https == other.access.is_https
+    }
+}
+
+impl Eq for Detector {}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Source {
@@ -99,16 +117,18 @@ impl Detector {
     /// Sets the session timeout to ask ZooKeeper for, in place of 10 s. Other kinds of address need none.
     #[cfg_attr(not(feature = "zk"), allow(unused_variables))]
     pub fn with_session_timeout(self, timeout: Duration) -> Self {
-        match self.0 {
+        match &self.source {
             #[cfg(feature = "zk")]
-            Source::ZooKeeper(old) => Self(Source::ZooKeeper(zookeeper::Follower::new(old.url().clone(), timeout))),
+            Source::ZooKeeper(old) => {
+                Self { source: Source::ZooKeeper(zookeeper::Follower::new(old.url().clone(), timeout)), ..self }
+            }
             _ => self,
         }
     }
 
     /// The host name or IP address that was given, without brackets. Of several, the first that is not loopback.
     pub fn host(&self) -> &str {
-        let given = match &self.0 {
+        let given = match &self.source {
             Source::One(address) => std::slice::from_ref(address),
             Source::Several(addresses) => addresses,
             #[cfg(feature = "zk")]
@@ -117,14 +137,20 @@ impl Detector {
         &given.iter().find(|address| !address.is_loopback()).unwrap_or(&given[0]).host
     }
 
+    /// Whether it has one address, and so no way to learn of another leader.
+    pub fn is_single(&self) -> bool {
+        matches!(self.source, Source::One(_))
+    }
+
     /// The leader's `host:port`. During an election it waits up to [`CONNECT_TIMEOUT`] for the outcome. While
-    /// ZooKeeper is out of reach, it gives the last leader that was seen.
+    /// ZooKeeper is out of reach, it gives the last leader that was seen. Of a leader's address and name in ZooKeeper,
+    /// it gives the name if only that is in its certificate.
     pub async fn leader(&self) -> Result<String, Error> {
-        let found = match &self.0 {
+        let found = match &self.source {
             Source::One(address) => Ok(address.clone()),
-            Source::Several(addresses) => inquiry::leader(addresses).await,
+            Source::Several(addresses) => inquiry::leader(self, addresses).await,
             #[cfg(feature = "zk")]
-            Source::ZooKeeper(follower) => follower.leader().await,
+            Source::ZooKeeper(follower) => follower.leader(self.tls().ok().flatten()).await,
         };
         found.map(|leader| leader.to_string()).map_err(|cause| Error::NoLeader { masters: self.to_string(), cause })
     }
@@ -132,27 +158,39 @@ impl Detector {
     /// Resolves once `leader`, a `host:port`, is known not to lead. A master that hangs closes no connection, so race
     /// this against all that waits for one. With a single address it never resolves. It is cancel safe.
     pub async fn superseded(&self, leader: &str) {
-        match (&self.0, Address::parse(leader)) {
+        match (&self.source, Address::parse(leader)) {
             (Source::One(_), _) | (_, Err(_)) => pending().await,
-            (Source::Several(addresses), Ok(leader)) => inquiry::superseded(addresses, &leader).await,
+            (Source::Several(addresses), Ok(leader)) => inquiry::superseded(self, addresses, &leader).await,
             #[cfg(feature = "zk")]
             (Source::ZooKeeper(follower), Ok(leader)) => follower.superseded(&leader).await,
         }
     }
 
-    /// A connection to the leader with Nagle's algorithm off, and the leader's `host:port`.
+    /// A connection to the leader with Nagle's algorithm off and TLS if it is on, and the leader's `host:port`.
+    pub async fn open(&self) -> Result<(Stream, String), Error> {
+        self.reach(|address| async move { self.dial(&address).await }).await
+    }
+
+    /// Like [`open`](Self::open), but the bare socket, on which no TLS has begun.
     pub async fn connect(&self) -> Result<(TcpStream, String), Error> {
+        self.reach(|address| async move { dial(&address).await }).await
+    }
+
+    async fn reach<T, F: Future<Output = io::Result<T>>>(
+        &self,
+        dial: impl Fn(String) -> F,
+    ) -> Result<(T, String), Error> {
         loop {
             let address = self.leader().await?;
             let cause = tokio::select! {
                 biased;
-                dialled = dial(&address) => match dialled {
+                dialled = dial(address.clone()) => match dialled {
                     Ok(stream) => return Ok((stream, address)),
                     Err(cause) => cause,
                 },
                 () = self.superseded(&address) => continue,
             };
-            if matches!(self.0, Source::One(_)) || timeout(SUCCESSION, self.superseded(&address)).await.is_err() {
+            if self.is_single() || timeout(SUCCESSION, self.superseded(&address)).await.is_err() {
                 return Err(Error::Unreachable { address, cause });
             }
         }
@@ -204,13 +242,17 @@ impl FromStr for Detector {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        parse_or_read(text, Source::parse).map(Self)
+        parse_or_read(text, |text| match (Source::parse(text)?, text.contains("https://")) {
+            (_, true) if text.contains("http://") => Err("a list may not have both http:// and https://"),
+            (source, is_https) => Ok(Self { source, access: Access::new(is_https) }),
+        })
     }
 }
 
 impl fmt::Display for Detector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
+        f.write_str(if self.access.is_https { "https://" } else { "" })?;
+        match &self.source {
             Source::One(address) => address.fmt(f),
             Source::Several(addresses) => f.write_str(&address::joined(addresses)),
             #[cfg(feature = "zk")]

@@ -15,7 +15,7 @@ use tokio::{
 use zookeeper_client::{Error, SessionState};
 
 use super::{Candidate, Url, candidates, explain};
-use crate::{Backoff, CONNECT_TIMEOUT, address::Address};
+use crate::{Backoff, CONNECT_TIMEOUT, address::Address, dial_either};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -47,12 +47,34 @@ impl Follower {
         &self.0.url
     }
 
-    pub async fn leader(&self) -> Result<Address, String> {
+    /// With TLS, a handshake shows whether the certificate has the leader's address or its name.
+    pub async fn leader(&self, tls: Option<&mesolith_tls::Client>) -> Result<Address, String> {
+        loop {
+            let Candidate { by_ip, by_name, .. } = self.elected().await?;
+            if tls.is_none() || by_ip == by_name {
+                return Ok(by_ip);
+            }
+            let (ip, name) = (by_ip.to_string(), by_name.to_string());
+            let is_by_name = tokio::select! {
+                dialled = dial_either([&ip, &name], tls) => dialled.is_ok_and(|(_, verified)| verified == name),
+                () = self.superseded(&by_ip) => continue,
+            };
+            return Ok(if is_by_name { by_name } else { by_ip });
+        }
+    }
+
+    /// Whether the last leader that was seen is on that host.
+    pub fn names(&self, address: &Address) -> bool {
+        let is_there = |own: &Candidate| own.by_ip.shares_host(address) || own.by_name.shares_host(address);
+        self.0.view.get().is_some_and(|view| view.borrow().leader.as_ref().is_some_and(is_there))
+    }
+
+    async fn elected(&self) -> Result<Candidate, String> {
         let mut view = self.view();
         let _ = timeout(CONNECT_TIMEOUT, view.wait_for(|view| view.leader.is_some() || view.fault.is_some())).await;
         let View { leader, is_current, fault } = view.borrow().clone();
         let silence = || if is_current { "no master is registered there".into() } else { explain(&Error::Timeout) };
-        leader.map(|leader| leader.by_ip).ok_or_else(|| fault.unwrap_or_else(silence))
+        leader.ok_or_else(|| fault.unwrap_or_else(silence))
     }
 
     pub async fn superseded(&self, leader: &Address) {
