@@ -17,6 +17,7 @@ mod harness;
 mod hooks;
 mod hooks_try;
 mod isolation;
+mod libprocess;
 mod nested;
 mod overload;
 mod providers;

@@ -30,7 +30,7 @@ use tokio::{
     task::JoinHandle,
 };
 
-use crate::{Agent, Effect, Outbox, ProbeId, StreamId, disk, watches::Watches};
+use crate::{Agent, Effect, Outbox, ProbeId, StreamId, disk, http::libprocess::Executors, watches::Watches};
 
 pub(crate) enum Input {
     LinkOpened(link::Sender<ToMaster>),
@@ -86,6 +86,7 @@ pub(crate) struct Status {
 /// What the shell carries effects out with.
 pub(crate) struct Peers {
     pub containerizer: Recipient<Commands>,
+    pub executors: Executors,
     pub collector: Collector,
     pub providers: Providers,
     pub hooks: Hooks,
@@ -174,6 +175,7 @@ impl AgentActor {
                 events.when_drained(move || agent.do_send(Input::StreamDrained(stream)));
             }
             Effect::EndStream(stream) => _ = self.streams.remove(&stream),
+            Effect::Invite(executor, callback) => self.peers.executors.invite(executor, &callback),
             Effect::Link { run, sandbox, inner, links } => {
                 self.state.linked(run, disk::link(&sandbox, &inner, &links), self.clock.now());
                 self.flush_soon(ctx);

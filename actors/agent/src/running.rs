@@ -69,6 +69,7 @@ pub fn start(mut config: Config, master: Detector, listener: TcpListener) -> Res
     stats.apply(state.exporters());
     let edge = Edge {
         agent: agent.clone(),
+        executors: http::libprocess::adapter(&config, agent.clone()),
         hooks: hooks.clone(),
         providers: providers.clone(),
         stats: stats.clone(),
@@ -79,8 +80,10 @@ pub fn start(mut config: Config, master: Detector, listener: TcpListener) -> Res
     let channels = Channels::new(edge.clone(), stats_arbiter.handle());
     let dialer = Dialer { detector: master, agent: agent.clone(), status: watcher.clone(), channels };
     let (own_hooks, own_providers, own_edge) = (hooks.clone(), providers.clone(), edge.clone());
+    let executors = edge.executors.clone();
     let peers = move |containerizer| Peers {
         containerizer,
+        executors,
         collector,
         providers: own_providers,
         hooks: own_hooks,

@@ -4,6 +4,7 @@
 //! [`Letter`]. Any answer is a new message, which goes to a [`Peer`] over a connection that the [`Post`] dials.
 
 mod connection;
+mod executors;
 mod letter;
 pub mod messages;
 mod networks;
@@ -11,6 +12,7 @@ mod peer;
 mod pid;
 mod post;
 
+pub use executors::{Executors, Host};
 pub use letter::{Letter, ROUTE, is_message};
 pub use messages::Message;
 pub use networks::Networks;

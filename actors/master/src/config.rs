@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use mesolith_access::Realm;
 use mesolith_model::Node;
 use mesolith_wire::v1::MasterInfo;
 use uuid::Uuid;
@@ -53,6 +54,11 @@ impl Config {
     /// Describes a master with these settings, to its clients and in ZooKeeper alike.
     pub(crate) fn master_info(&self, id: Uuid) -> MasterInfo {
         MasterInfo { domain: self.sharing.domain.as_ref().map(|own| own.to_wire()), ..self.node.master_info(id) }
+    }
+
+    /// Whether a scheduler on either protocol must prove who it is. No message of one may then bypass the master.
+    pub(crate) fn authenticates_frameworks(&self) -> bool {
+        [Realm::Frameworks, Realm::Drivers].into_iter().any(|realm| self.gate.guard.is_closed(realm))
     }
 }
 

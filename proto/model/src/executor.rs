@@ -9,7 +9,7 @@ use mesolith_wire::v1::{
 };
 
 use crate::{
-    CallError, Invalid,
+    AgentId, CallError, Invalid,
     call::{call_type, payload, uuid},
     invalid::refuse,
     quoted,
@@ -44,6 +44,31 @@ pub struct Subscription {
     pub updates: Vec<v1::TaskStatus>,
     /// Whether it wants EXPORT_STATS events.
     pub export_on_request: bool,
+    /// Where it must be invited back after a restart of the agent, if it does not come by itself. Only the edge that
+    /// has made this text reads it.
+    pub callback: Option<String>,
+    /// Its protocol cannot carry a task group.
+    pub refuses_groups: bool,
+}
+
+/// What an agent knows of an executor that somebody names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It runs no such executor.
+    Unknown,
+    /// It has not subscribed to this run of the agent, and has left no callback.
+    Awaited,
+    /// It has subscribed without a callback.
+    Subscribed,
+    /// It has subscribed with a callback.
+    Called {
+        /// That of its [`Subscription`].
+        callback: String,
+        /// False after a restart of the agent, and after its stream has ended.
+        has_stream: bool,
+        /// The agent's own id, for an invitation.
+        agent: AgentId,
+    },
 }
 
 /// A call of an executor that has subscribed.
@@ -72,6 +97,7 @@ impl Request {
                     export_on_request: own.export_on_request(),
                     tasks: own.unacknowledged_tasks.into_iter().map(|task| task.task_id.value).collect(),
                     updates: own.unacknowledged_updates.into_iter().map(status).collect::<Result<_, _>>()?,
+                    ..Subscription::default()
                 })
             }
             Type::Update => Self::Call(Call::Update(status(payload(wire.update, name)?)?.into())),
@@ -84,7 +110,8 @@ impl Request {
     }
 }
 
-fn check_status(status: v1::TaskStatus, caller: &Caller) -> Result<v1::TaskStatus, Invalid> {
+/// Checks a status that `caller` reports.
+pub fn check_status(status: v1::TaskStatus, caller: &Caller) -> Result<v1::TaskStatus, Invalid> {
     match &status.uuid {
         Some(bytes) => uuid(bytes)?,
         None => refuse!("'uuid' is missing: each update needs 16 random bytes of its own"),

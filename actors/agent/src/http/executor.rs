@@ -2,19 +2,21 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use actix::Addr;
 use actix_web::{HttpRequest, HttpResponse, web};
 use mesolith_model::{
-    executor::{self, Caller, Request},
+    CallError,
+    executor::{self, Caller, Request, Subscription},
     quoted,
 };
-use mesolith_runtime::http::{self, Pipeline, Refusal, Reply};
-use mesolith_wire::v1::executor::Call;
+use mesolith_runtime::http::{self, EventSender, Pipeline, Refusal, Reply};
+use mesolith_wire::v1::executor::{Call, Event};
 use tokio::sync::oneshot;
 
 use super::Edge;
 use crate::{
     StreamId,
-    actor::{Bearer, Input},
+    actor::{AgentActor, Bearer, Input},
 };
 
 static STREAMS: AtomicU64 = AtomicU64::new(0);
@@ -42,14 +44,7 @@ async fn carry_out(call: Call, request: &HttpRequest, reply: &Reply, edge: &Edge
     match parsed {
         (caller, Request::Subscribe(subscription)) => {
             let (events, response) = reply.events(request, edge.config.max_stream_buffer)?;
-            let (stream, closed) = (StreamId(STREAMS.fetch_add(1, Ordering::Relaxed)), events.closed());
-            let (agent, (verdict, answer)) = (edge.agent.clone(), oneshot::channel());
-            agent.do_send(Input::Subscribe { caller, bearer, subscription, stream, events, verdict });
-            actix::spawn(async move {
-                closed.await;
-                agent.do_send(Input::StreamClosed(stream));
-            });
-            answer.await.map_err(Refusal::stopping)??;
+            subscribe(&edge.agent, caller, bearer, subscription, events).await.map_err(Refusal::stopping)??;
             Ok(response)
         }
         (caller, Request::Call(call)) => {
@@ -73,4 +68,22 @@ async fn carry_out(call: Call, request: &HttpRequest, reply: &Reply, edge: &Edge
 fn is_its_own(bearer: &Bearer, (named, request): &(Caller, Request)) -> bool {
     bearer.claims().is_none_or(|own| (&own.framework, &own.executor) == (&named.framework, &named.executor))
         || matches!(request, Request::Call(executor::Call::Heartbeat))
+}
+
+/// Hands the actor a stream, and later the news that it has closed.
+pub(super) fn subscribe(
+    agent: &Addr<AgentActor>,
+    caller: Caller,
+    bearer: Bearer,
+    subscription: Subscription,
+    events: EventSender<Event>,
+) -> oneshot::Receiver<Result<Option<String>, CallError>> {
+    let (stream, closed) = (StreamId(STREAMS.fetch_add(1, Ordering::Relaxed)), events.closed());
+    let (agent, (verdict, answer)) = (agent.clone(), oneshot::channel());
+    agent.do_send(Input::Subscribe { caller, bearer, subscription, stream, events, verdict });
+    actix::spawn(async move {
+        closed.await;
+        agent.do_send(Input::StreamClosed(stream));
+    });
+    answer
 }

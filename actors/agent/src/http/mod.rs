@@ -5,6 +5,7 @@ mod containers;
 mod executor;
 mod export;
 mod files;
+pub(crate) mod libprocess;
 mod listings;
 mod nested;
 mod operator;
@@ -43,6 +44,8 @@ const ENDPOINTS: &[Endpoint] = &[
         .to(|| web::to(executor::call)),
     Endpoint::action("POST", "/executors/export/{container}/{token}", Who::Holder,
         "Takes a task's statistics: $MESOS_EXPORT_URL."),
+    Endpoint::action("POST", mesolith_libprocess::ROUTE, Who::Holder, "A message of the v0 protocol.")
+        .to(|| web::to(libprocess::receive)),
     Endpoint::action("POST", "/api/v1/resource_provider", Who::In(Realm::Providers), "The resource provider API.")
         .needs(Action::ModifyProvider),
     Endpoint::action("POST", "/api/v1", Who::WRITERS, "The operator API.").to(|| web::to(operator::call)),
@@ -73,6 +76,7 @@ const ENDPOINTS: &[Endpoint] = &[
 #[derive(Clone)]
 pub(crate) struct Edge {
     pub agent: Addr<AgentActor>,
+    pub executors: libprocess::Executors,
     pub hooks: mesolith_hooks::Hooks,
     pub providers: mesolith_providers::Providers,
     pub stats: Stats,
@@ -87,14 +91,16 @@ pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
     http::serve(listener, options, move |routes| edge.mount(&endpoints, routes))
 }
 
-/// For containers in a network of their own. They reach the executor API and their export URL, and nothing else.
+/// For containers in a network of their own. They reach the executors' two protocols and their export URL, and nothing
+/// else.
 pub(crate) fn serve_containers(listener: TcpListener, edge: Edge) -> io::Result<Server> {
+    let edge = Edge { executors: edge.executors.at(listener.local_addr()?), ..edge };
     let options = http::Options { process_name: "slave(1)", max_body: edge.config.max_request_size, workers: 1 };
     let endpoints = Endpoints::new(ENDPOINTS);
     http::serve(listener, options, move |routes| {
         let is_open = guard::fn_guard(|request| {
             let path = request.head().uri.path();
-            path == "/api/v1/executor" || path.starts_with("/executors/export/")
+            path == "/api/v1/executor" || path.starts_with("/executors/export/") || path.starts_with("/mesos.")
         });
         routes.service(web::scope("").guard(is_open).configure(|routes| edge.mount(&endpoints, routes)));
     })

@@ -3,7 +3,7 @@
 
 use mesolith_model::Run;
 use mesolith_runtime::Time;
-use mesolith_wire::v1;
+use mesolith_wire::v1::{self, TaskState, task_status::Reason};
 use prost::Message;
 
 use super::{
@@ -42,6 +42,12 @@ impl Agent {
 
     pub(super) fn deliver(&mut self, executor: Run) {
         while let Some(batch) = self.next_to_deliver(executor) {
+            if self.session(executor).is_some_and(|own| own.refuses_groups && own.queued[&batch[0]].group.is_some()) {
+                let message = "Task groups are not supported by this executor: it must use the v1 HTTP API for them";
+                let news = News::from_agent(TaskState::TaskError, Reason::TaskGroupInvalid, message);
+                self.withdraw(executor, batch[0], &news);
+                continue;
+            }
             for &task in &batch {
                 let is_provided = self.session(executor).is_some_and(|session| session.queued[&task].is_provided);
                 if !is_provided && self.provide(executor, task) {

@@ -36,10 +36,12 @@ impl Agent {
     ) -> Result<(), CallError> {
         self.now = now;
         let run = self.executor_named(caller)?;
+        self.check_callback(run, own.callback.as_deref())?;
         info!(framework = caller.framework, executor = caller.executor, "an executor has subscribed");
         self.end_stream(run);
         let is_first = self.contact(run) == Some(Contact::Awaited);
         self.session(run).into_iter().for_each(|session| session.contact = Contact::Subscribed(stream));
+        self.note_subscription(run, own.callback, own.refuses_groups);
         self.streams.insert(stream, run);
         self.deadlines.cancel(&Timer::Absent(run));
         self.schedule_heartbeat(run);
@@ -70,12 +72,23 @@ impl Agent {
 
     /// Carries out a call, or refuses it and changes nothing. A remark says why an accepted call had no effect.
     pub fn call(&mut self, caller: &Caller, call: Call, now: Time) -> Result<Option<String>, CallError> {
+        self.call_from(caller, None, call, now)
+    }
+
+    /// The same for an executor that has subscribed with a callback. The edge vouches for the sender.
+    pub fn call_from(
+        &mut self,
+        caller: &Caller,
+        callback: Option<&str>,
+        call: Call,
+        now: Time,
+    ) -> Result<Option<String>, CallError> {
         self.now = now;
         // libmesos puts placeholders for the ids in a heartbeat.
         if call == Call::Heartbeat && self.executor_named(caller).is_err() {
             return Ok(None);
         }
-        let run = self.subscribed_executor(caller)?;
+        let run = self.subscribed_executor(caller, callback)?;
         match call {
             Call::Update(status) => self.update(run, *status).inspect_err(|_| self.counters.invalid_updates += 1),
             Call::Message(_) if !self.is_registered() => {
@@ -91,7 +104,7 @@ impl Agent {
         }
     }
 
-    fn executor_named(&self, Caller { framework, executor }: &Caller) -> Result<Run, CallError> {
+    pub(super) fn executor_named(&self, Caller { framework, executor }: &Caller) -> Result<Run, CallError> {
         let run = self.frameworks.get(framework.as_str()).and_then(|own| own.executors.get(executor.as_str()));
         run.copied().filter(|run| !self.containers[run].is_pod()).ok_or_else(|| {
             let (executor, framework) = (quoted(executor), quoted(framework));
@@ -99,8 +112,9 @@ impl Agent {
         })
     }
 
-    pub(super) fn subscribed_executor(&self, caller: &Caller) -> Result<Run, CallError> {
+    pub(super) fn subscribed_executor(&self, caller: &Caller, callback: Option<&str>) -> Result<Run, CallError> {
         let run = self.executor_named(caller)?;
+        self.check_callback(run, callback)?;
         match self.contact(run) {
             Some(Contact::Subscribed(_) | Contact::Away) => Ok(run),
             _ => Err(CallError::NotSubscribed(format!("the executor {} must SUBSCRIBE first", caller.executor))),

@@ -29,6 +29,9 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30 * 60);
 #[derive(Debug, Default)]
 pub(super) struct Session {
     pub contact: Contact,
+    /// Where it is invited back after a restart.
+    pub callback: Option<String>,
+    pub refuses_groups: bool,
     /// Tasks that wait for a stream, in the order of their launches.
     pub queued: BTreeMap<Run, Queued>,
     /// One of the next to go, while its resources are being published or its volumes linked.
@@ -144,6 +147,7 @@ impl Agent {
     }
 
     pub(super) fn executor_started(&mut self, run: Run) {
+        self.invite(run);
         let container = &self.containers[&run];
         if container.ending.is_some() {
             return self.escalate_within(run, self.shutdown_grace_period(&container.facts));
@@ -219,6 +223,7 @@ impl Agent {
             }
             None => (TaskState::TaskFailed, Reason::ExecutorTerminated, exit),
         };
+        let what = container.remark.iter().fold(what, |what, remark| format!("{what}. {remark}"));
         let message = match stderr.trim() {
             "" => format!("The {name} {what}. Its stderr is empty"),
             tail => format!("The {name} {what}. Its stderr ends with:\n{tail}"),

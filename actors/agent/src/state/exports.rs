@@ -8,7 +8,7 @@ use super::{Agent, Effect, Timer, events};
 impl Agent {
     /// The container whose statistics an EXPORT from `caller` replaces.
     pub fn export_sender(&self, caller: &Caller) -> Result<ContainerId, CallError> {
-        self.subscribed_executor(caller).map(|run| self.containers[&run].facts.id.clone())
+        self.subscribed_executor(caller, None).map(|run| self.containers[&run].facts.id.clone())
     }
 
     /// What the store of statistics must be told after [`restore`](Self::restore).

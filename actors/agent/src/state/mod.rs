@@ -2,6 +2,7 @@
 
 mod access;
 mod admission;
+mod callbacks;
 mod check;
 mod checking;
 mod command;
@@ -45,7 +46,7 @@ use std::{
 };
 
 use mesolith_containerizer::{Command, Event as ContainerEvent, checks::Network, volumes};
-use mesolith_model::{AgentId, ContainerId, FrameworkId, Run, TaskCounts, check::Endpoint};
+use mesolith_model::{AgentId, ContainerId, FrameworkId, Run, TaskCounts, check::Endpoint, executor::Caller};
 use mesolith_providers::Request;
 use mesolith_runtime::{Deadlines, Time, store::Write};
 use mesolith_wire::{
@@ -136,6 +137,8 @@ pub enum Effect {
     AwaitReader(StreamId),
     /// Ends a stream after the events that were sent.
     EndStream(StreamId),
+    /// Asks an executor to subscribe again, at the callback that it has left.
+    Invite(Caller, String),
     /// Tells the store of statistics. It waits for no write, so it is there before the executor can export.
     Stats(mesolith_stats::Change),
 }

@@ -101,6 +101,7 @@ impl Agent {
                 networks: container.networks.clone(),
                 limitation: container.limitation.as_deref().cloned(),
                 checks: container.checks.as_ref().map(|checks| checks.to_wire()),
+                callback: container.session.as_ref().and_then(|session| session.callback.clone()),
             })
         });
         self.effects.extend(write);

@@ -31,6 +31,8 @@ pub(super) struct Links {
     /// Also the number of the present one.
     pub opened: u64,
     highest_election: u64,
+    /// What the latest master has said.
+    pub authenticates_frameworks: bool,
 }
 
 impl Agent {
@@ -110,6 +112,7 @@ impl Agent {
             return self.drop_link();
         }
         self.links.highest_election = registered.election.unwrap_or(highest);
+        self.links.authenticates_frameworks = registered.authenticates_frameworks();
         let id = match AgentId::parse(&registered.agent_id) {
             Ok(id) if self.id.as_ref().is_none_or(|own| *own == id) => id,
             _ => {

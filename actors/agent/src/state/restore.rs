@@ -123,7 +123,9 @@ impl Agent {
             checks: stored.checks.map(|checks| Checks::restore(checks, self.now)).transpose()?,
             ..Container::new(facts)
         };
-        container.session.iter_mut().for_each(|session| session.contact = Contact::Expected);
+        if let Some(session) = &mut container.session {
+            (session.contact, session.callback) = (Contact::Expected, stored.callback);
+        }
         self.add_container(Run(stored.run), container);
         Ok(())
     }

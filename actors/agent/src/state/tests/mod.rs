@@ -1,6 +1,7 @@
 //! The agent's state, driven by a test that plays master, containerizer, hooks and executor.
 
 mod access;
+mod callbacks;
 mod checks;
 mod commands;
 mod confinement;

@@ -1,0 +1,4 @@
+//! The v0 protocol. A test plays the driver.
+
+mod executors;
+pub mod party;
