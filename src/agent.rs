@@ -1,8 +1,8 @@
 //! `mesolith agent`: from flags to a running agent.
 
-use std::{collections::BTreeMap, ffi::OsString, net::SocketAddr, ops::RangeInclusive, process::ExitCode};
+use std::{collections::BTreeMap, ffi::OsString, net::SocketAddr, ops::RangeInclusive, path::Path, process::ExitCode};
 
-use mesolith_agent::{Config, Containers, Reconfiguration, Recovery, Running, StartError};
+use mesolith_agent::{Config, Containers, Reconfiguration, Recovery, Running, StartError, publish_authorities};
 use mesolith_containerizer::collector;
 use mesolith_detector::Detector;
 use mesolith_hooks::{Chain, Daemon, Registry};
@@ -156,7 +156,7 @@ impl Plan {
             domain,
             variables,
             hooks,
-            security,
+            mut security,
             endpoint,
             libprocess,
             containers,
@@ -166,6 +166,8 @@ impl Plan {
         doubts.iter().for_each(|doubt| tracing::warn!("{doubt}"));
         let (listener, listening) = endpoint.listen(&flags)?;
         let work_dir = work_dir::prepare(&flags)?;
+        security.reload_webhooks(&hooks);
+        let detector = speak_tls(detector, &mut security, &work_dir, &variables);
         let machine = Machine::measure(&work_dir, ports).map_err(|error| flags.error("work_dir", error))?;
         let mut resources = declared.complete(&machine).map_err(|fault| flags.error("resources", fault))?;
         hooks::startup::describe_agent(&hooks, &listening.node, &mut resources, &mut attributes)?;
@@ -211,6 +213,25 @@ impl Plan {
         tracing::info!("the agent offers {resources}");
         Ok(Agent { running, address: listening.address, resources, security })
     }
+}
+
+/// With TLS, the link has it too, and the tasks' copy of the authorities follows a reload.
+fn speak_tls(
+    master: Detector,
+    security: &mut Security,
+    work_dir: &Path,
+    variables: &BTreeMap<String, String>,
+) -> Detector {
+    let (Some(tls), work_dir) = (security.tls().cloned(), work_dir.to_owned()) else { return master };
+    if tls.settings().require_client_cert && !variables.contains_key("LIBPROCESS_SSL_CERT_FILE") {
+        tracing::warn!(
+            "with --tls_require_client_cert, executors and exports need a certificate of their own: name it in \
+             --executor_environment_variables, as LIBPROCESS_SSL_CERT_FILE and LIBPROCESS_SSL_KEY_FILE"
+        );
+    }
+    let master = master.with_tls(tls.client().clone());
+    security.also_reload(move || publish_authorities(&tls, &work_dir).map_err(|error| Error(error.to_string())));
+    master
 }
 
 fn recovery(flags: &Flags) -> Recovery {

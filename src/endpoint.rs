@@ -113,11 +113,20 @@ impl Listening {
             advertised if advertised != *address => format!(", and advertises {advertised}"),
             _ => String::new(),
         };
-        tracing::info!(version = MESOLITH_VERSION, hostname = node.hostname, "the {daemon} listens on {address}{note}");
+        let tls = security.tls().map(|_| true);
+        tracing::info!(
+            version = MESOLITH_VERSION,
+            hostname = node.hostname,
+            tls,
+            "the {daemon} listens on {address}{note}"
+        );
         flags.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         security.warn();
+        security.doubts_on_tls(node, closed).iter().for_each(|doubt| tracing::warn!("{doubt}"));
         let open = security.open_doors().join(", ");
-        if !closed && !open.is_empty() {
+        let settings = security.tls().map(|tls| tls.settings());
+        if !closed && !open.is_empty() && !settings.is_some_and(|own| own.require_client_cert && !own.support_downgrade)
+        {
             tracing::warn!(
                 "whoever reaches {address} can use the {daemon} with no authentication, since these are off: {open}; \
                  `mesolith secure init` closes a cluster"

@@ -121,7 +121,8 @@ impl Plan {
     }
 
     fn start(self) -> Result<Master, Error> {
-        let Self { flags, allocator, hooks, sharing, recovery, serving, security, zk, endpoint, libprocess } = self;
+        let Self { flags, allocator, hooks, sharing, recovery, serving, mut security, zk, endpoint, libprocess } = self;
+        security.reload_webhooks(&hooks);
         hooks.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (listener, listening) = endpoint.listen(&flags)?;
         let folder = work_dir::prepare(&flags)?;

@@ -20,6 +20,7 @@ TABLES: dict[str, Callable[[Part], str]] = {
     "growth": scale.growth,
     "latency": scale.churn,
     "overload": scale.overload,
+    "security": scale.security,
     "soak": scale.soak,
     "profile": profile.shown,
 }

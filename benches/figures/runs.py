@@ -28,6 +28,7 @@ SCENARIOS = [
     "growth",
     "latency",
     "overload",
+    "security",
     "soak",
 ]
 

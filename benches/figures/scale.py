@@ -97,6 +97,13 @@ def placement(part: Part) -> str:
     return counted(part, columns | COST)
 
 
+def security(part: Part) -> str:
+    columns = {"tasks": "Tasks", "open_per_s": "Open, a second", "closed_per_s": "Closed, a second"}
+    columns |= {"closed_over_open": "Closed over open", "open_master_cpu_us": "Master's CPU when open, µs"}
+    columns |= {"closed_master_cpu_us": "When closed, µs"}
+    return counted(part, {"batch": "Tasks in an ACCEPT"} | columns)
+
+
 def restart(part: Part) -> str:
     columns = {"agents": "Agents", "tasks": "Tasks", "seconds": "Seconds", "master_cpu_s": "Master's CPU, s"}
     columns |= {"generator_cpu_s": "Generator's CPU, s", "slowest_call_ms": "Slowest other call, ms"}

@@ -17,9 +17,14 @@ pub struct Post(String);
 
 impl Post {
     pub fn new(path: &str, stream: Option<&str>) -> Self {
+        Self::with_headers(path, stream, "")
+    }
+
+    /// `headers` are whole lines.
+    pub fn with_headers(path: &str, stream: Option<&str>, headers: &str) -> Self {
         let stream = stream.map(|id| format!("Mesos-Stream-Id: {id}\r\n")).unwrap_or_default();
         let types = "Content-Type: application/x-protobuf\r\nAccept: application/x-protobuf";
-        Self(format!("POST {path} HTTP/1.1\r\nHost: localhost\r\n{types}\r\n{stream}Content-Length: "))
+        Self(format!("POST {path} HTTP/1.1\r\nHost: localhost\r\n{types}\r\n{headers}{stream}Content-Length: "))
     }
 
     pub fn write(&self, body: &[u8], output: &mut Vec<u8>) {
@@ -143,8 +148,10 @@ impl Events {
 }
 
 /// A connection that blocks, for a client with a thread of its own.
-pub struct Client {
-    pub socket: TcpStream,
+pub struct Client<S = TcpStream> {
+    pub socket: S,
+    /// Whole lines for each GET.
+    headers: String,
     buffer: Vec<u8>,
 }
 
@@ -152,7 +159,7 @@ impl Client {
     pub fn connect(address: SocketAddr) -> Result<Self> {
         let socket = TcpStream::connect(address)?;
         socket.set_nodelay(true)?;
-        Ok(Self { socket, buffer: vec![0; 64 << 10] })
+        Ok(Self::over(socket, ""))
     }
 
     /// Connects, and sends a SUBSCRIBE.
@@ -161,6 +168,12 @@ impl Client {
         Post::new(path, None).write(&call.encode_to_vec(), &mut request);
         client.socket.write_all(&request)?;
         Ok(client)
+    }
+}
+
+impl<S: Read + Write> Client<S> {
+    pub fn over(socket: S, headers: &str) -> Self {
+        Self { socket, headers: headers.into(), buffer: vec![0; 64 << 10] }
     }
 
     /// Waits for more bytes.
@@ -183,7 +196,7 @@ impl Client {
 
     /// Reads a page to its end, and returns its size.
     pub fn get(&mut self, path: &str, mut body: impl FnMut(&[u8])) -> Result<usize> {
-        let (request, mut size) = (format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n"), 0);
+        let (request, mut size) = (format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n{}\r\n", self.headers), 0);
         let responses = self.exchange(request.as_bytes(), 1, |piece| {
             size += piece.len();
             body(piece);

@@ -8,6 +8,7 @@
 mod daemon;
 mod emulation;
 mod http;
+mod pass;
 mod process;
 mod report;
 mod scenarios;

@@ -48,13 +48,13 @@ struct Setting {
 impl Flags {
     /// Reads the arguments and the environment. The error has a line for each flag that is wrong.
     pub fn parse(table: &'static Table, words: &[OsString], variables: &[(OsString, OsString)]) -> Result<Self, Error> {
-        let mut faults = Vec::new();
+        let (mut faults, mut warnings) = (Vec::new(), Vec::new());
         let mut found = arguments::read(table, words, &mut faults);
         let well_formed = faults.is_empty();
         if table.reads_variables {
-            variables::read(table, variables, &mut found, &mut faults);
+            variables::read(table, variables, &mut found, &mut faults, &mut warnings);
         }
-        let mut flags = Self { table, settings: BTreeMap::new(), warnings: Vec::new() };
+        let mut flags = Self { table, settings: BTreeMap::new(), warnings };
         for flag in table.flags() {
             let is_default = !found.contains_key(flag.name);
             let default = || flag.default.map(|text| Given::new(flag, None, text.as_ref()));

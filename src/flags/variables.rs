@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ffi::OsString};
 
-use mesolith_model::quoted;
+use mesolith_tls::{Settings, Versions};
 
 use super::{Flag, Given, Table};
 
@@ -17,8 +17,7 @@ const LIBPROCESS: [(&str, &str); 3] = [
     ("LIBPROCESS_ADVERTISE_PORT", "advertise_port"),
 ];
 
-/// Variables that switch TLS on.
-const TLS: [&str; 2] = ["LIBPROCESS_SSL_ENABLED", "SSL_ENABLED"];
+const TLS_PREFIX: &str = "LIBPROCESS_SSL_";
 
 /// Adds to `found` the flags that only variables give.
 pub fn read(
@@ -26,6 +25,7 @@ pub fn read(
     variables: &[(OsString, OsString)],
     found: &mut BTreeMap<&'static str, Given>,
     faults: &mut Vec<String>,
+    warnings: &mut Vec<String>,
 ) {
     let mut variables: BTreeMap<_, _> =
         variables.iter().filter_map(|(name, text)| Some((name.to_str()?, text))).collect();
@@ -53,10 +53,50 @@ pub fn read(
             found.entry(flag.name).or_insert_with(|| Given::new(flag, Some(name.into()), text));
         }
     }
-    for name in TLS {
-        let text = variables.get(name).map(|text| text.to_string_lossy()).unwrap_or_default();
-        if !["", "0", "false"].iter().any(|off| text.eq_ignore_ascii_case(off)) {
-            faults.push(format!("{name}: {}: not supported: Mesolith has no TLS", quoted(&text)));
+    if table.find("tls_cert_file").is_some() {
+        match read_tls(table, &variables, found) {
+            Ok(more) => warnings.extend(more),
+            Err(fault) => faults.push(fault),
         }
+    }
+}
+
+/// Has the `LIBPROCESS_SSL_*` variables stand in for the flags of TLS, and returns the warnings about them.
+fn read_tls(
+    table: &Table,
+    variables: &BTreeMap<&str, &OsString>,
+    found: &mut BTreeMap<&'static str, Given>,
+) -> Result<Vec<String>, String> {
+    let Some(settings) = Settings::from_variables(variables.clone()).map_err(|error| error.to_string())? else {
+        let is_meant = |(name, text): &(&&str, &&OsString)| name.starts_with(TLS_PREFIX) && !text.is_empty();
+        let idle = variables.iter().filter(is_meant).filter(|_| !variables.contains_key("LIBPROCESS_SSL_ENABLED"));
+        return Ok(idle.map(|(name, _)| format!("{name} has no effect without {TLS_PREFIX}ENABLED=true")).collect());
+    };
+    // In a task, they tell how to reach that task's agent.
+    if variables.contains_key("MESOS_SANDBOX") && settings.cert_file.is_none() && settings.key_file.is_none() {
+        return Ok(Vec::new());
+    }
+    let switch = |is_on: bool| is_on.then(|| "true".into());
+    let (version, off) = match settings.versions {
+        Versions::Both => (None, ""),
+        Versions::Only12 => (Some("1.2".into()), "ENABLE_TLS_V1_3"),
+        Versions::Only13 => (Some("1.3".into()), "ENABLE_TLS_V1_2"),
+    };
+    for (flag, name, text) in [
+        ("tls_cert_file", "CERT_FILE", settings.cert_file.map(OsString::from)),
+        ("tls_key_file", "KEY_FILE", settings.key_file.map(OsString::from)),
+        ("tls_ca_file", "CA_FILE", settings.ca_file.map(OsString::from)),
+        ("tls_ca_dir", "CA_DIR", settings.ca_dir.map(OsString::from)),
+        ("tls_require_client_cert", "REQUIRE_CLIENT_CERT", switch(settings.require_client_cert)),
+        ("tls_support_downgrade", "SUPPORT_DOWNGRADE", switch(settings.support_downgrade)),
+        ("tls_version", off, version),
+    ] {
+        if let Some((flag, text)) = table.find(flag).zip(text) {
+            found.entry(flag.name).or_insert_with(|| Given::new(flag, Some(format!("{TLS_PREFIX}{name}")), &text));
+        }
+    }
+    match found.get("tls_cert_file").filter(|given| !given.text.is_empty()) {
+        Some(_) => Ok(settings.warnings),
+        None => Err(format!("{TLS_PREFIX}ENABLED: a daemon also needs {TLS_PREFIX}CERT_FILE and {TLS_PREFIX}KEY_FILE")),
     }
 }

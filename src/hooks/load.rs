@@ -7,15 +7,17 @@ use mesolith_hooks::{Chain, Daemon, Modules, Registry};
 use crate::{
     Error,
     flags::{Flags, read_file},
+    security::tls,
 };
 
 /// The chain of one daemon.
 pub fn chain(flags: &Flags, registry: &Registry, daemon: Daemon) -> Result<Chain, Error> {
     let modules = modules(flags)?;
-    flags.read("hooks", |names| Chain::load(names, &modules, registry, daemon))
+    let chain = flags.read("hooks", |names| Chain::load(names, &modules, registry, daemon))?;
+    Ok(chain.with_tls(&tls::files(flags))?)
 }
 
-pub fn modules(flags: &Flags) -> Result<Modules, Error> {
+fn modules(flags: &Flags) -> Result<Modules, Error> {
     let mut modules = Modules::default();
     flags.read("modules", |text| modules.add(text))?;
     let folder = flags.text("modules_dir").filter(|folder| !folder.is_empty());

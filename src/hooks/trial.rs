@@ -6,7 +6,7 @@ use std::{
     process::ExitCode,
 };
 
-use mesolith_hooks::{Chain, Daemon, Outcome, Point, Points, Registry, Session, Subject};
+use mesolith_hooks::{Daemon, Outcome, Point, Points, Registry, Session, Subject};
 use mesolith_model::Invalid;
 use serde_json::Value;
 
@@ -31,8 +31,8 @@ const ORDER: [Point; Point::ALL.len()] = [
 /// Fails if any hook has vetoed, failed or made an invalid change.
 pub fn main(flags: Flags, registry: &Registry) -> Result<ExitCode, Error> {
     let mut samples = flags.read("task", Samples::new)?;
-    let (wanted, modules) = (flags.read("points", points)?, load::modules(&flags)?);
-    let load = |daemon| flags.read("hooks", |names| Chain::load(names, &modules, registry, daemon));
+    let wanted = flags.read("points", points)?;
+    let load = |daemon| load::chain(&flags, registry, daemon);
     let (master, agent) = (load(Daemon::Master)?.only(wanted), load(Daemon::Agent)?.only(wanted));
     let points = wanted.filter(|point| master.points().has(point) || agent.points().has(point));
     if points.is_empty() {

@@ -1,10 +1,12 @@
 //! Reads the flags that close a daemon, at its start and again on SIGHUP.
 
+pub(crate) mod tls;
 pub(crate) mod token_key;
 
 use std::{convert::Infallible, os::unix::fs::PermissionsExt, str::FromStr};
 
 use mesolith_access::{Credential, Guard, OwnCredential, Policy, Realm};
+use mesolith_hooks::Chain;
 use mesolith_model::{Invalid, Node};
 use mesolith_runtime::http::{Browsers, Gate};
 use tokio::signal::unix::Signal;
@@ -46,6 +48,7 @@ pub(crate) struct Security {
     realms: &'static [Realm],
     hosts: Vec<String>,
     origins: Vec<String>,
+    tls: Option<mesolith_tls::Server>,
     others: Vec<Reload>,
 }
 
@@ -87,6 +90,7 @@ impl Security {
             realms: doors.realms,
             hosts: flags.read("allowed_hosts", |text| list(text, ',', Browsers::parse_host))?,
             origins: flags.read("allowed_origins", |text| list(text, ',', Browsers::parse_origin))?,
+            tls: tls::server(flags)?,
             others: Vec::new(),
         })
     }
@@ -95,7 +99,30 @@ impl Security {
     pub fn gate(&self, node: &Node) -> Gate {
         let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let hosts = self.hosts.iter().cloned().chain([node.hostname.clone(), machine]);
-        Gate { guard: self.guard.clone(), browsers: Browsers::new(hosts, self.origins.iter().cloned()) }
+        let browsers = Browsers::new(hosts, self.origins.iter().cloned());
+        Gate { guard: self.guard.clone(), browsers, tls: self.tls.clone() }
+    }
+
+    /// Its certificates, if it speaks TLS.
+    pub fn tls(&self) -> Option<&mesolith_tls::Server> {
+        self.tls.as_ref()
+    }
+
+    /// Has the certificates of `chain`'s webhooks read again with the rest.
+    pub fn reload_webhooks(&mut self, chain: &Chain) {
+        if let Some(client) = chain.tls().cloned() {
+            self.also_reload(move || Ok(client.reload()?));
+        }
+    }
+
+    /// What is doubtful about the TLS of the daemon that advertises `node`, or about its lack.
+    pub fn doubts_on_tls(&self, node: &Node, is_loopback: bool) -> Vec<String> {
+        let has_secrets = self.sources.credentials.is_some() || self.sources.own.is_some();
+        match &self.tls {
+            Some(tls) => tls::doubts(tls, node),
+            None if has_secrets && !is_loopback => vec!["without --tls_cert_file, secrets travel in the clear".into()],
+            None => Vec::new(),
+        }
     }
 
     /// What an agent shows to its master.
@@ -104,7 +131,6 @@ impl Security {
     }
 
     /// Adds to what [`reload`](Self::reload) does. `reload` must leave things as they were if it fails.
-    #[allow(dead_code)]
     pub fn also_reload(&mut self, reload: impl Fn() -> Result<(), Error> + Send + Sync + 'static) {
         self.others.push(Box::new(reload));
     }
@@ -116,8 +142,10 @@ impl Security {
             self.own.replace(own);
             self.warn();
         });
-        let outcomes = std::iter::once(own).chain(self.others.iter().map(|reload| reload()));
-        let faults: Vec<_> = outcomes.filter_map(|outcome| Some(outcome.err()?.0)).collect();
+        let tls = self.tls.as_ref().map_or(Ok(()), |tls| Ok(tls.reload()?));
+        let outcomes = [own, tls].into_iter().chain(self.others.iter().map(|reload| reload()));
+        let mut faults: Vec<_> = outcomes.filter_map(|outcome| Some(outcome.err()?.0)).collect();
+        faults.dedup();
         if faults.is_empty() { Ok(()) } else { Err(Error(faults.join("\n"))) }
     }
 

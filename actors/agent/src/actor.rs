@@ -36,6 +36,8 @@ pub(crate) enum Input {
     LinkOpened(link::Sender<ToMaster>),
     Orders(Vec<ToAgent>),
     LinkClosed,
+    /// The master does not accept the agent's credential, for this reason.
+    TurnedAway(String),
     Subscribe {
         caller: Caller,
         bearer: Bearer,
@@ -194,8 +196,8 @@ impl AgentActor {
         }
     }
 
-    /// Without its store the agent could not keep its word, so nothing more leaves it.
-    fn fail(&mut self, fault: &store::Error) {
+    /// Nothing more leaves the agent: without its store, for one, it could not keep its word.
+    fn fail(&mut self, fault: &dyn std::fmt::Display) {
         self.outbox = Outbox::default();
         self.peers.status.send_modify(|status| status.failure = Some(fault.to_string()));
     }
@@ -248,6 +250,7 @@ impl Handler<Input> for AgentActor {
             Input::StreamDrained(stream) => self.state.stream_drained(stream, now),
             Input::Committed(Ok(ticket)) => self.outbox.committed(ticket),
             Input::Committed(Err(fault)) => self.fail(&fault),
+            Input::TurnedAway(reason) => self.fail(&reason),
             Input::Close => self.state.close(now),
             Input::Leave => self.state.leave(now),
             Input::Change(change) => change(&mut self.state, &mut self.watches, now),

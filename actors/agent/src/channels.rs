@@ -11,7 +11,6 @@ use actix_web::{
 };
 use futures::{StreamExt, stream::LocalBoxStream};
 use mesolith_access::{Caller, Realm};
-use mesolith_detector::Detector;
 use mesolith_runtime::{
     http::{self, Refusal},
     link,
@@ -23,7 +22,7 @@ use mesolith_wire::channel::{
 use tokio::{sync::Semaphore, time::timeout};
 use tracing::{debug, warn};
 
-use crate::http::Edge;
+use crate::{dialer::Master, http::Edge};
 
 const MOST_CHANNELS: usize = 64;
 /// Longer than the master waits for a reader that stalls.
@@ -46,7 +45,7 @@ impl Channels {
     }
 
     /// Dials `path` on the master. One that cannot be opened is the master's to give up on.
-    pub fn open(&self, master: &Detector, path: &str) {
+    pub fn open(&self, master: &Master, path: &str) {
         let Ok(place) = self.room.clone().try_acquire_owned() else {
             return warn!("the master asks for a channel while {MOST_CHANNELS} are open");
         };
@@ -69,9 +68,11 @@ struct Channel {
 }
 
 impl Channel {
-    async fn serve(mut self, master: &Detector, path: &str) -> Outcome<()> {
-        let (socket, host) = master.connect().await?;
-        let (replies, mut requests) = link::dial::<Request, Reply>(socket, &host, path).await?;
+    async fn serve(mut self, master: &Master, path: &str) -> Outcome<()> {
+        let (stream, credential) = (master.dial().await?, self.edge.config.credential.get());
+        let credential = credential.filter(|_| master.is_trusted());
+        let (replies, mut requests) =
+            link::dial::<Request, Reply>(stream, &master.host, path, credential.as_ref()).await?;
         while let Ok(batch) = timeout(PATIENCE, requests.next()).await? {
             for request in batch {
                 let reply = timeout(PATIENCE, self.answer(request)).await?;

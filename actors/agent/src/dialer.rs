@@ -1,13 +1,15 @@
 //! Keeps a link to the leading master: dials, listens, and dials again when it breaks or another master leads.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
 use actix::Addr;
+use mesolith_access::{Credential, OwnCredential};
 use mesolith_detector::{Backoff, Detector};
+use mesolith_model::quoted;
 use mesolith_runtime::link;
+use mesolith_tls::Stream;
 use mesolith_wire::link::{ToAgent, to_agent::Message};
 use tokio::{
-    net::TcpStream,
     sync::watch,
     time::{sleep, timeout},
 };
@@ -23,9 +25,29 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Dialer {
     pub detector: Detector,
+    pub credential: OwnCredential,
     pub agent: Addr<AgentActor>,
     pub status: watch::Receiver<Status>,
     pub channels: Channels,
+}
+
+/// The master that the agent has reached.
+#[derive(Clone)]
+pub(crate) struct Master {
+    detector: Detector,
+    /// Its `host:port`.
+    pub host: String,
+}
+
+impl Master {
+    pub async fn dial(&self) -> io::Result<Stream> {
+        self.detector.dial(&self.host).await
+    }
+
+    /// Whether it may see the credential.
+    pub fn is_trusted(&self) -> bool {
+        self.detector.trusts(&self.host)
+    }
 }
 
 /// Why there is no link.
@@ -62,32 +84,65 @@ impl Dialer {
     }
 
     async fn attempt(&self) -> Break {
-        let (socket, host) = match self.detector.connect().await {
+        let (stream, host) = match self.detector.open().await {
             Ok(connection) => connection,
             Err(fault) => return Break::failure(fault),
         };
         tokio::select! {
-            outcome = self.follow(socket, host.clone()) => outcome.unwrap_or_else(Break::failure),
+            outcome = self.follow(stream, host.clone()) => outcome.unwrap_or_else(Break::failure),
             () = self.detector.superseded(&host) => Break { cause: format!("{host} leads no more"), is_hopeful: true },
         }
     }
 
     /// A standby names the leader.
-    async fn follow(&self, socket: TcpStream, mut host: String) -> Result<Break, link::Error> {
-        let path = mesolith_model::link::PATH;
-        let (reports, orders) = match link::dial(socket, &host, path).await {
-            Err(link::Error::Redirected(leader)) => {
-                host = leader;
-                link::dial(mesolith_detector::dial(&host).await?, &host, path).await?
+    async fn follow(&self, stream: Stream, host: String) -> Result<Break, link::Error> {
+        let (mut master, credential) = (Master { detector: self.detector.clone(), host }, self.credential.get());
+        let greet = async |master: &Master, stream| {
+            let shown = credential.as_ref().filter(|_| master.is_trusted());
+            link::dial(stream, &master.host, mesolith_model::link::PATH, shown).await
+        };
+        let mut outcome = greet(&master, stream).await;
+        if let Err(link::Error::Redirected(leader)) = outcome {
+            master.host = leader;
+            outcome = greet(&master, master.dial().await?).await;
+        }
+        let (reports, orders) = match outcome {
+            Err(link::Error::Refused { status: 401, .. }) => {
+                return Ok(self.unauthenticated(&master, credential).await);
             }
             outcome => outcome?,
         };
-        let Ok(master) = host.parse() else { return Ok(Break::failure(format!("{host:?} is no address"))) };
         self.agent.do_send(Input::LinkOpened(reports));
         Ok(self.listen(orders, &master).await)
     }
 
-    async fn listen(&self, mut orders: link::Receiver<ToAgent>, master: &Detector) -> Break {
+    /// A credential that was shown and refused ends the agent, as it does in Mesos.
+    async fn unauthenticated(&self, master: &Master, credential: Option<Credential>) -> Break {
+        let host = &master.host;
+        let Some(credential) = credential else {
+            return Break::failure("the master admits only agents that authenticate: start this one with --credential");
+        };
+        if !master.is_trusted() {
+            return Break::failure(format!(
+                "the leader {host} asks for the credential, which follows no redirect without TLS: name all masters \
+                 in --master"
+            ));
+        }
+        if self.credential.get().map(|own| own.to_basic()) != Some(credential.to_basic()) {
+            return Break {
+                cause: "the master has refused a credential that was replaced since".into(),
+                is_hopeful: true,
+            };
+        }
+        let principal = quoted(credential.principal());
+        self.agent.do_send(Input::TurnedAway(format!(
+            "the master at {host} has refused the authentication of {principal}: check --credential against its \
+             --credentials"
+        )));
+        std::future::pending().await
+    }
+
+    async fn listen(&self, mut orders: link::Receiver<ToAgent>, master: &Master) -> Break {
         let mut patience = None;
         loop {
             let (limit, is_hopeful) = (patience.unwrap_or(FIRST_PATIENCE), patience.is_some());

@@ -16,6 +16,7 @@ mod outbox;
 mod running;
 mod state;
 mod stores;
+mod tls;
 mod usage;
 mod watches;
 
@@ -24,3 +25,4 @@ pub use outbox::Outbox;
 pub use running::{Running, start};
 pub use state::{Agent, Effect, Life, ProbeId, Reconfiguration, RecoveryError, Stored, StreamId};
 pub use stores::StartError;
+pub use tls::publish_authorities;

@@ -20,6 +20,7 @@ use crate::{
     console,
     dialer::Dialer,
     http::{self, Edge},
+    publish_authorities,
     stores::{Stores, open_or_set_aside},
 };
 
@@ -49,6 +50,7 @@ pub fn start(mut config: Config, master: Detector, listener: TcpListener) -> Res
     let new = Agent::new(config.clone(), None, Uuid::new_v4, clock.now()).with_hooks(config.hooks.points());
     let mut state = stores.recover(new, &config)?;
     console::clear(&config.work_dir);
+    config.gate.tls.iter().try_for_each(|tls| publish_authorities(tls, &config.work_dir))?;
 
     // The store and the containerizer need the agent's address before it can be made, so its mailbox comes first.
     let (sender, mailbox) = channel::channel(0);
@@ -78,7 +80,8 @@ pub fn start(mut config: Config, master: Detector, listener: TcpListener) -> Res
     };
 
     let channels = Channels::new(edge.clone(), stats_arbiter.handle());
-    let dialer = Dialer { detector: master, agent: agent.clone(), status: watcher.clone(), channels };
+    let credential = config.credential.clone();
+    let dialer = Dialer { detector: master, credential, agent: agent.clone(), status: watcher.clone(), channels };
     let (own_hooks, own_providers, own_edge) = (hooks.clone(), providers.clone(), edge.clone());
     let executors = edge.executors.clone();
     let peers = move |containerizer| Peers {

@@ -40,3 +40,8 @@ pub use keeper::seal_inherited_descriptors;
 pub use mesolith_runtime::files;
 pub use messages::{Command, Commands, Download, Event, Events, Launch, Stage};
 pub use survivors::unexpected_survivors;
+
+/// Where in its work_dir an agent with TLS keeps the certificates by which tasks verify it. The folder holds no secret.
+pub const AUTHORITIES_FILE: &str = "tls/ca.pem";
+/// The variable that names that file. A container with an image and this variable gets the folder mounted.
+pub const AUTHORITIES_VARIABLE: &str = "LIBPROCESS_SSL_CA_FILE";

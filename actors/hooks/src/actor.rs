@@ -84,7 +84,7 @@ impl HookManager {
         match &module.kind {
             Kind::Rust { may_block: false, .. } => {}
             Kind::Rust { hook, .. } => self.threads.push(runner(hook.clone()).start_on_own_thread(&module.name)?),
-            Kind::Webhook { url, parameters } => match Webhook::new(url, parameters) {
+            Kind::Webhook { url, parameters, tls } => match Webhook::new(url, parameters, tls.clone()) {
                 Ok(webhook) => runner(Arc::new(webhook)).start_here(),
                 Err(cause) => return Err(io::Error::other(format!("hook \"{}\": {cause}", module.name))),
             },

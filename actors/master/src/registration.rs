@@ -19,6 +19,7 @@ pub struct Registration {
     pub(crate) id: Option<AgentId>,
     pub(crate) node: Node,
     pub(crate) revision: u32,
+    pub(crate) speaks_tls: bool,
     /// What its flags say.
     pub(crate) stated: Resources,
     /// Without what its providers add.
@@ -88,6 +89,7 @@ impl Registration {
             total,
             stated,
             revision,
+            speaks_tls: wire.speaks_tls == Some(true),
             providers: wire.providers.into_iter().map(ProviderAccount::parse).collect::<Result<_, _>>()?,
             operations: wire.operations.into_iter().map(Tracked::parse).collect::<Result<_, _>>()?,
             attributes: Attributes::from_wire(wire.info.attributes)?,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -52,7 +52,7 @@ pub(crate) fn poll_fill(
 }
 
 /// Closes once the peer has stopped sending. Closing on unread input is a reset, which can destroy our last words.
-pub(crate) async fn linger(mut stream: TcpStream) {
+pub(crate) async fn linger(mut stream: impl AsyncRead + AsyncWrite + Unpin) {
     let _ = timeout(LONGEST_LINGER, async {
         let _ = stream.shutdown().await;
         let mut discard = |cx: &mut Context<'_>| poll_fill(&mut stream, cx, &mut BytesMut::new());

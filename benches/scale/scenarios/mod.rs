@@ -6,6 +6,7 @@ mod overload;
 mod placement;
 mod polling;
 mod restart;
+mod security;
 mod soak;
 
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ use crate::{
     Result,
     emulation::Cluster,
     http::Client,
+    pass::Pass,
     process::{Process, Server},
     report::Row,
     transport::Sockets,
@@ -31,7 +33,7 @@ const fn scenario(name: &'static str, run: fn(Size) -> Result<Vec<Row>>, about: 
     Scenario { name, about, run }
 }
 
-pub const SCENARIOS: [Scenario; 10] = [
+pub const SCENARIOS: [Scenario; 11] = [
     scenario("churn", churn::over_sockets, "15,000 agents and 200 frameworks, 3,000 launches a second of 30 s tasks"),
     scenario("churn-in-process", churn::in_process, "The CPU for a launch of such churn, at 5,000 and 50,000 agents"),
     scenario("placement", placement::run, "1,000,000 tasks on 5,000 agents, as fast as they go"),
@@ -41,6 +43,7 @@ pub const SCENARIOS: [Scenario; 10] = [
     scenario("growth", growth::run, "The master's CPU and memory for each task and agent, at ten times the size"),
     scenario("latency", churn::by_size, "1,000 launches a second, on 150 to 15,000 agents"),
     scenario("overload", overload::run, "A bystander's latency while another framework misbehaves"),
+    scenario("security", security::run, "The rate of launches with TLS and authentication, over that without"),
     scenario("soak", soak::run, "1,000,000 real and emulated tasks: do memory, descriptors and stores level off?"),
 ];
 
@@ -76,6 +79,14 @@ impl Stage {
         let folder = tempfile::tempdir()?;
         let master = Server::start("master", folder.path(), &[])?;
         Ok(Self { cluster: Cluster::new(Sockets::new(master.address)?), master, folder })
+    }
+
+    /// With TLS, and authentication of all callers.
+    fn closed() -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let (pass, flags) = Pass::issue(folder.path())?;
+        let master = Server::start("master", folder.path(), &Vec::from_iter(flags.iter().map(String::as_str)))?;
+        Ok(Self { cluster: Cluster::new(Sockets::with_pass(master.address, pass)?), master, folder })
     }
 
     fn measure(&mut self, work: impl FnOnce(&mut Cluster<Sockets>) -> Result<()>) -> Result<Cost> {

@@ -23,6 +23,7 @@ use super::{Mail, Peer, Transport, websocket::Link};
 use crate::{
     Result,
     http::{Client, Events, Post, Responses, SCHEDULER_API},
+    pass::{Pass, Session},
 };
 
 /// Sockets that are open are served after this many new ones, so that the master has work meanwhile.
@@ -33,6 +34,7 @@ pub struct Sockets {
     /// A rest before each read, so that it takes more at once. For work whose latency is not measured.
     pub pause: Duration,
     master: SocketAddr,
+    pass: Pass,
     started: Instant,
     epoll: OwnedFd,
     connections: Vec<Connection>,
@@ -45,6 +47,7 @@ pub struct Sockets {
     unanswered: usize,
     ready: Vec<epoll::Event>,
     buffer: Vec<u8>,
+    decrypted: Vec<u8>,
 }
 
 struct Connection {
@@ -53,6 +56,8 @@ struct Connection {
     /// None before it is dialled, and after its end.
     socket: Option<TcpStream>,
     output: Vec<u8>,
+    /// With TLS, the output becomes these records on its way to the socket.
+    tls: Option<(Box<Session>, Vec<u8>)>,
     awaits_room: bool,
 }
 
@@ -64,9 +69,14 @@ enum Purpose {
 
 impl Sockets {
     pub fn new(master: SocketAddr) -> Result<Self> {
+        Self::with_pass(master, Pass::default())
+    }
+
+    pub fn with_pass(master: SocketAddr, pass: Pass) -> Result<Self> {
         Ok(Self {
             pause: Duration::ZERO,
             master,
+            pass,
             started: Instant::now(),
             epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?,
             connections: Vec::new(),
@@ -77,12 +87,13 @@ impl Sockets {
             unanswered: 0,
             ready: Vec::with_capacity(READS_AT_ONCE),
             buffer: vec![0; 256 << 10],
+            decrypted: Vec::new(),
         })
     }
 
     fn open(&mut self, peer: Peer, purpose: Purpose, output: Vec<u8>) -> usize {
         let index = self.connections.len();
-        self.connections.push(Connection { peer, purpose, socket: None, output, awaits_room: false });
+        self.connections.push(Connection { peer, purpose, socket: None, output, tls: None, awaits_room: false });
         self.undialled.push_back(index);
         index
     }
@@ -91,7 +102,7 @@ impl Sockets {
         match peer {
             Peer::Agent(agent) => {
                 if agent == self.links.len() {
-                    let index = self.open(peer, Purpose::Link(Link::default()), Link::handshake());
+                    let index = self.open(peer, Purpose::Link(Link::default()), Link::handshake(&self.pass.headers));
                     self.links.push(index);
                 }
                 if let Purpose::Link(link) = &mut self.connections[self.links[agent]].purpose {
@@ -101,7 +112,7 @@ impl Sockets {
             }
             Peer::Framework(framework) if framework == self.streams.len() => {
                 let mut request = Vec::new();
-                Post::new(SCHEDULER_API, None).write(message, &mut request);
+                Post::with_headers(SCHEDULER_API, None, &self.pass.headers).write(message, &mut request);
                 let index = self.open(peer, Purpose::Stream(Events::new()), request);
                 self.open(peer, Purpose::Calls(Responses::default(), None), Vec::new());
                 self.streams.push(index);
@@ -111,7 +122,8 @@ impl Sockets {
                 if let [stream, calls, ..] = &mut self.connections[index..]
                     && let (Purpose::Stream(events), Purpose::Calls(_, head)) = (&stream.purpose, &mut calls.purpose)
                 {
-                    head.get_or_insert_with(|| Post::new(SCHEDULER_API, events.response.stream_id.as_deref()))
+                    let stream = events.response.stream_id.as_deref();
+                    head.get_or_insert_with(|| Post::with_headers(SCHEDULER_API, stream, &self.pass.headers))
                         .write(message, &mut calls.output);
                 }
                 self.unanswered += 1;
@@ -132,11 +144,13 @@ impl Sockets {
         let socket = TcpStream::from(socket);
         socket.set_nodelay(true)?;
         self.connections[index].socket = Some(socket);
+        self.connections[index].tls = self.pass.session()?.map(|session| (session, Vec::new()));
         self.write(index)
     }
 
     fn write(&mut self, index: usize) -> Result<()> {
-        let Connection { socket: Some(socket), purpose, output, awaits_room, .. } = &mut self.connections[index] else {
+        let Connection { socket: Some(socket), purpose, output, tls, awaits_room, .. } = &mut self.connections[index]
+        else {
             return Ok(());
         };
         if let Purpose::Link(link) = purpose
@@ -144,6 +158,10 @@ impl Sockets {
         {
             link.write_frame(output);
         }
+        let output = match tls {
+            Some((session, records)) => session.seal(output, records).map(|()| records)?,
+            None => output,
+        };
         if output.is_empty() {
             return Ok(());
         }
@@ -162,7 +180,7 @@ impl Sockets {
     }
 
     fn read(&mut self, index: usize, inbox: &mut Mail) -> Result<()> {
-        let Connection { peer, purpose, socket, .. } = &mut self.connections[index];
+        let Connection { peer, purpose, socket, tls, .. } = &mut self.connections[index];
         let bytes = match socket.as_mut().map(|socket| socket.read(&mut self.buffer)) {
             Some(Ok(length @ 1..)) => &self.buffer[..length],
             Some(Err(fault)) if fault.kind() == ErrorKind::WouldBlock => return Ok(()),
@@ -171,6 +189,11 @@ impl Sockets {
                 return Ok(());
             }
         };
+        let bytes = match tls {
+            Some((session, _)) => session.open(bytes, &mut self.decrypted)?,
+            None => bytes,
+        };
+        self.unsent.extend(tls.as_ref().is_some_and(|(session, _)| session.wants_write()).then_some(index));
         match purpose {
             Purpose::Link(link) => {
                 link.feed(bytes, |order| inbox.post_encoded(*peer, order))?;
@@ -242,6 +265,10 @@ impl Transport for Sockets {
     }
 
     fn metrics(&self) -> Result<BTreeMap<String, f64>> {
-        Ok(Client::connect(self.master)?.get_json("/metrics/snapshot")?.0)
+        let (mut client, path) = (Client::connect(self.master)?, "/metrics/snapshot");
+        Ok(match self.pass.session()? {
+            Some(session) => Client::over(session.over(client.socket), &self.pass.headers).get_json(path)?.0,
+            None => client.get_json(path)?.0,
+        })
     }
 }

@@ -19,10 +19,10 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn handshake() -> Vec<u8> {
+    pub fn handshake(headers: &str) -> Vec<u8> {
         let upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
                        Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Protocol: mesolith";
-        format!("GET {PATH} HTTP/1.1\r\nHost: localhost\r\n{upgrade}\r\n\r\n").into()
+        format!("GET {PATH} HTTP/1.1\r\nHost: localhost\r\n{headers}{upgrade}\r\n\r\n").into()
     }
 
     pub fn queue(&mut self, message: &[u8]) {

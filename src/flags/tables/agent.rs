@@ -13,7 +13,17 @@ pub static AGENT: Table = Table {
     usage: "--master=HOST:PORT --work_dir=FOLDER [FLAGS]",
     about: "Runs an agent, which brings this machine's resources to a master and runs tasks on them.",
     reads_variables: true,
-    parts: &[OWN, FETCHER, ISOLATION, DOCKER, super::security::AGENT, super::security::SHARED, DAEMON],
+    parts: &[
+        OWN,
+        FETCHER,
+        ISOLATION,
+        DOCKER,
+        super::security::AGENT,
+        super::security::SHARED,
+        super::tls::FILES,
+        super::tls::SERVER,
+        DAEMON,
+    ],
 };
 
 const NO_NETWORKS: &str = "tasks use the host's network";

@@ -12,7 +12,7 @@ pub static HOOKS_TRY: Table = Table {
     about: "Runs hooks on a made-up task, with no cluster, and shows what they change at each of their points. The \
         hooks themselves are real, and do what they always do. The exit status is 1 if one vetoes or fails.",
     reads_variables: false,
-    parts: &[&[HOOKS.required(), MODULES, MODULES_DIR], OWN],
+    parts: &[&[HOOKS.required(), MODULES, MODULES_DIR], OWN, super::tls::FILES],
 };
 
 pub const HOOKS: Flag =

@@ -13,7 +13,15 @@ pub static MASTER: Table = Table {
     usage: "--work_dir=FOLDER [FLAGS]",
     about: "Runs a master, which offers the resources of its agents to frameworks.",
     reads_variables: true,
-    parts: &[OWN, ELECTION, super::security::MASTER, super::security::SHARED, DAEMON],
+    parts: &[
+        OWN,
+        ELECTION,
+        super::security::MASTER,
+        super::security::SHARED,
+        super::tls::FILES,
+        super::tls::SERVER,
+        DAEMON,
+    ],
 };
 
 const ONLY_DRF: &str = "Mesolith shares by dominant resource fairness alone";

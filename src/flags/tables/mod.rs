@@ -10,6 +10,7 @@ mod isolation;
 mod local;
 mod master;
 mod security;
+mod tls;
 
 pub use self::{agent::AGENT, hooks::HOOKS_TRY, local::LOCAL, master::MASTER};
 

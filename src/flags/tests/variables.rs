@@ -54,11 +54,29 @@ fn the_address_in_libprocess_variables_counts_last() {
 }
 
 #[test]
-fn asking_for_tls_stops_the_start() {
+fn the_ssl_variables_of_libprocess_stand_in_for_the_flags_of_tls() {
+    let variables = [
+        ("LIBPROCESS_SSL_ENABLED", "true"),
+        ("LIBPROCESS_SSL_CERT_FILE", "/cert"),
+        ("LIBPROCESS_SSL_KEY_FILE", "/key"),
+        ("LIBPROCESS_SSL_REQUIRE_CERT", "1"),
+        ("LIBPROCESS_SSL_ENABLE_TLS_V1_2", "0"),
+        ("LIBPROCESS_SSL_VERIFY_CERT", "0"),
+    ];
     for table in [&MASTER, &AGENT] {
-        let with = |value| parse(table, &[], &[("LIBPROCESS_SSL_ENABLED", value)]);
-        assert_eq!(fault(with("true")), "LIBPROCESS_SSL_ENABLED: \"true\": not supported: Mesolith has no TLS");
-        assert!(with("1").is_err() && with("false").is_ok() && with("0").is_ok());
+        let flags = parse(table, &["--tls_key_file=/own"], &variables).unwrap();
+        let texts =
+            ["tls_cert_file", "tls_key_file", "tls_require_client_cert", "tls_version"].map(|own| flags.text(own));
+        assert_eq!(texts, ["/cert", "/own", "true", "1.3"].map(Some));
+        assert!(matches!(flags.warnings(), [only] if only.contains("always verified")));
+
+        let off = parse(table, &[], &variables[1..2]).unwrap();
+        assert_eq!(off.text("tls_cert_file"), None);
+        assert_eq!(off.warnings(), ["LIBPROCESS_SSL_CERT_FILE has no effect without LIBPROCESS_SSL_ENABLED=true"]);
+        assert!(fault(parse(table, &[], &variables[..1])).contains("also needs LIBPROCESS_SSL_CERT_FILE"));
+        assert!(fault(parse(table, &[], &[("LIBPROCESS_SSL_ENABLED", "yes")])).contains("expected true, false"));
+        let in_task = [variables[0], ("LIBPROCESS_SSL_CA_FILE", "/ca"), ("MESOS_SANDBOX", "/sandbox")];
+        assert_eq!(parse(table, &[], &in_task).unwrap().text("tls_ca_file"), None);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Event streams, and a scheduler that a test drives step by step. Both speak JSON.
 
-use std::{collections::VecDeque, io::BufReader, net::TcpStream};
+use std::collections::VecDeque;
 
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ const PATH: &str = "/api/v1/scheduler";
 /// A subscription. It reads only when asked for an event, and keeps the others for later.
 pub struct Events {
     pub head: Reply,
-    reader: BufReader<TcpStream>,
+    reader: http::Reader,
     unread: VecDeque<Value>,
 }
 

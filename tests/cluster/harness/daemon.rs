@@ -63,7 +63,21 @@ impl Cluster {
         self.daemon("agent", &[&AGENT_FLAGS[..], &[&master]].concat(), flags)
     }
 
+    /// Starts an agent, and waits only until it listens.
+    pub fn unregistered_agent(&self, master: &Daemon, flags: &[&str]) -> Daemon {
+        let master = format!("--master={}", master.address);
+        let mut daemon = self.unstarted("agent", &[&AGENT_FLAGS[..], &[&master]].concat());
+        daemon.listen(flags);
+        daemon
+    }
+
     fn daemon(&self, kind: &'static str, defaults: &[&str], flags: &[&str]) -> Daemon {
+        let mut daemon = self.unstarted(kind, defaults);
+        daemon.start(flags);
+        daemon
+    }
+
+    fn unstarted(&self, kind: &'static str, defaults: &[&str]) -> Daemon {
         let work_dir = self.path(&format!("{kind}-{}", self.daemons.fetch_add(1, Ordering::Relaxed)));
         let own = ["--ip=127.0.0.1", "--port=0", "--hostname=localhost", &format!("--work_dir={}", work_dir.display())];
         let mut daemon = Daemon {
@@ -75,7 +89,6 @@ impl Cluster {
             login: self.login.get().cloned(),
         };
         daemon.set_flags(&[&own, defaults].concat());
-        daemon.start(flags);
         daemon
     }
 }
@@ -122,18 +135,23 @@ impl Daemon {
 
     /// Starts it, on the port that it had before, and waits until it serves or has registered.
     pub fn start(&mut self, flags: &[&str]) {
+        self.listen(flags);
+        if self.kind == "agent" {
+            eventually("the agent to register", || (self.metric("slave/registered") == 1.0).then_some(()));
+        }
+    }
+
+    fn listen(&mut self, flags: &[&str]) {
         self.spawn(flags);
         let port: u16 = eventually("the daemon's address", || {
-            let log = self.log();
-            assert!(self.child.as_mut()?.try_wait().unwrap().is_none(), "the {} has exited: {log}", self.kind);
-            let rest = log.lines().find(|line| line.contains("listen"))?.split_once("127.0.0.1:")?.1;
+            let (has_exited, log) = (self.child.as_mut()?.try_wait().unwrap().is_some(), self.log());
+            let line = log.lines().find(|line| line.contains("listens on"));
+            assert!(line.is_some() || !has_exited, "the {} has exited: {log}", self.kind);
+            let rest = line?.split_once("127.0.0.1:")?.1;
             rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
         });
         self.address = format!("127.0.0.1:{port}");
         self.set_flags(&[&format!("--port={port}")]);
-        if self.kind == "agent" {
-            eventually("the agent to register", || (self.metric("slave/registered") == 1.0).then_some(()));
-        }
     }
 
     /// Starts it with flags that it must refuse, and returns what it says.
@@ -150,6 +168,11 @@ impl Daemon {
     /// Sends a signal that ends it, and waits for that.
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
         self.signal(signal);
+        self.wait()
+    }
+
+    /// Waits until it exits.
+    pub fn wait(&mut self) -> ExitStatus {
         let mut child = self.child.take().unwrap();
         eventually("the daemon to exit", || child.try_wait().unwrap())
     }

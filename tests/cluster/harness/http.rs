@@ -1,13 +1,33 @@
 //! Just enough of an HTTP client: it sends what it is given, and reads a stream as it arrives.
 
 use std::{
+    cell::RefCell,
     io::{self, BufRead, BufReader, Read, Write},
     net::TcpStream,
+    sync::Arc,
 };
 
+use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use serde_json::Value;
 
 use super::PATIENCE;
+
+pub(super) type Reader = BufReader<Box<dyn Read + Send + Sync>>;
+
+thread_local!(static TLS: RefCell<Option<Arc<ClientConfig>>> = const { RefCell::new(None) });
+
+/// Has the later requests of this thread speak TLS, with these files as they are now, or plain HTTP.
+pub fn speak_tls(settings: Option<&mesolith_tls::Settings>) {
+    TLS.set(settings.map(|own| mesolith_tls::Client::new(own).unwrap().current()));
+}
+
+fn send(mut socket: TcpStream, request: &[u8]) -> io::Result<Reader> {
+    let Some(config) = TLS.with_borrow(Clone::clone) else {
+        return socket.write_all(request).map(|()| Reader::new(Box::new(socket)));
+    };
+    let mut stream = StreamOwned::new(ClientConnection::new(config, socket.peer_addr()?.ip().into()).unwrap(), socket);
+    stream.write_all(request).map(|()| Reader::new(Box::new(stream)))
+}
 
 #[derive(Debug)]
 pub struct Reply {
@@ -45,14 +65,12 @@ pub(super) fn open(
     path: &str,
     headers: &[(&str, &str)],
     body: &[u8],
-) -> io::Result<(Reply, BufReader<TcpStream>)> {
-    let mut socket = TcpStream::connect(address)?;
+) -> io::Result<(Reply, Reader)> {
+    let socket = TcpStream::connect(address)?;
     socket.set_read_timeout(Some(PATIENCE))?;
     let lines: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let head = format!("{method} {path} HTTP/1.1\r\nHost: {address}\r\n{lines}Content-Length: {}\r\n\r\n", body.len());
-    socket.write_all(&[head.as_bytes(), body].concat())?;
-
-    let mut reader = BufReader::new(socket);
+    let mut reader = send(socket, &[head.as_bytes(), body].concat())?;
     let status = read_line(&mut reader)?.split(' ').nth(1).and_then(|code| code.parse().ok());
     let mut reply = Reply { status: status.ok_or(io::ErrorKind::InvalidData)?, headers: Vec::new(), body: Vec::new() };
     while let Some((name, value)) = read_line(&mut reader)?.split_once(": ") {
@@ -61,7 +79,7 @@ pub(super) fn open(
     Ok((reply, reader))
 }
 
-pub(super) fn read_body(reply: &mut Reply, reader: &mut BufReader<TcpStream>) -> io::Result<()> {
+pub(super) fn read_body(reply: &mut Reply, reader: &mut Reader) -> io::Result<()> {
     if reply.header("Transfer-Encoding").is_none() {
         reply.body = vec![0; reply.header("Content-Length").map_or(0, |length| length.parse().unwrap())];
         return reader.read_exact(&mut reply.body);
@@ -73,7 +91,7 @@ pub(super) fn read_body(reply: &mut Reply, reader: &mut BufReader<TcpStream>) ->
 }
 
 /// The next chunk of a body, or None at its end.
-pub(super) fn read_chunk(reader: &mut BufReader<TcpStream>) -> io::Result<Option<Vec<u8>>> {
+pub(super) fn read_chunk(reader: &mut Reader) -> io::Result<Option<Vec<u8>>> {
     let length = usize::from_str_radix(&read_line(reader)?, 16).map_err(io::Error::other)?;
     let mut chunk = vec![0; length + 2];
     reader.read_exact(&mut chunk)?;
@@ -81,7 +99,7 @@ pub(super) fn read_chunk(reader: &mut BufReader<TcpStream>) -> io::Result<Option
     Ok((length > 0).then_some(chunk))
 }
 
-fn read_line(reader: &mut BufReader<TcpStream>) -> io::Result<String> {
+fn read_line(reader: &mut Reader) -> io::Result<String> {
     let mut line = String::new();
     reader.read_line(&mut line)?;
     Ok(line.trim_end().into())

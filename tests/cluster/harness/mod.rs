@@ -13,7 +13,7 @@ use std::{
 
 pub use client::{Events, Scheduler, command_task};
 pub use daemon::{BINARY, Cluster, Daemon};
-pub use http::{Reply, request};
+pub use http::{Reply, request, speak_tls};
 
 /// How long a test waits for anything. It bounds a failure, and measures nothing.
 pub const PATIENCE: Duration = Duration::from_secs(60);

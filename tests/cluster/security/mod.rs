@@ -4,6 +4,7 @@ mod agent;
 mod agent_machine;
 mod agent_tokens;
 mod routes;
+mod tls;
 
 use std::{fs, os::unix::fs::PermissionsExt};
 

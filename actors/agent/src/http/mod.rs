@@ -86,7 +86,7 @@ pub(crate) struct Edge {
 
 pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(2));
-    let options = http::Options { process_name: "slave(1)", max_body: edge.config.max_request_size, workers };
+    let options = http::Options::new("slave(1)", edge.config.max_request_size, workers, &edge.config.gate);
     let endpoints = Endpoints::new(ENDPOINTS);
     http::serve(listener, options, move |routes| edge.mount(&endpoints, routes))
 }
@@ -94,8 +94,12 @@ pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
 /// For containers in a network of their own. They reach the executors' two protocols and their export URL, and nothing
 /// else.
 pub(crate) fn serve_containers(listener: TcpListener, edge: Edge) -> io::Result<Server> {
-    let edge = Edge { executors: edge.executors.at(listener.local_addr()?), ..edge };
-    let options = http::Options { process_name: "slave(1)", max_body: edge.config.max_request_size, workers: 1 };
+    let address = listener.local_addr()?;
+    let (gateway, edge) = (address.ip().to_string(), Edge { executors: edge.executors.at(address), ..edge });
+    if edge.config.gate.tls.as_ref().is_some_and(|tls| !tls.is_for(&gateway)) {
+        tracing::warn!("containers on a bridge dial the agent at {gateway}, and its TLS certificate is not for that");
+    }
+    let options = http::Options::new("slave(1)", edge.config.max_request_size, 1, &edge.config.gate);
     let endpoints = Endpoints::new(ENDPOINTS);
     http::serve(listener, options, move |routes| {
         let is_open = guard::fn_guard(|request| {

@@ -30,10 +30,11 @@ impl Agent {
         // An image has a PATH of its own.
         all.extend((!has_image).then(|| ("PATH", config.task_path.clone())));
         all.extend(facts.membership.as_ref().map(|_| ("MESOS_CONTAINER_IP", config.node.address.ip().to_string())));
+        all.extend(config.tls_variables());
         all.extend(config.executor_environment_variables.iter().map(|(name, value)| (name.as_str(), value.clone())));
         all.extend([
             ("LIBPROCESS_PORT", "0".into()),
-            ("MESOS_AGENT_ENDPOINT", config.node.address.to_string()),
+            ("MESOS_AGENT_ENDPOINT", config.endpoint()),
             ("MESOS_ALLOCATION_ROLE", facts.role.to_string()),
             ("MESOS_CHECKPOINT", u8::from(checkpoints).to_string()),
             ("MESOS_DIRECTORY", sandbox.to_string()),

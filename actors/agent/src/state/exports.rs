@@ -29,7 +29,8 @@ impl Agent {
     pub(super) fn export_url(&self, run: Run) -> String {
         let pod = self.containers[&run].pod();
         let facts = &self.containers[&pod.unwrap_or(run)].facts;
-        let url = format!("http://{}{}", self.config.node.address, export_path(&facts.id, &facts.export_token));
+        let path = export_path(&facts.id, &facts.export_token);
+        let url = format!("{}://{}{path}", self.config.scheme(), self.config.endpoint());
         match pod.and_then(|_| self.tasks.get(&run)) {
             Some(task) => format!("{url}?task_id={}", escaped(task.record.id.as_str())),
             None => url,

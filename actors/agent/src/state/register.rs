@@ -76,6 +76,7 @@ impl Agent {
             executors: executors.collect(),
             estate: (self.estate.total != self.config.resources).then(|| self.estate.to_wire()),
             revision: Some(REVISION),
+            speaks_tls: self.config.gate.tls.is_some().then_some(true),
             providers,
             operations,
         };

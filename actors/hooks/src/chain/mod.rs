@@ -6,6 +6,7 @@ mod modules;
 use std::{fmt, path::PathBuf, sync::Arc};
 
 use mesolith_model::{Invalid, quoted};
+use mesolith_tls::{Client, Settings};
 use reqwest::Url;
 
 pub(crate) use self::modules::Limits;
@@ -34,7 +35,7 @@ pub(crate) struct Module {
 pub(crate) enum Kind {
     Rust { builtin: String, hook: Arc<dyn AnyHook>, may_block: bool, warnings: Vec<String> },
     Program { path: PathBuf, arguments: Vec<String>, parameters: Parameters },
-    Webhook { url: Url, parameters: Parameters },
+    Webhook { url: Url, parameters: Parameters, tls: Option<Client> },
 }
 
 impl Chain {
@@ -64,6 +65,26 @@ impl Chain {
         let mut chain = Self::of(hooks);
         chain.warnings.extend(warnings);
         Ok(chain)
+    }
+
+    /// Has its `https` webhooks trust the authorities of `settings` beside the machine's, and present that
+    /// certificate to a server that asks for one.
+    pub fn with_tls(mut self, settings: &Settings) -> Result<Self, mesolith_tls::Error> {
+        let mut shared = None;
+        for hook in &mut self.hooks {
+            if let Kind::Webhook { url, tls, .. } = &mut hook.kind
+                && url.scheme() == "https"
+            {
+                *tls = Some(shared.clone().map_or_else(|| Client::public(settings), Ok)?);
+                shared.clone_from(tls);
+            }
+        }
+        Ok(self)
+    }
+
+    /// What [`with_tls`](Self::with_tls) has made, if a hook needs it. The webhooks follow its reloads.
+    pub fn tls(&self) -> Option<&Client> {
+        self.hooks.iter().find_map(|hook| if let Kind::Webhook { tls, .. } = &hook.kind { tls.as_ref() } else { None })
     }
 
     fn of(hooks: Vec<Module>) -> Self {
@@ -107,7 +128,7 @@ fn module(name: &str, definition: &Definition, registry: &Registry, daemon: Daem
             let path = executable::find(&words[0]).map_err(|fault| format!("program: {fault}"))?;
             (Kind::Program { path, arguments: words[1..].to_vec(), parameters }, listed)
         }
-        Some(Source::Url(url)) => (Kind::Webhook { url: url.clone(), parameters }, listed),
+        Some(Source::Url(url)) => (Kind::Webhook { url: url.clone(), parameters, tls: None }, listed),
         Some(Source::Builtin(builtin)) => rust(builtin, definition, registry)?,
         None if registry.names().any(|own| own == name) => rust(name, definition, registry)?,
         None => return Err(r#"it needs one of "program", "url" and "builtin""#.into()),

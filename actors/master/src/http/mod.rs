@@ -95,7 +95,7 @@ const ENDPOINTS: &[Endpoint] = &[
 
 pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
-    let options = http::Options { process_name: "master", max_body: edge.config.max_request_size, workers };
+    let options = http::Options::new("master", edge.config.max_request_size, workers, &edge.config.gate);
     let (endpoints, ui) = (Endpoints::new(ENDPOINTS), ui::Ui::default());
     http::serve(listener, options, move |routes| {
         endpoints.mount(routes, edge.clone(), |routes| {

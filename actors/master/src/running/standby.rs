@@ -39,7 +39,7 @@ pub(super) struct Standby {
 
 impl Standby {
     pub fn serve(&self, listener: TcpListener) -> io::Result<Server> {
-        let options = http::Options { process_name: "master", max_body: self.config.max_request_size, workers: 1 };
+        let options = http::Options::new("master", self.config.max_request_size, 1, &self.config.gate);
         let (standby, endpoints) = (self.clone(), Endpoints::new(OWN));
         http::serve(listener, options, move |routes| {
             endpoints.mount(routes, standby.clone(), |_| ());

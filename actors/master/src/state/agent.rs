@@ -20,6 +20,7 @@ use super::{Effect, Master, framework::holding_of, providers::Provider, referral
 pub(crate) struct AgentFacts {
     pub id: AgentId,
     pub node: Node,
+    pub speaks_tls: bool,
     /// What its flags say.
     pub stated: Resources,
     /// As operations have left it, with what its providers add.
@@ -44,6 +45,7 @@ impl AgentFacts {
         Self {
             id,
             node,
+            speaks_tls: false,
             stated: Default::default(),
             total: Default::default(),
             providers: Default::default(),
@@ -71,7 +73,8 @@ impl AgentFacts {
 
     pub(super) fn url(&self) -> v1::Url {
         let path = Some("/slave(1)".into());
-        v1::Url { scheme: "http".into(), address: self.node.to_wire(), path, ..Default::default() }
+        let scheme = if self.speaks_tls { "https" } else { "http" };
+        v1::Url { scheme: scheme.into(), address: self.node.to_wire(), path, ..Default::default() }
     }
 }
 

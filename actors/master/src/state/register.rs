@@ -119,6 +119,7 @@ impl Master {
             ledger,
             attributes,
             domain,
+            speaks_tls: registration.speaks_tls,
             registered: old.as_ref().map_or(self.now, |old| old.facts.registered),
             reregistered: registration.id.is_some().then_some(self.now),
             unavailability: self.maintenance.unavailability(&node),

@@ -13,13 +13,15 @@ use std::time::{Duration, Instant};
 
 use actix_web::http::StatusCode;
 use bytes::{Buf, Bytes, BytesMut};
+use mesolith_tls::Stream;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::Refusal;
+use super::peers::Seat;
 use super::splitter::{MAX_PART, Malformed, Splitter};
+use super::vigil::{Activity, Verdict, Vigil};
 use crate::tcp;
 
 /// How far we read past the current request, to see the peer's close.
@@ -51,7 +53,7 @@ pub(super) enum Phase {
 }
 
 /// A socket after an upgrade, and what was read from it already.
-pub(crate) type Upgraded = (TcpStream, BytesMut);
+pub(crate) type Upgraded = (Stream, BytesMut);
 
 /// See [`Connection::watch_reader`].
 pub(super) type ReaderWatch = oneshot::Sender<()>;
@@ -59,7 +61,8 @@ pub(super) type ReaderWatch = oneshot::Sender<()>;
 #[derive(Default)]
 struct State {
     /// Absent once the connection has ended.
-    stream: Option<TcpStream>,
+    stream: Option<Stream>,
+    vigil: Option<Vigil>,
     splitter: Splitter,
     /// The rest of the piece that actix is reading.
     released: Bytes,
@@ -78,7 +81,12 @@ struct State {
     hung_up: bool,
     /// A write has failed.
     broken: bool,
-    malformed: Option<Malformed>,
+    /// The latest read has found nothing, in the middle of a request.
+    starved: bool,
+    /// The current body is a stream, which may pause for any time.
+    may_pause: bool,
+    /// The last answer, which no route gives.
+    farewell: Option<Refusal>,
     blocked_since: Option<Instant>,
     heir: Option<oneshot::Sender<Upgraded>>,
     task: Option<Waker>,
@@ -94,9 +102,9 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(stream: TcpStream, max_body: usize) -> Self {
-        tcp::tune(&stream);
-        Self { state: Rc::new(RefCell::new(State { stream: Some(stream), ..State::default() })), max_body }
+    pub(super) fn new(stream: Stream, seat: Seat, max_body: usize) -> Self {
+        let state = State { stream: Some(stream), vigil: Some(Vigil::new(seat)), ..State::default() };
+        Self { state: Rc::new(RefCell::new(state)), max_body }
     }
 
     /// Drives actix's `dispatcher` for this connection, and then closes the socket or hands it over.
@@ -105,14 +113,12 @@ impl Connection {
         let mut state = self.state.take();
         let Some(mut stream) = state.stream.take() else { return };
         if state.hung_up {
-            return tcp::reset_on_close(&stream);
+            return tcp::reset_on_close(stream.tcp());
         }
-        if let Some(malformed) = state.malformed {
-            let too_large = malformed == Malformed::HeadTooLarge;
-            let status = if too_large { StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE } else { StatusCode::BAD_REQUEST };
-            state.corked.extend_from_slice(Refusal::new(status, malformed.to_string()).to_last_response().as_bytes());
+        if let Some(farewell) = &state.farewell {
+            state.corked.extend_from_slice(farewell.to_last_response().as_bytes());
         }
-        let _ = timeout(tcp::STALL, stream.write_all(&state.corked)).await;
+        let _ = timeout(tcp::STALL, async { stream.write_all(&state.corked).await.and(stream.flush().await) }).await;
         match state.heir {
             Some(heir) if state.phase == Phase::Upgraded => drop(heir.send((stream, state.splitter.input))),
             _ => tcp::linger(stream).await,
@@ -136,7 +142,11 @@ impl Connection {
             if due && state.poll_uncork(cx).is_ready() {
                 cork_timer.set(None);
             }
-            if std::mem::take(&mut state.has_more) { Poll::Ready(true) } else { Poll::Pending }
+            state.flush_records(cx);
+            if std::mem::take(&mut state.has_more) {
+                return Poll::Ready(true);
+            }
+            if state.has_overstayed(cx) { Poll::Ready(false) } else { Poll::Pending }
         };
         while poll_fn(&mut serve).await {
             // A task that merely wakes itself gets dozens of turns before the thread looks at its other sockets.
@@ -148,7 +158,7 @@ impl Connection {
         let mut state = self.state.borrow_mut();
         state.phase = phase;
         if let (Phase::Streaming, Some(stream)) = (phase, &state.stream) {
-            tcp::shorten_backlog(stream);
+            tcp::shorten_backlog(stream.tcp());
         }
         if matches!(phase, Phase::Streaming | Phase::Upgraded) {
             state.splitter.pattern = None;
@@ -192,6 +202,11 @@ impl Connection {
         }
     }
 
+    /// Lifts the bound on how slowly the current body may arrive.
+    pub(super) fn allow_pauses(&self) {
+        self.state.borrow_mut().may_pause = true;
+    }
+
     /// Since when the peer has taken none of the bytes that wait for it.
     pub(super) fn blocked_since(&self) -> Option<Instant> {
         self.state.borrow().blocked_since
@@ -200,7 +215,7 @@ impl Connection {
     /// Until the result is dropped, resets the connection if its peer has gone or stops reading. A long reply holds a
     /// thread, a file or a channel.
     pub(super) fn watch_reader(&self) -> ReaderWatch {
-        self.state.borrow().stream.iter().for_each(tcp::shorten_backlog);
+        self.state.borrow().stream.iter().map(Stream::tcp).for_each(tcp::shorten_backlog);
         let (connection, (watch, mut ended)) = (self.clone(), oneshot::channel());
         actix::spawn(async move {
             while timeout(READER_CHECK, &mut ended).await.is_err() {
@@ -241,8 +256,27 @@ impl State {
         }
     }
 
+    /// Whether the connection must end because its peer is too slow, or has too many idle ones.
+    fn has_overstayed(&mut self, cx: &mut Context<'_>) -> bool {
+        let Some(vigil) = &mut self.vigil else { return false };
+        vigil.seat.set_streaming(self.phase == Phase::Streaming);
+        let activity = match self.phase {
+            Phase::Streaming | Phase::Upgraded => Activity::Served,
+            _ if self.starved && !self.may_pause => Activity::Starved,
+            _ if self.phase == Phase::Idle || self.starved || self.blocked_since.is_some() => Activity::Idle,
+            _ => Activity::Served,
+        };
+        match vigil.poll(cx, activity) {
+            Some(Verdict::Late(refusal)) => self.farewell = Some(refusal),
+            Some(Verdict::Surplus) => self.hung_up = true,
+            None => return false,
+        }
+        true
+    }
+
     /// The next bytes for actix; empty at the end.
     fn poll_piece(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
+        self.starved = false;
         loop {
             // While the peer takes no replies it gets no more answered, or they would pile up.
             let idle = self.phase == Phase::Idle && self.blocked_since.is_none() && self.following.is_empty();
@@ -258,11 +292,15 @@ impl State {
                 Some(Ok(Some(piece))) => {
                     self.phase = if in_body { self.phase } else { Phase::Parsing };
                     self.unasked = if in_body { self.unasked + piece.len() } else { 0 };
+                    self.may_pause &= in_body;
+                    if let Some(vigil) = &mut self.vigil {
+                        if in_body { vigil.note_body(piece.len()) } else { vigil.note_head() }
+                    }
                     return Poll::Ready(Ok(piece));
                 }
                 Some(Err(malformed)) => {
                     // A broken body is for its route to answer.
-                    (self.closing, self.malformed) = (true, (!in_body).then_some(malformed));
+                    (self.closing, self.farewell) = (true, (!in_body).then(|| refuse(&malformed)));
                     return Poll::Ready(Ok(Bytes::new()));
                 }
                 Some(Ok(None)) if self.eof => return Poll::Ready(Ok(Bytes::new())),
@@ -270,7 +308,9 @@ impl State {
                 None => ready!(self.poll_may_read_ahead())?,
             }
             let Some(stream) = &mut self.stream else { return Poll::Ready(Ok(Bytes::new())) };
-            self.eof = !matches!(ready!(tcp::poll_fill(stream, cx, &mut self.splitter.input)), Ok(1..));
+            let filled = tcp::poll_fill(stream, cx, &mut self.splitter.input);
+            self.starved = filled.is_pending() && wanted && (in_body || !self.splitter.input.is_empty());
+            self.eof = !matches!(ready!(filled), Ok(1..));
         }
     }
 
@@ -301,6 +341,13 @@ impl State {
         sent
     }
 
+    /// With TLS, a write that has succeeded may have left bytes that did not fit the socket.
+    fn flush_records(&mut self, cx: &mut Context<'_>) {
+        if let Some(stream) = self.stream.as_mut().filter(|stream| stream.needs_flush()) {
+            self.broken |= matches!(Pin::new(stream).poll_flush(cx), Poll::Ready(Err(_)));
+        }
+    }
+
     fn poll_uncork(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let mut corked = std::mem::take(&mut self.corked);
         while !corked.is_empty() {
@@ -312,6 +359,12 @@ impl State {
         }
         Poll::Ready(())
     }
+}
+
+fn refuse(malformed: &Malformed) -> Refusal {
+    let too_large = *malformed == Malformed::HeadTooLarge;
+    let status = if too_large { StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE } else { StatusCode::BAD_REQUEST };
+    Refusal::new(status, malformed.to_string())
 }
 
 impl AsyncRead for Connection {
@@ -333,7 +386,7 @@ impl AsyncWrite for Connection {
         let mut state = self.state.borrow_mut();
         if state.phase == Phase::Parsing {
             // No route was called, so this is actix's own 400, which gives no reason. Ours takes its place.
-            state.malformed = Some(Malformed::Head);
+            state.farewell = Some(refuse(&Malformed::Head));
             return Poll::Ready(Err(io::ErrorKind::InvalidData.into()));
         }
         let more_follow =

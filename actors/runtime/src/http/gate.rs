@@ -14,6 +14,8 @@ pub struct Gate {
     pub guard: Guard,
     /// The names and origins that a browser may use.
     pub browsers: Browsers,
+    /// The certificates, if the daemon speaks TLS.
+    pub tls: Option<mesolith_tls::Server>,
 }
 
 /// Who may call a route.

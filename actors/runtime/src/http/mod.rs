@@ -1,5 +1,6 @@
 //! The HTTP server of master and agent: actix-web, made to suit Mesos's clients.
 //!
+//! A new connection is counted in `peers`, shakes hands in `entrance` if TLS is on, and stays under a `vigil`.
 //! A request passes `connection` (the socket, one request at a time), `exchange` (the path, the headers, the unread
 //! body and gzip), the daemon's [`Endpoints`] and its [`Gate`]. Its route reads it with [`read_call`] and answers
 //! through a [`Reply`], or serves a [`document`].
@@ -12,6 +13,7 @@ pub(crate) mod connection;
 mod daemon;
 mod documents;
 mod endpoints;
+mod entrance;
 mod events;
 pub(crate) mod exchange;
 mod fields;
@@ -24,6 +26,7 @@ pub mod listed;
 mod operator;
 mod output;
 mod path;
+mod peers;
 mod pipeline;
 mod receiver;
 mod records;
@@ -33,6 +36,7 @@ mod server;
 mod splitter;
 mod standard;
 mod tasks;
+mod vigil;
 
 pub use attached::Sandbox;
 pub use browsers::Browsers;
@@ -47,6 +51,7 @@ pub use gate::{Gate, Who, caller};
 pub use line::Line;
 pub use operator::{answer_shared_call, argument, is_shared_call};
 pub use output::{Output, parts};
+pub use peers::PeerBounds;
 pub use pipeline::{Outcome, Pipeline};
 pub use receiver::EventReceiver;
 pub use records::{RecordFormat, RecordReader, while_connected};

@@ -48,6 +48,7 @@ impl RecordReader {
             let reason = format!("The {MESSAGE_CONTENT_TYPE} {name:?} is not supported; expected {KNOWN}");
             Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason)
         })?;
+        request.conn_data::<Connection>().into_iter().for_each(Connection::allow_pauses);
         Ok(Self { payload, decoder: recordio::Decoder::new(max_record), encoding })
     }
 

@@ -5,6 +5,8 @@ use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
 use mesolith_model::CallError;
 
+use super::exchange::SERVER;
+
 const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
 /// A status and its reason, sent as plain text that browsers will not take for anything else.
@@ -60,7 +62,7 @@ impl Refusal {
     pub(super) fn to_last_response(&self) -> String {
         let Self { status, reason, .. } = self;
         format!(
-            "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Type: {PLAIN_TEXT}\r\n\
+            "HTTP/1.1 {status}\r\nConnection: close\r\nServer: {SERVER}\r\nContent-Type: {PLAIN_TEXT}\r\n\
              X-Content-Type-Options: nosniff\r\nContent-Length: {}\r\n\r\n{reason}",
             reason.len()
         )

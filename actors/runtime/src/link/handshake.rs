@@ -9,8 +9,9 @@ use actix_web::http::header;
 use actix_web::{HttpRequest, HttpResponse};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::BytesMut;
+use mesolith_access::Credential;
+use mesolith_tls::Stream;
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 
 use super::Error;
 use crate::http::Refusal;
@@ -36,14 +37,21 @@ pub(super) fn answer(request: &HttpRequest) -> Result<HttpResponse, Refusal> {
 }
 
 /// Asks for the upgrade, and returns what arrived after the response.
-pub(super) async fn ask(stream: &mut TcpStream, host: &str, path: &str) -> Result<BytesMut, Error> {
+pub(super) async fn ask(
+    stream: &mut Stream,
+    host: &str,
+    path: &str,
+    credential: Option<&Credential>,
+) -> Result<BytesMut, Error> {
     let key = BASE64_STANDARD.encode(fastrand::u128(..).to_le_bytes());
+    let login = credential.map(|own| format!("Authorization: {}\r\n", own.to_basic())).unwrap_or_default();
     let request = format!(
-        "GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\
+        "GET {path} HTTP/1.1\r\nHost: {host}\r\n{login}Connection: Upgrade\r\nUpgrade: websocket\r\n\
          Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: {key}\r\nSec-WebSocket-Protocol: {PROTOCOL}\r\n\r\n"
     );
     let exchange = async {
         stream.write_all(request.as_bytes()).await?;
+        stream.flush().await?;
         let mut input = BytesMut::new();
         loop {
             if poll_fn(|cx| tcp::poll_fill(stream, cx, &mut input)).await? == 0 {

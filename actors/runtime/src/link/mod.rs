@@ -1,6 +1,7 @@
 //! The WebSocket between master and agent: binary frames of length-delimited protobuf messages.
 //!
-//! After the handshake both ends run the same task on the bare socket, which holds no buffer while it is idle.
+//! After the handshake both ends run the same task on the bare socket, which without TLS holds no buffer while it is
+//! idle.
 
 mod handshake;
 mod pump;
@@ -12,8 +13,9 @@ use std::{fmt, io};
 use actix_web::{HttpRequest, HttpResponse, web};
 use bytes::Bytes;
 use futures::FutureExt;
+use mesolith_access::Credential;
+use mesolith_tls::Stream;
 use prost::Message;
-use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 
 use self::pump::{Pump, Role};
@@ -172,14 +174,15 @@ pub fn accept<In: Message + Default, Out: Message>(
     Ok((response, sender, receiver))
 }
 
-/// Opens a link over `stream`, which leads to `host`. The handshake may take 10 s.
+/// Opens a link over `stream`, which leads to `host`, and shows it the credential. The handshake may take 10 s.
 pub async fn dial<In: Message + Default, Out: Message>(
-    mut stream: TcpStream,
+    mut stream: Stream,
     host: &str,
     path: &str,
+    credential: Option<&Credential>,
 ) -> Result<(Sender<Out>, Receiver<In>), Error> {
-    crate::tcp::tune(&stream);
-    let input = handshake::ask(&mut stream, host, path).await?;
+    crate::tcp::tune(stream.tcp());
+    let input = handshake::ask(&mut stream, host, path, credential).await?;
     let (pump, sender, receiver) = halves(Role::Client);
     tokio::spawn(pump.run(stream, input));
     Ok((sender, receiver))

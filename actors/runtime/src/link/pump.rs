@@ -7,9 +7,8 @@ use std::sync::{Arc, OnceLock};
 
 use actix_http::ws::{CloseCode, OpCode, Parser};
 use bytes::{Bytes, BytesMut};
-use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
-use tokio::net::tcp::WriteHalf;
+use mesolith_tls::Stream;
+use tokio::io::{AsyncWriteExt, WriteHalf};
 use tokio::sync::{mpsc, watch};
 
 use super::{Error, MAX_QUEUED};
@@ -31,16 +30,16 @@ pub(super) struct Pump {
 }
 
 impl Pump {
-    pub async fn run(mut self, mut stream: TcpStream, input: BytesMut) {
+    pub async fn run(mut self, mut stream: Stream, input: BytesMut) {
         let end = self.exchange(&mut stream, input).await;
         let orderly = matches!(end, Error::Closed | Error::ClosedByPeer);
         let _ = self.end.set(end);
         drop(self);
-        if orderly { tcp::linger(stream).await } else { tcp::reset_on_close(&stream) }
+        if orderly { tcp::linger(stream).await } else { tcp::reset_on_close(stream.tcp()) }
     }
 
-    async fn exchange(&mut self, stream: &mut TcpStream, input: BytesMut) -> Error {
-        let (read_half, write_half) = stream.split();
+    async fn exchange(&mut self, stream: &mut Stream, input: BytesMut) -> Error {
+        let (read_half, write_half) = tokio::io::split(stream);
         let (pings, pongs) = watch::channel(Bytes::new());
         let queue = self.outgoing.queue.clone();
         let mut reading = pin!(read(read_half, input, self.role, &self.incoming, pings));
@@ -95,7 +94,7 @@ pub(super) async fn read(
 
 /// Writes a frame for each block of the queue, and a close frame after the last.
 async fn write(
-    mut socket: WriteHalf<'_>,
+    mut socket: WriteHalf<&mut Stream>,
     role: Role,
     outgoing: &mut Consumer,
     mut pongs: watch::Receiver<Bytes>,
@@ -120,17 +119,22 @@ async fn write(
 }
 
 /// Waits for the peer as long as the sender lives. After that, a peer that stalls must not hold the queue for ever.
-async fn write_frame(socket: &mut WriteHalf<'_>, mut frame: BytesMut, queue: &Arc<Queue>) -> io::Result<()> {
-    while !frame.is_empty() {
+async fn write_frame(socket: &mut WriteHalf<&mut Stream>, mut frame: BytesMut, queue: &Arc<Queue>) -> io::Result<()> {
+    loop {
+        let step = async {
+            match frame.is_empty() {
+                true => socket.flush().await.map(|()| true),
+                false => socket.write_buf(&mut frame).await.map(|_| false),
+            }
+        };
         let stalled = async {
             queue.clone().until(|status| status.finished).await;
             tokio::time::sleep(tcp::STALL).await;
         };
         tokio::select! {
             biased;
-            written = socket.write_buf(&mut frame) => written?,
+            is_done = step => if is_done? { return Ok(()) },
             () = stalled => return Err(io::Error::new(io::ErrorKind::TimedOut, "the peer does not take the last messages")),
-        };
+        }
     }
-    Ok(())
 }

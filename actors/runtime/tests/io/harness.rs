@@ -23,12 +23,20 @@ pub struct Server {
 
 impl Server {
     pub fn start(routes: impl Fn(&mut ServiceConfig) + Send + Clone + 'static) -> Self {
+        Self::start_with(http::PeerBounds::default(), None, routes)
+    }
+
+    pub fn start_with(
+        bounds: http::PeerBounds,
+        tls: Option<mesolith_tls::Server>,
+        routes: impl Fn(&mut ServiceConfig) + Send + Clone + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let (stop, stopped) = oneshot::channel();
         let thread = thread::spawn(move || {
             actix::System::new().block_on(async {
-                let options = http::Options { process_name: "slave(1)", max_body: MAX_BODY, workers: 1 };
+                let options = http::Options { process_name: "slave(1)", max_body: MAX_BODY, workers: 1, tls, bounds };
                 let server = http::serve(listener, options, routes).unwrap();
                 let _ = stopped.await;
                 server.stop().await;

@@ -37,7 +37,7 @@ fn start() -> (Server, mpsc::Receiver<End>) {
 }
 
 async fn dial(address: std::net::SocketAddr, path: &str) -> Result<End, Error> {
-    link::dial(TcpStream::connect(address).await.unwrap(), "h", path).await
+    link::dial(TcpStream::connect(address).await.unwrap().into(), "h", path, None).await
 }
 
 async fn dial_with_tungstenite(server: &Server) -> WebSocketStream<TcpStream> {
@@ -108,7 +108,7 @@ fn more_than_256_mib_in_the_queue_cuts_the_link() {
     let (server, ends) = start();
     block_on(async {
         let (sender, mut receiver) =
-            link::dial::<String, Vec<u8>>(TcpStream::connect(server.address).await.unwrap(), "h", "/link")
+            link::dial::<String, Vec<u8>>(TcpStream::connect(server.address).await.unwrap().into(), "h", "/link", None)
                 .await
                 .unwrap();
         let mut accepted = receive(&ends);

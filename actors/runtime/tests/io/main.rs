@@ -7,5 +7,7 @@ mod events;
 mod harness;
 mod large;
 mod links;
+mod peers;
 mod pipelines;
 mod stores;
+mod tls;

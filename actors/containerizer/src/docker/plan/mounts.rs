@@ -11,7 +11,7 @@ use mesolith_wire::v1::{
 use serde_json::{Map, Value, json};
 
 use super::{Host, Outer};
-use crate::{Launch, Volume};
+use crate::{AUTHORITIES_FILE, AUTHORITIES_VARIABLE, Launch, Volume};
 
 /// The source of a volume, to be made if it is missing.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +36,10 @@ pub fn describe(
         mounts.folders.push(Folder::Within(top, inner));
     }
     let mut all = vec![bind(&launch.sandbox, false, inside)];
+    let authorities = Path::new(&host.work_dir).join(AUTHORITIES_FILE);
+    if launch.environment.iter().any(|(name, value)| name == AUTHORITIES_VARIABLE && Path::new(value) == authorities) {
+        all.extend(authorities.parent().map(|folder| bind(folder, true, folder)));
+    }
     let persistent = launch.confinement.volumes.iter();
     all.extend(persistent.map(|own| bind(&own.folder, own.read_only, &inside.join(&own.mount_point))));
     for volume in &info.volumes {

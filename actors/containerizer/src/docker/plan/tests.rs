@@ -58,6 +58,17 @@ fn a_container_sees_its_sandbox_at_one_place_and_has_the_limits_of_its_task() {
 }
 
 #[test]
+fn a_container_sees_the_agents_authorities_and_no_other_file_that_it_names() {
+    let second_mount = |path: &str| {
+        let mut launch = launch("a", Some(docker(json!({}))));
+        launch.environment.push((crate::AUTHORITIES_VARIABLE.into(), path.into()));
+        json!(plan(&launch, &Outer::default(), &host()).unwrap().body)["HostConfig"]["Mounts"][1].clone()
+    };
+    let expected = json!({"Type": "bind", "Source": "/w/tls", "Target": "/w/tls", "ReadOnly": true});
+    assert_eq!([second_mount("/w/tls/ca.pem"), second_mount("/w/meta/ca.pem")], [expected, Value::Null]);
+}
+
+#[test]
 fn limits_replace_the_request_and_may_be_infinite() {
     let request = Allowance { cpus: 0.5, memory: 1 << 20, ..Allowance::default() };
     let strict = isolation::Config { enable_cfs: true, limit_swap: true, ..Default::default() };
