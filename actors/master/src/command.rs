@@ -1,5 +1,7 @@
 //! What an operator can have the master do to frameworks, tasks, agents and machines.
 
+use mesolith_access::Denied;
+use mesolith_model::quoted;
 use mesolith_wire::v1;
 
 /// An operator's command. Ids are plain text, since what they name need not exist.
@@ -30,6 +32,27 @@ pub enum Command {
     StopMaintenance(Vec<v1::MachineId>),
 }
 
+impl Command {
+    /// What it does, for the log.
+    pub(crate) fn deed(&self) -> String {
+        let list = |machines: &[v1::MachineId]| {
+            let names = machines.iter().map(|own| own.hostname.as_deref().unwrap_or(own.ip()));
+            quoted(&names.collect::<Vec<_>>().join(" "))
+        };
+        match self {
+            Self::Teardown(id) => format!("tears down the framework {}", quoted(id)),
+            Self::Kill { framework, task } => format!("kills the task {} of {}", quoted(task), quoted(framework)),
+            Self::MarkGone(id) => format!("marks the agent {} as gone", quoted(id)),
+            Self::Drain(id, _) => format!("drains the agent {}", quoted(id)),
+            Self::Deactivate(id) => format!("deactivates the agent {}", quoted(id)),
+            Self::Reactivate(id) => format!("reactivates the agent {}", quoted(id)),
+            Self::Schedule(schedule) => format!("schedules {} windows of maintenance", schedule.windows.len()),
+            Self::StartMaintenance(machines) => format!("begins the maintenance of {}", list(machines)),
+            Self::StopMaintenance(machines) => format!("ends the maintenance of {}", list(machines)),
+        }
+    }
+}
+
 /// Why a [`Command`] has changed nothing.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CommandError {
@@ -39,4 +62,7 @@ pub enum CommandError {
     /// What it names does not exist.
     #[error("{0}")]
     NotFound(String),
+    /// The ACLs do not allow it.
+    #[error(transparent)]
+    Forbidden(#[from] Denied),
 }

@@ -7,6 +7,7 @@
 mod actor;
 mod command;
 mod config;
+mod demands;
 mod http;
 mod policy_change;
 mod rate_limits;

@@ -1,5 +1,6 @@
 //! An operator's change of weights or quota, checked as far as it can be without the master's state.
 
+use mesolith_access::Denied;
 use mesolith_model::{Invalid, Quota, Role, Weight};
 use mesolith_wire::v1::{
     self,
@@ -38,6 +39,8 @@ pub enum PolicyError {
     Invalid(Invalid),
     /// The cluster as it is cannot honour it. `force` overrides this.
     Unmeetable(String),
+    /// The ACLs do not allow it.
+    Forbidden(Denied),
 }
 
 impl From<Invalid> for PolicyError {
@@ -61,6 +64,15 @@ impl PolicyChange {
             Type::SetQuota => Self::first_quota(&call.set_quota.ok_or_else(missing)?.quota_request),
             Type::RemoveQuota => Role::parse(&call.remove_quota.ok_or_else(missing)?.role).map(Self::RemoveQuota),
             _ => Err(Invalid(format!("{name} changes neither weights nor quota"))),
+        }
+    }
+
+    /// The roles that it concerns.
+    pub(crate) fn roles(&self) -> Vec<&Role> {
+        match self {
+            Self::Weights(weights) => weights.iter().map(|(role, _)| role).collect(),
+            Self::Quotas { quotas, .. } => quotas.iter().map(|(role, _)| role).collect(),
+            Self::FirstQuota { role, .. } | Self::RemoveQuota(role) => vec![role],
         }
     }
 

@@ -5,18 +5,21 @@ use std::{
     net::SocketAddr,
 };
 
+use mesolith_access::Caller;
 use mesolith_model::{
     AgentId, Attributes, Domain, ExecutorSpec, Framework, FrameworkId, Invalid, Ledger, Node, ResourceProviderId,
     Resources, Role, Run, Task, TaskStateExt, link::PROTOCOL,
 };
 use mesolith_wire::{link, v1};
 
-use crate::state::tracked::Tracked;
+use crate::{demands, state::tracked::Tracked};
 
 /// An agent, with all that it holds. What its tasks and executors use fits its resources.
 #[derive(Clone, Debug)]
 pub struct Registration {
     pub(crate) id: Option<AgentId>,
+    /// Who has authenticated on its link.
+    pub(crate) principal: Option<String>,
     pub(crate) node: Node,
     pub(crate) revision: u32,
     pub(crate) speaks_tls: bool,
@@ -82,6 +85,7 @@ impl Registration {
         let (stated, revision) = (Resources::from_wire(&wire.info.resources)?, wire.revision());
         let total = wire.estate.as_ref().map_or(Ok(stated.clone()), |estate| Resources::from_wire(&estate.total))?;
         let mut registration = Self {
+            principal: None,
             abandoned: tasks.chain(executors).collect(),
             id: wire.info.id.map(|id| AgentId::parse(&id.value)).transpose()?,
             node: node(wire.info.hostname, &wire.address)?,
@@ -101,6 +105,12 @@ impl Registration {
         registration.check()?;
         registration.share_ids();
         Ok(registration)
+    }
+
+    /// Checks it against what the ACLs allow the caller that has opened the link.
+    pub(crate) fn sent_by(self, caller: &Caller) -> Result<Self, Invalid> {
+        demands::permit_agent(caller, &self).map_err(|denied| Invalid(denied.0))?;
+        Ok(Self { principal: caller.principal().map(String::from), ..self })
     }
 
     /// Each task has come with its own copies, and is kept for long.

@@ -59,6 +59,11 @@ impl Entity {
 }
 
 impl Acls {
+    /// The answer where no rule matches.
+    pub fn is_permissive(&self) -> bool {
+        self.permissive
+    }
+
     /// Whether `principal` may do `action` to `object`. A missing principal or object matches only ANY and NONE.
     pub fn allows(&self, principal: Option<&str>, action: Action, object: Option<&str>) -> bool {
         let matches = |rule: &&Rule| rule.principals.matches(principal) && rule.objects.matches(object);
@@ -147,7 +152,7 @@ impl FromStr for Acls {
 fn unknown(key: &str) -> Invalid {
     let hint = match mesolith_model::nearest(key, Action::ALL.iter().map(|action| action.key()).chain(["permissive"])) {
         Some(known) => format!("did you mean {known}?"),
-        None => "docs/security.md lists the keys".into(),
+        None => "docs/acls.md lists the keys".into(),
     };
     Invalid(format!("unknown key {}: {hint}", quoted(key)))
 }

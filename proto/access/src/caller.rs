@@ -29,6 +29,12 @@ enum Bond {
 #[error("{0}")]
 pub struct Denied(pub String);
 
+impl From<Denied> for mesolith_model::CallError {
+    fn from(denied: Denied) -> Self {
+        Self::Forbidden(denied.0)
+    }
+}
+
 impl Caller {
     pub(crate) fn new(principal: Option<&str>, policy: Arc<Policy>) -> Self {
         Self { principal: principal.map(Arc::from), policy: policy.acls.is_some().then_some(policy), bond: None }

@@ -35,6 +35,9 @@ pub enum CallError {
     /// The caller must subscribe first.
     #[error("{0}")]
     NotSubscribed(String),
+    /// The caller may not do it.
+    #[error("{0}")]
+    Forbidden(String),
     /// The call is right, but what it needs is absent or in use.
     #[error("{0}")]
     Conflict(String),

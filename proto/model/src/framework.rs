@@ -57,6 +57,14 @@ impl Framework {
         self.id = Some(id);
     }
 
+    /// Gives it the principal that has authenticated, if it names none. It is refused if it names another.
+    pub fn claim(&mut self, principal: &str) -> Result<(), Invalid> {
+        match self.info.principal.get_or_insert_with(|| principal.into()) {
+            own if own == principal => Ok(()),
+            own => refuse!("the authenticated principal {} is not the framework's, {}", quoted(principal), quoted(own)),
+        }
+    }
+
     /// Takes over the two fields that cannot change, `user` and `checkpoint`. Returns whether either differed.
     pub fn keep_fixed_fields(&mut self, earlier: &Self) -> bool {
         let differed = self.info.user != earlier.info.user || self.checkpoints() != earlier.checkpoints();

@@ -22,6 +22,12 @@ impl Events {
         Self::open_with(address, path, &[], call)
     }
 
+    /// With this `Authorization` header.
+    #[track_caller]
+    pub fn open_as(login: Option<&str>, address: &str, path: &str, call: &Value) -> Self {
+        Self::open_with(address, path, login.map(|own| ("Authorization", own)).as_slice(), call)
+    }
+
     #[track_caller]
     pub fn open_with(address: &str, path: &str, headers: &[(&str, &str)], call: &Value) -> Self {
         let headers = [&[JSON], headers].concat();
@@ -64,6 +70,8 @@ impl Events {
 /// A framework in the role `dev`. It acknowledges the updates that a test takes.
 pub struct Scheduler {
     address: String,
+    /// The `Authorization` header of its calls.
+    pub login: Option<String>,
     pub id: String,
     pub events: Events,
 }
@@ -72,20 +80,27 @@ impl Scheduler {
     /// `fields` add to its FrameworkInfo.
     #[track_caller]
     pub fn subscribe(master: &Daemon, fields: Value) -> Self {
+        Self::subscribe_as(None, master, fields)
+    }
+
+    #[track_caller]
+    pub fn subscribe_as(login: Option<String>, master: &Daemon, fields: Value) -> Self {
         let capabilities =
             ["MULTI_ROLE", "RESERVATION_REFINEMENT", "PARTITION_AWARE"].map(|name| json!({"type": name}));
         let info =
             merged(json!({"user": "nobody", "name": "test", "roles": ["dev"], "capabilities": capabilities}), fields);
         let call = json!({"type": "SUBSCRIBE", "framework_id": info["id"], "subscribe": {"framework_info": info}});
-        let mut events = Events::open(&master.address, PATH, &call);
+        let mut events = Events::open_as(login.as_deref(), &master.address, PATH, &call);
         let id = events.next("SUBSCRIBED")["framework_id"]["value"].as_str().unwrap().into();
-        Self { address: master.address.clone(), id, events }
+        Self { address: master.address.clone(), login, id, events }
     }
 
     pub fn call(&self, kind: &str, payload: Value) -> Reply {
         let call = json!({"type": kind, "framework_id": {"value": self.id}, kind.to_lowercase(): payload});
         let headers = [JSON, ("Mesos-Stream-Id", self.events.head.header("Mesos-Stream-Id").unwrap())];
-        request(&self.address, "POST", PATH, &headers, call.to_string().as_bytes()).unwrap()
+        let login = self.login.as_deref().map(|own| ("Authorization", own));
+        request(&self.address, "POST", PATH, &[&headers, login.as_slice()].concat(), call.to_string().as_bytes())
+            .unwrap()
     }
 
     #[track_caller]

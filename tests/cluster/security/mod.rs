@@ -3,6 +3,8 @@
 mod agent;
 mod agent_machine;
 mod agent_tokens;
+mod master;
+mod master_reads;
 mod routes;
 mod tls;
 

@@ -1,5 +1,6 @@
 //! What the master takes.
 
+use mesolith_access::Caller;
 use mesolith_allocator::{AgentKey, Proposals};
 use mesolith_hooks::Answer;
 use mesolith_model::{
@@ -43,6 +44,7 @@ pub(crate) enum Input {
     /// Sends an event that the state has no part in, if the stream is still there.
     Event(StreamId, Box<Event>),
     Operate {
+        caller: Caller,
         agent: String,
         operation: Box<Operation>,
         verdict: Verdict,
@@ -59,9 +61,9 @@ pub(crate) enum Input {
     /// Sends an order that the state has no part in, if the link is still there.
     Order(AgentKey, Box<to_agent::Message>),
     /// Changes weights or quota. A change that is made is answered once it is stored.
-    Policy(PolicyChange, PolicyVerdict),
+    Policy(Caller, PolicyChange, PolicyVerdict),
     /// An operator's command. One that is carried out is answered once that is stored.
-    Command(Command, oneshot::Sender<Result<(), CommandError>>),
+    Command(Caller, Command, oneshot::Sender<Result<(), CommandError>>),
     /// Asks for a snapshot under this ticket, and for all changes after it.
     Watch {
         ticket: u64,

@@ -81,8 +81,8 @@ impl Worker for Shell {
                 _ = verdicts.send(outcomes.collect());
             }
             Input::Event(stream, event) => self.streams.get(&stream).into_iter().for_each(|own| own.send(&event)),
-            Input::Operate { agent, operation, verdict } => {
-                _ = verdict.send(self.state.operate(&agent, &operation, now).map(|()| None))
+            Input::Operate { caller, agent, operation, verdict } => {
+                _ = verdict.send(self.state.operate_as(&caller, &agent, &operation, now).map(|()| None))
             }
             Input::StreamClosed(stream) => self.state.stream_closed(stream, now),
             Input::StreamDrained(stream) => self.state.stream_drained(stream, now),
@@ -93,12 +93,12 @@ impl Worker for Shell {
             Input::Reports(key, reports) => reports.into_iter().for_each(|report| self.state.report(key, report, now)),
             Input::LinkClosed(key, cause) => self.state.link_closed(key, &cause, now),
             Input::Order(key, order) => self.order(key, *order),
-            Input::Policy(change, verdict) => match self.state.change_policy(change, now) {
+            Input::Policy(caller, change, verdict) => match self.state.change_policy_as(&caller, change, now) {
                 Ok(ticket) => self.answer(Some(ticket), verdict, Ok(())),
                 Err(fault) => _ = verdict.send(Err(fault)),
             },
-            Input::Command(command, verdict) => {
-                let outcome = self.state.command(command, now);
+            Input::Command(caller, command, verdict) => {
+                let outcome = self.state.command_as(&caller, command, now);
                 self.answer(self.state.awaited(), verdict, outcome);
             }
             Input::Watch { ticket, feed } => {

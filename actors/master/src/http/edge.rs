@@ -9,6 +9,7 @@ use std::{
 use actix::Addr;
 use actix_web::web;
 use futures::future::LocalBoxFuture;
+use mesolith_access::Caller;
 use mesolith_allocator::{AllocatorActor, Measure};
 use mesolith_hooks::Hooks;
 use mesolith_runtime::{
@@ -22,7 +23,7 @@ use super::{admission::Admission, channel::Tickets, operator::Subscribers, relay
 use crate::{
     Config, Master,
     actor::{Input, Mailbox},
-    state::snapshot::Snapshot,
+    state::{sight::Sight, snapshot::Snapshot},
 };
 
 type Readers = Vec<oneshot::Sender<Arc<Snapshot>>>;
@@ -48,7 +49,8 @@ impl Edge {
         hooks: Hooks,
         config: Arc<Config>,
     ) -> io::Result<Self> {
-        let subscribers = Subscribers::start(master.clone(), config.serving.max_subscribers)?;
+        let subscribers =
+            Subscribers::start(master.clone(), config.gate.guard.clone(), config.serving.max_subscribers)?;
         let (tickets, relays, readers) = Default::default();
         let admission = Arc::new(Admission::new(master.clone(), &config));
         Ok(Self { master, allocator, hooks, config, admission, tickets, relays, subscribers, readers })
@@ -116,8 +118,16 @@ impl Daemon for Edge {
     }
 
     fn metrics(&self) -> LocalBoxFuture<'_, Result<Metrics, Refusal>> {
+        self.metrics_for(Caller::default())
+    }
+
+    fn metrics_for(&self, caller: Caller) -> LocalBoxFuture<'_, Result<Metrics, Refusal>> {
         Box::pin(async {
-            let (mut metrics, tallies) = self.read(|state, now| (state.metrics(now), state.tallies())).await?;
+            let sight = Sight::from(caller);
+            let reader = sight.clone();
+            let (mut metrics, tallies, seen) = self
+                .read(move |state, now| (state.metrics(now), state.tallies(), state.seen_frameworks(&reader)))
+                .await?;
             let others = [self.allocator.send(Measure).await.map_err(Refusal::stopping)?, self.hooks.metrics().await];
             metrics.gauge("master/operator_event_stream_subscribers", self.subscribers.count() as f64);
             let admission = self.admission.clone();
@@ -126,6 +136,14 @@ impl Daemon for Edge {
                 others.into_iter().for_each(|other| metrics.merge(other));
                 tallies.add_to(&mut metrics);
                 metrics.add_system();
+                if !sight.sees_all_frameworks() || !sight.sees_all_roles() {
+                    metrics.retain_labelled(|label, value| match label {
+                        "framework_id" => seen.has(value),
+                        "role" => sight.sees_role(value),
+                        "principal" => sight.sees_all_frameworks() || sight.caller.principal() == Some(value),
+                        _ => true,
+                    });
+                }
                 metrics
             };
             web::block(complete).await.map_err(Refusal::stopping)

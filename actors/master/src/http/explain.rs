@@ -9,12 +9,11 @@ use mesolith_runtime::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
 
 use super::Edge;
-use crate::{
-    actor::Input,
-    state::inquiry::{Inquiry, NoSubject},
+use crate::state::{
+    inquiry::{Inquiry, NoSubject},
+    sight::Sight,
 };
 
 #[derive(Deserialize)]
@@ -26,16 +25,27 @@ struct Query {
 pub(super) async fn page(request: HttpRequest, edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
     let query = web::Query::<Query>::from_query(request.query_string())
         .map_err(|_| Refusal::bad_request("expected /explain?framework_id=ID, and at most one &role=ROLE"))?;
-    let (sender, answer) = oneshot::channel();
-    edge.master.do_send(Input::Read(Box::new(move |state, now| {
-        _ = sender.send(state.inquire(&query.framework_id, query.role.as_deref(), now));
-    })));
-    let inquiry = answer.await.map_err(Refusal::stopping)?.map_err(|fault| match fault {
+    let sight = Sight::from(http::caller(&request));
+    let reader = sight.clone();
+    let answer = edge.read(move |state, now| state.inquire(&query.framework_id, query.role.as_deref(), &reader, now));
+    let inquiry = answer.await?.map_err(|fault| match fault {
         NoSubject::Unknown(cause) => Refusal::new(StatusCode::NOT_FOUND, cause),
         NoSubject::Ambiguous(cause) => Refusal::bad_request(cause),
+        NoSubject::Forbidden(denied) => denied.into(),
     })?;
-    let roles = edge.allocator.send(Explain(inquiry.question.clone())).await.map_err(Refusal::stopping)?;
+    let mut roles = edge.allocator.send(Explain(inquiry.question.clone())).await.map_err(Refusal::stopping)?;
+    let examples = roles.iter_mut().flat_map(|role| role.groups.values_mut()).flat_map(|group| &mut group.examples);
+    examples.for_each(|example| conceal(example, &inquiry, &sight));
     http::render(&request, move || serde_json::to_vec(&document(&inquiry, &roles))).await
+}
+
+/// Takes the reservations and the offer that the reader may not see out of an example.
+fn conceal(example: &mut Example, inquiry: &Inquiry, sight: &Sight) {
+    example.free = sight.resources(&example.free).into_owned();
+    example.offer.take_if(|OpenOffer { holding, .. }| {
+        holding.resources = sight.resources(&holding.resources).into_owned();
+        !inquiry.frameworks.contains_key(&holding.framework) || !sight.sees_role(holding.role.as_str())
+    });
 }
 
 fn document(inquiry: &Inquiry, roles: &[RoleExplanation]) -> Value {

@@ -6,8 +6,12 @@ use std::{
 };
 
 use actix_web::{HttpRequest, HttpResponse, web};
+use mesolith_access::Caller;
 use mesolith_allocator::AgentKey;
-use mesolith_runtime::{http::Refusal, link};
+use mesolith_runtime::{
+    http::{self, Refusal},
+    link,
+};
 use mesolith_wire::link::{ToAgent, ToMaster, to_master::Message};
 
 use tokio::sync::Semaphore;
@@ -34,16 +38,23 @@ pub(super) async fn open(
 ) -> Result<HttpResponse, Refusal> {
     let (response, orders, reports) = link::accept(&request, payload)?;
     let key = AgentKey(LINKS.fetch_add(1, Ordering::Relaxed));
-    actix::spawn(relay(key, orders, reports, edge.master.clone()));
+    actix::spawn(relay(key, http::caller(&request), orders, reports, edge.master.clone()));
     Ok(response)
 }
 
-async fn relay(key: AgentKey, orders: link::Sender<ToAgent>, mut reports: link::Receiver<ToMaster>, master: Mailbox) {
+async fn relay(
+    key: AgentKey,
+    caller: Caller,
+    orders: link::Sender<ToAgent>,
+    mut reports: link::Receiver<ToMaster>,
+    master: Mailbox,
+) {
     let Ok(Ok(first)) = tokio::time::timeout(TIME_TO_REGISTER, reports.next()).await else { return };
     let mut first = first.into_iter();
     let Some(ToMaster { message: Some(Message::Register(register)) }) = first.next() else { return };
     let turn = TURNS.acquire().await;
-    master.send(Input::Register { key, orders, registration: Registration::parse(register).map(Box::new) }).await;
+    let registration = Registration::parse(register).and_then(|own| own.sent_by(&caller)).map(Box::new);
+    master.send(Input::Register { key, orders, registration }).await;
     drop(turn);
 
     let mut batch: Vec<_> = first.collect();

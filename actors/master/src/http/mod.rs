@@ -19,7 +19,7 @@ mod ui;
 
 use std::{io, net::TcpListener};
 
-use actix_web::{HttpResponse, http::header, web};
+use actix_web::{HttpRequest, HttpResponse, http::header, web};
 use mesolith_access::{Action, Realm};
 use mesolith_runtime::http::{self, Daemon, Endpoint, Endpoints, Refusal, Server, Who};
 use mesolith_wire::v1::master::call::Type;
@@ -27,14 +27,14 @@ use mesolith_wire::v1::master::call::Type;
 pub(crate) use self::edge::Edge;
 
 #[rustfmt::skip]
-const ENDPOINTS: &[Endpoint] = &[
+pub(crate) const ENDPOINTS: &[Endpoint] = &[
     Endpoint::action("POST", "/api/v1/scheduler", Who::In(Realm::Frameworks), "The scheduler API.")
         .to(|| web::to(scheduler::call)),
     Endpoint::action("POST", "/api/v1", Who::WRITERS, "The operator API.").to(|| web::to(operator::call)),
     // pymesos posts there, which Mesos serves only because it routes by prefix.
     Endpoint::action("POST", "/api/v1/operator", Who::WRITERS, "The same as /api/v1.").to(|| web::to(operator::call)),
     Endpoint::action("GET", mesolith_model::link::PATH, Who::In(Realm::Agents), "The WebSocket that agents dial.")
-        .to(|| web::to(link::open)),
+        .needs(Action::RegisterAgent).to(|| web::to(link::open)),
     Endpoint::action("GET", channel::ROUTE, Who::Holder, "An agent's WebSocket for bulk data.")
         .to(|| web::to(channel::accept)),
 
@@ -105,8 +105,8 @@ pub(crate) fn serve(listener: TcpListener, edge: Edge) -> io::Result<Server> {
     })
 }
 
-async fn prometheus(edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
-    http::scrape(edge.metrics().await?).await
+async fn prometheus(request: HttpRequest, edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
+    http::scrape(edge.metrics_for(http::caller(&request)).await?).await
 }
 
 async fn redirect(edge: web::Data<Edge>) -> HttpResponse {

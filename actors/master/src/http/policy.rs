@@ -8,13 +8,13 @@ use actix_web::{
     },
     web,
 };
+use mesolith_access::{Action, Caller};
 use mesolith_model::{Format, Invalid, Quota, Role};
-use mesolith_runtime::http::{self, Refusal, Reply};
+use mesolith_runtime::http::{self, Refusal};
 use mesolith_wire::{
     Wire, json,
     v1::{
         self,
-        master::{Call, Response, call::Type, response},
         quota::{QuotaInfo, QuotaStatus},
     },
 };
@@ -23,52 +23,29 @@ use tokio::sync::oneshot;
 use super::{Edge, roles};
 use crate::{PolicyChange, PolicyError, actor::Input};
 
-/// Whether [`call`] answers this type of call.
-pub(super) fn answers(call: &Call) -> bool {
-    use Type::*;
-    matches!(call.r#type(), GetRoles | GetWeights | GetQuota | UpdateWeights | UpdateQuota | SetQuota | RemoveQuota)
-}
-
-pub(super) async fn call(call: Call, reply: &Reply, edge: &Edge) -> Result<HttpResponse, Refusal> {
-    let mut response = Response::default();
-    match call.r#type() {
-        Type::GetRoles => {
-            response.set_type(response::Type::GetRoles);
-            response.get_roles = Some(response::GetRoles { roles: roles::messages(edge).await? });
-        }
-        Type::GetWeights => {
-            response.set_type(response::Type::GetWeights);
-            response.get_weights = Some(response::GetWeights { weight_infos: weight_infos(edge).await? });
-        }
-        Type::GetQuota => {
-            response.set_type(response::Type::GetQuota);
-            response.get_quota = Some(response::GetQuota { status: quota_status(edge).await? });
-        }
-        _ => return submit(PolicyChange::parse(call), edge).await.map(|()| reply.ok()),
-    }
-    Ok(reply.message(&response))
-}
-
 /// Returns once the change is stored and in force.
-async fn submit(change: Result<PolicyChange, Invalid>, edge: &Edge) -> Result<(), Refusal> {
+pub(super) async fn submit(change: Result<PolicyChange, Invalid>, caller: Caller, edge: &Edge) -> Result<(), Refusal> {
     let change = change.map_err(|fault| Refusal::bad_request(fault.0))?;
     // Clients of the old call expect 409 where those of the new one expect 400.
     let is_old = matches!(change, PolicyChange::FirstQuota { .. });
     let (verdict, answer) = oneshot::channel();
-    edge.master.do_send(Input::Policy(change, verdict));
+    edge.master.do_send(Input::Policy(caller, change, verdict));
     answer.await.map_err(Refusal::stopping)?.map_err(|fault| match fault {
         PolicyError::Unmeetable(cause) if is_old => Refusal::new(StatusCode::CONFLICT, cause),
         PolicyError::Unmeetable(cause) | PolicyError::Invalid(Invalid(cause)) => Refusal::bad_request(cause),
+        PolicyError::Forbidden(denied) => denied.into(),
     })
 }
 
-async fn weight_infos(edge: &Edge) -> Result<Vec<v1::WeightInfo>, Refusal> {
+pub(super) async fn weight_infos(caller: &Caller, edge: &Edge) -> Result<Vec<v1::WeightInfo>, Refusal> {
     let weights = edge.read(|state, _| state.policy().weights.clone()).await?;
-    Ok(weights.iter().map(|(role, weight)| weight.to_wire(role)).collect())
+    let seen = weights.iter().filter(|(role, _)| caller.may(Action::ViewRole, Some(role.as_str())));
+    Ok(seen.map(|(role, weight)| weight.to_wire(role)).collect())
 }
 
-async fn quota_status(edge: &Edge) -> Result<QuotaStatus, Refusal> {
-    let quotas = edge.read(|state, _| state.policy().quotas.clone()).await?;
+pub(super) async fn quota_status(caller: &Caller, edge: &Edge) -> Result<QuotaStatus, Refusal> {
+    let mut quotas = edge.read(|state, _| state.policy().quotas.clone()).await?;
+    quotas.retain(|role, _| caller.may(Action::GetQuota, Some(role.as_str())));
     let info = |(role, quota): (&Role, &Quota)| QuotaInfo {
         role: Some(role.to_string()),
         principal: None,
@@ -83,15 +60,19 @@ pub(super) async fn weights(
     payload: web::Payload,
     edge: web::Data<Edge>,
 ) -> Result<HttpResponse, Refusal> {
+    let caller = http::caller(&request);
     match *request.method() {
         Method::GET => {
-            let items: Vec<_> = weight_infos(&edge).await?.iter().map(json::to_vec).collect();
+            let items: Vec<_> = weight_infos(&caller, &edge).await?.iter().map(json::to_vec).collect();
             Ok(http::json(&request, [b"[", &items.join(&b',')[..], b"]"].concat()))
         }
         Method::PUT => {
             let body = http::read_body(&request, payload).await?;
             let update = decode_list(&body, "weights");
-            done(submit(update.and_then(|weight_infos: Vec<_>| PolicyChange::weights(&weight_infos)), &edge).await)
+            done(
+                submit(update.and_then(|weight_infos: Vec<_>| PolicyChange::weights(&weight_infos)), caller, &edge)
+                    .await,
+            )
         }
         _ => Err(wrong_method(&request, "GET, PUT")),
     }
@@ -102,11 +83,12 @@ pub(super) async fn quota(
     payload: web::Payload,
     edge: web::Data<Edge>,
 ) -> Result<HttpResponse, Refusal> {
+    let caller = http::caller(&request);
     match *request.method() {
-        Method::GET => Ok(http::json(&request, json::to_vec(&quota_status(&edge).await?))),
+        Method::GET => Ok(http::json(&request, json::to_vec(&quota_status(&caller, &edge).await?))),
         Method::POST => {
             let body = http::read_body(&request, payload).await?;
-            done(submit(decode(&body).and_then(|wanted| PolicyChange::first_quota(&wanted)), &edge).await)
+            done(submit(decode(&body).and_then(|wanted| PolicyChange::first_quota(&wanted)), caller, &edge).await)
         }
         Method::DELETE => Err(Refusal::bad_request("name the role in the path: DELETE /quota/ROLE")),
         _ => Err(wrong_method(&request, "GET, POST")),
@@ -119,7 +101,9 @@ pub(super) async fn quota_of_role(
     edge: web::Data<Edge>,
 ) -> Result<HttpResponse, Refusal> {
     match *request.method() {
-        Method::DELETE => done(submit(Role::parse(&role).map(PolicyChange::RemoveQuota), &edge).await),
+        Method::DELETE => {
+            done(submit(Role::parse(&role).map(PolicyChange::RemoveQuota), http::caller(&request), &edge).await)
+        }
         _ => Err(wrong_method(&request, "DELETE")),
     }
 }

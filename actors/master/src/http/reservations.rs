@@ -1,6 +1,7 @@
 //! An operator's calls on reservations and volumes, the older endpoints for them, and `/reservations`.
 
 use actix_web::{HttpRequest, HttpResponse, Route, web};
+use mesolith_access::Caller;
 use mesolith_model::{CallError, Claim, Format, Invalid, Operation, legacy::Each};
 use mesolith_runtime::{
     Time,
@@ -18,24 +19,19 @@ use serde_json::{json, value::RawValue};
 use tokio::sync::oneshot;
 
 use super::Edge;
-use crate::{actor::Input, state::snapshot::AgentFacts};
+use crate::{
+    actor::Input,
+    state::{sight::Sight, snapshot::AgentFacts},
+};
 
-pub(super) fn is_operation(call: &Call) -> bool {
-    use Type::*;
-    matches!(
-        call.r#type(),
-        ReserveResources | UnreserveResources | CreateVolumes | DestroyVolumes | GrowVolume | ShrinkVolume
-    )
-}
-
-/// Carries out a call for which [`is_operation`] holds.
-pub(super) async fn operate(call: Call, edge: &Edge) -> Result<(), Refusal> {
+/// Carries out a call that reserves or unreserves, or that creates, destroys or resizes a volume.
+pub(super) async fn operate(call: Call, caller: Caller, edge: &Edge) -> Result<(), Refusal> {
     let name = call.r#type().as_str_name();
     let missing = || format!("a call of type {name} needs the field '{}', with an 'agent_id'", name.to_lowercase());
     let (agent, wire) = as_offer_operation(call).ok_or_else(|| CallError::invalid(missing()))?;
     let operation = Operation::parse(&wire).map_err(CallError::from)?.into();
     let (verdict, answer) = oneshot::channel();
-    edge.master.do_send(Input::Operate { agent: agent.value, operation, verdict });
+    edge.master.do_send(Input::Operate { caller, agent: agent.value, operation, verdict });
     Ok(answer.await.map_err(Refusal::stopping)?.map(drop)?)
 }
 
@@ -89,7 +85,7 @@ async fn submit_form(
     edge: web::Data<Edge>,
 ) -> Result<HttpResponse, Refusal> {
     let call = call_from_form(kind, &Form::posted(&request, payload).await?).map_err(CallError::from)?;
-    operate(call, &edge).await.map(|()| HttpResponse::Accepted().finish())
+    operate(call, http::caller(&request), &edge).await.map(|()| HttpResponse::Accepted().finish())
 }
 
 fn call_from_form(kind: Type, form: &Form) -> Result<Call, Invalid> {
@@ -107,9 +103,17 @@ fn call_from_form(kind: Type, form: &Form) -> Result<Call, Invalid> {
 }
 
 pub(super) async fn list(request: HttpRequest, edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
-    let ((agents, takers), now) = edge.read(|state, now| (state.reservations(), now)).await?;
+    let sight = Sight::from(http::caller(&request));
+    let reader = sight.clone();
+    let ((agents, takers), seen, now) =
+        edge.read(move |state, now| (state.reservations(), state.seen_frameworks(&reader), now)).await?;
     let write = move || {
+        let is_seen = |claim: &Claim| {
+            claim.owner.iter().all(|id| seen.has(id.as_str()))
+                && claim.resources.iter().all(|own| sight.sees_resource(own))
+        };
         let claims = agents.iter().flat_map(|agent| agent.ledger.claims().map(move |claim| (agent, claim)));
+        let claims = claims.filter(|(_, claim)| is_seen(claim));
         serde_json::to_vec(
             &claims.map(|(agent, claim)| entry(agent, claim, takers.is_orphan(claim), now)).collect::<Vec<_>>(),
         )

@@ -9,10 +9,10 @@ use mesolith_wire::v1;
 use serde_json::{Value, json};
 
 use super::Edge;
-use crate::state::{policy::Policy, usage::Usage};
+use crate::state::{policy::Policy, sight::Sight, usage::Usage};
 
 pub(super) async fn page(request: HttpRequest, edge: web::Data<Edge>) -> Result<HttpResponse, Refusal> {
-    let (usage, policy) = survey(&edge).await?;
+    let (usage, policy) = survey(http::caller(&request).into(), &edge).await?;
     http::render(&request, move || {
         let roles: Vec<_> = usage.iter().map(|(role, usage)| entry(role, usage, &policy)).collect();
         serde_json::to_vec(&json!({"roles": roles}))
@@ -20,8 +20,8 @@ pub(super) async fn page(request: HttpRequest, edge: web::Data<Edge>) -> Result<
     .await
 }
 
-pub(super) async fn messages(edge: &Edge) -> Result<Vec<v1::Role>, Refusal> {
-    let (usage, policy) = survey(edge).await?;
+pub(super) async fn messages(sight: Sight, edge: &Edge) -> Result<Vec<v1::Role>, Refusal> {
+    let (usage, policy) = survey(sight, edge).await?;
     let message = |(role, usage): (&Role, &Usage)| v1::Role {
         name: role.to_string(),
         weight: weight(role, &policy),
@@ -37,11 +37,15 @@ pub(super) fn scalars(amounts: &Quantities) -> Resources {
     amounts.iter().filter_map(|(name, amount)| Resource::new(name.clone(), &any, Amount::Scalar(amount)).ok()).collect()
 }
 
-async fn survey(edge: &Edge) -> Result<(BTreeMap<Role, Usage>, Policy), Refusal> {
-    let (snapshot, policy) = (edge.snapshot().await?, edge.read(|state, _| state.policy().clone()).await?);
+async fn survey(sight: Sight, edge: &Edge) -> Result<(BTreeMap<Role, Usage>, Policy), Refusal> {
+    let (snapshot, reader) = (edge.snapshot().await?, sight.clone());
+    let (policy, seen) = edge.read(move |state, _| (state.policy().clone(), state.seen_frameworks(&reader))).await?;
     let add_up = move || {
         let listed = snapshot.config.sharing.roles.iter().flat_map(|roles| roles.iter().cloned().chain([Role::any()]));
-        (snapshot.usage(policy.weights.keys().chain(policy.quotas.keys()).cloned().chain(listed)), policy)
+        let mut usage = snapshot.usage(policy.weights.keys().chain(policy.quotas.keys()).cloned().chain(listed));
+        usage.retain(|role, _| sight.sees_role(role.as_str()));
+        usage.values_mut().for_each(|own| own.frameworks.retain(|id| seen.has(id.as_str())));
+        (usage, policy)
     };
     web::block(add_up).await.map_err(Refusal::stopping)
 }

@@ -11,20 +11,20 @@ use actix_web::{
     web,
 };
 use futures::future::LocalBoxFuture;
-use mesolith_access::Action;
 use mesolith_runtime::{
     Clock, Time,
-    http::{self, Daemon, Endpoint, Endpoints, Gate, Refusal, Server, Who},
+    http::{self, Daemon, Endpoint, Endpoints, Gate, Refusal, Server},
     metrics::Metrics,
 };
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use crate::{Config, Master};
+use crate::{Config, Master, http::ENDPOINTS};
 
-const OWN: &[Endpoint] = &[Endpoint::page("/metrics", Who::READERS, "The metrics, for Prometheus.")
-    .needs(Action::GetEndpoint)
-    .to(|| web::to(prometheus))];
+/// The leader's row, so that the same callers get through. The routes that all daemons share are its own.
+fn stand_in(row: &Endpoint) -> Endpoint {
+    row.to(if row.path() == "/metrics" { || web::to(prometheus) } else { || web::to(redirect) })
+}
 
 /// Where requests go: the leader's `host:port`, or why there is none.
 pub(super) type Directions = Result<String, String>;
@@ -40,10 +40,9 @@ pub(super) struct Standby {
 impl Standby {
     pub fn serve(&self, listener: TcpListener) -> io::Result<Server> {
         let options = http::Options::new("master", self.config.max_request_size, 1, &self.config.gate);
-        let (standby, endpoints) = (self.clone(), Endpoints::new(OWN));
+        let (standby, endpoints) = (self.clone(), Endpoints::new(&Vec::from_iter(ENDPOINTS.iter().map(stand_in))));
         http::serve(listener, options, move |routes| {
-            endpoints.mount(routes, standby.clone(), |_| ());
-            routes.app_data(web::Data::new(standby.clone())).default_service(web::to(redirect));
+            endpoints.mount(routes, standby.clone(), |routes| _ = routes.route("/hooks", web::to(redirect)));
         })
     }
 }
@@ -76,7 +75,7 @@ async fn redirect(request: HttpRequest, standby: web::Data<Standby>) -> HttpResp
         _ => request.uri().path_and_query().map_or("", |own| own.as_str()),
     };
     let refusal = match &*standby.directions.borrow() {
-        Ok(leader) => match HeaderValue::try_from(format!("//{leader}{}", if rest == "*" { "" } else { rest })) {
+        Ok(leader) => match HeaderValue::try_from(format!("//{leader}{rest}")) {
             Ok(location) => Refusal::new(StatusCode::TEMPORARY_REDIRECT, format!("The leading master is {leader}"))
                 .with_header(header::LOCATION, location),
             Err(_) => Refusal::bad_request("the path cannot be sent on to the leading master"),

@@ -37,7 +37,9 @@ type Vetted = (Step, Vec<String>);
 impl Master {
     pub(super) fn accept(&mut self, framework: &FrameworkId, Accept { offers, steps, refusal }: Accept) {
         match self.pool(framework, &offers) {
-            Ok(pool) if self.hooks.points.has(Point::PreMasterLaunchTask) => self.await_hooks(pool, steps, refusal),
+            Ok(pool) if self.hooks.points.has(Point::PreMasterLaunchTask) => {
+                self.await_hooks(pool, self.screen(framework, steps), refusal);
+            }
             Ok(pool) => self.spend(pool, steps.into_iter().map(|step| (step, Vec::new())), refusal),
             Err(fault) => self.drop_all(framework, steps, Reason::InvalidOffers, &fault.0),
         }
@@ -46,8 +48,11 @@ impl Master {
     pub(super) fn spend(&mut self, mut pool: Pool, steps: impl Iterator<Item = Vetted>, duration: Duration) {
         let (framework, offered) = (pool.holding.framework.clone(), pool.holding.resources.clone());
         let (mut tasks, mut launched, mut operated) = (Vec::new(), false, false);
+        let launcher = self.restricted_launcher(&framework);
         for (step, changed_by) in steps {
+            let permit = launcher.as_ref().map_or(Ok(()), |caller| self.permit_step(caller, &framework, &step));
             let outcome = match step {
+                _ if permit.is_err() => permit,
                 Step::Launch(spec) => {
                     self.launch(&mut pool, *spec).map(|task| tasks.push(task)).map_err(|own| vec![own])
                 }
@@ -115,6 +120,7 @@ impl Master {
     }
 
     fn send_launch(&mut self, pool: &Pool, tasks: Vec<link::LaunchTask>, kind: Type) -> bool {
+        self.log_launch(&pool.holding.framework, &pool.agent, &tasks);
         let framework = self.frameworks[&pool.holding.framework].spec.info().clone();
         let launch = link::Launch { framework, role: pool.holding.role.as_str().into(), tasks };
         self.count_operation(&pool.holding.framework, kind);

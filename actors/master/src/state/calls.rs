@@ -17,6 +17,7 @@ impl Master {
         let id = self.caller(framework, stream)?;
         self.counters.count(Counter::of_call(&call));
         self.frameworks.get_mut(&id).into_iter().for_each(|entry| entry.tally.calls[call.kind() as usize] += 1);
+        self.log_call(&id, &call);
         match call {
             Call::Teardown => self.remove_framework(&id, "it sent TEARDOWN"),
             Call::UpdateFramework(subscription) => self.update_framework(&id, *subscription)?,

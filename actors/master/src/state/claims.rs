@@ -10,7 +10,7 @@ use mesolith_model::{AgentId, Capability, Claim, Framework, FrameworkId, Operati
 use mesolith_wire::v1::OperationState;
 use tracing::info;
 
-use super::{Master, Timer, agent::AgentFacts, framework::Presence, operations::Caller, tracked::Tracked};
+use super::{Master, Timer, agent::AgentFacts, framework::Presence, operations::Author, tracked::Tracked};
 
 /// Before a provider that has failed to release a reservation is asked again.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
@@ -93,7 +93,7 @@ impl Master {
             let all: Resources = resources.iter().sum();
             for provider in all.iter().map(|own| own.provider()).collect::<BTreeSet<_>>() {
                 let operation = Operation::unreserving(all.filter(|own| own.provider() == provider));
-                self.convert_free(&id, &operation, Caller { framework: Some(owner), role: None });
+                self.convert_free(&id, &operation, Author { framework: Some(owner), ..Author::default() });
             }
         }
         if !releases.is_empty() {

@@ -1,16 +1,35 @@
 //! Hands each command of an operator to its concern.
 
+use mesolith_access::Caller;
 use mesolith_model::{TaskStateExt, quoted, scheduler::Named};
 use mesolith_runtime::Time;
 use tracing::info;
 
 use super::Master;
-use crate::{Command, CommandError};
+use crate::{Command, CommandError, demands};
 
 impl Master {
-    /// Carries out a command, or refuses it and changes nothing. Its answer must wait for [`awaited`](Self::awaited).
+    /// [`command_as`](Self::command_as) an operator who may do everything.
     pub fn command(&mut self, command: Command, now: Time) -> Result<(), CommandError> {
+        self.command_as(&Caller::default(), command, now)
+    }
+
+    /// Carries out a command, or refuses it and changes nothing. Its answer must wait for [`awaited`](Self::awaited).
+    pub fn command_as(&mut self, caller: &Caller, command: Command, now: Time) -> Result<(), CommandError> {
         self.now = now;
+        match &command {
+            // One that does not exist has no principal to judge by, and is refused for that.
+            Command::Teardown(id) | Command::Kill { framework: id, .. } => {
+                let owner = self.frameworks.get(id.as_str()).map(|entry| entry.spec.info().principal.as_deref());
+                owner.map_or(Ok(()), |owner| demands::permit_command(caller, &command, owner))?;
+            }
+            _ => demands::permit_command(caller, &command, None)?,
+        }
+        let deed = command.deed();
+        self.obey(command).inspect(|()| info!(principal = caller.principal(), "an operator {deed}"))
+    }
+
+    fn obey(&mut self, command: Command) -> Result<(), CommandError> {
         match command {
             Command::Teardown(id) => {
                 let unknown = || CommandError::Invalid(format!("there is no framework {}", quoted(&id)));
@@ -43,7 +62,7 @@ impl Master {
             None if !entry.waiting.contains_key(task.as_str()) => {
                 return Err(CommandError::NotFound(format!("the framework {id} has no running task {name}")));
             }
-            _ => info!(framework = %id, task = %name, "an operator kills a task"),
+            _ => {}
         }
         self.kill(&id, Named { task, agent: None }, None)
             .map(drop)

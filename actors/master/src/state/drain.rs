@@ -23,7 +23,6 @@ impl AgentFacts {
 impl Master {
     pub(super) fn deactivate(&mut self, id: &str) -> Result<(), CommandError> {
         let id = self.subject_agent(id)?.id.clone();
-        info!(agent = %id, "deactivating an agent");
         self.amend_record(&id, |record| record.deactivated = Some(true));
         self.withhold(&id, true);
         self.rescind_all_on(&id);
@@ -38,7 +37,6 @@ impl Master {
         if !facts.record.deactivated() {
             return Err(CommandError::Invalid(format!("the agent {id} is not deactivated")));
         }
-        info!(agent = id, "reactivating an agent");
         self.amend_record(&facts.id, |own| (own.deactivated, own.drain, own.drain_started) = (None, None, None));
         self.withhold(&facts.id, false);
         Ok(())
@@ -58,7 +56,6 @@ impl Master {
         if let Some(obstacle) = obstacle {
             return Err(CommandError::Invalid(format!("cannot drain the agent {id}: {obstacle}")));
         }
-        info!(agent = id, "draining an agent");
         let (id, now) = (&facts.id, self.now.as_nanos());
         self.amend_record(id, |record| {
             let drain = v1::DrainInfo { state: DrainState::Draining.into(), config };

@@ -16,7 +16,6 @@ use mesolith_wire::{
         maintenance::{ClusterStatus, Schedule, cluster_status::DrainingMachine},
     },
 };
-use tracing::info;
 
 use super::{Master, loss::Fate};
 
@@ -134,7 +133,6 @@ impl Master {
         if let Some(machine) = self.maintenance.down.difference(&machines).next() {
             return Err(format!("the machine {machine} is down, and must stay in the schedule until it is up"));
         }
-        info!(machines = machines.len(), "changing the maintenance schedule");
         self.enforce_maintenance(registry::Maintenance { schedule, down: self.maintenance.record.down.clone() });
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Operations on reservations, volumes and disks, by a framework on its offers or by an operator.
 
+use mesolith_access::Caller;
 use mesolith_allocator::{Change, Holding};
 use mesolith_model::{
     AgentId, CallError, Conversion, FrameworkId, Invalid, Operation, Resources, Role, TaskStateExt, quoted,
@@ -9,9 +10,10 @@ use mesolith_wire::{
     link::{self, to_agent::Message},
     v1::{self, OperationState},
 };
-use tracing::info;
+use tracing::{info, warn};
 
 use super::{Effect, Master, accept::Pool, agent::Occupant, launch::shortfall, tracked::Tracked};
+use crate::demands;
 
 /// How many operations on one agent may be pending or await an acknowledgement. Its Register must hold them all.
 const MOST_TRACKED: usize = 10_000;
@@ -20,14 +22,26 @@ const SCATTER: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
 
 /// Who asks for an operation. An operator is neither a framework nor in a role.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Caller<'a> {
+pub(super) struct Author<'a> {
+    pub principal: Option<&'a str>,
     pub framework: Option<&'a FrameworkId>,
     pub role: Option<&'a Role>,
 }
 
 impl Master {
-    /// Carries out an operator's operation, rescinding the offers that are in its way, or changes nothing.
+    /// [`operate_as`](Self::operate_as) an operator who may do everything.
     pub fn operate(&mut self, agent: &str, operation: &Operation, now: Time) -> Result<(), CallError> {
+        self.operate_as(&Caller::default(), agent, operation, now)
+    }
+
+    /// Carries out an operator's operation, rescinding the offers that are in its way, or changes nothing.
+    pub fn operate_as(
+        &mut self,
+        caller: &Caller,
+        agent: &str,
+        operation: &Operation,
+        now: Time,
+    ) -> Result<(), CallError> {
         self.now = now;
         let entry =
             self.agents.get(agent).ok_or_else(|| CallError::invalid(format!("there is no agent {}", quoted(agent))))?;
@@ -37,6 +51,10 @@ impl Master {
                 "only a framework can create or destroy a disk, or give an operation an id",
             ));
         }
+        operation.check_principal(caller.principal(), "caller").inspect_err(|fault| {
+            warn!(principal = caller.principal(), %fault, "refused an operation");
+        })?;
+        demands::permit_operation(caller, operation)?;
         operation.check_on(&entry.facts.total)?;
         self.check_unused(&id, conversion)?;
         if !entry.connected {
@@ -52,7 +70,7 @@ impl Master {
             return Err(CallError::Conflict(format!("on the agent {id}, {} {state}", quoted(&lacking.to_string()))));
         }
         self.check_trackable(&id, operation, None).map_err(|fault| CallError::Conflict(fault.0))?;
-        self.convert_free(&id, operation, Caller::default());
+        self.convert_free(&id, operation, Author { principal: caller.principal(), ..Author::default() });
         self.reset_allocator(&id, None);
         Ok(())
     }
@@ -60,6 +78,8 @@ impl Master {
     pub(super) fn operate_on_offer(&mut self, pool: &mut Pool, operation: &Operation) -> Result<(), Invalid> {
         let (Holding { framework, role, .. }, conversion) = (&pool.holding, &operation.conversion);
         operation.check_for(&self.frameworks[framework].spec, role)?;
+        let caller = self.caller_for(&self.frameworks[framework].spec);
+        demands::permit_operation(&caller, operation).map_err(|denied| Invalid(denied.0))?;
         operation.check_on(&self.agents[&pool.agent].facts.total)?;
         self.check_trackable(&pool.agent, operation, Some(framework))?;
         self.check_shared(pool, &conversion.consumed.shared())?;
@@ -69,8 +89,8 @@ impl Master {
             return Err(shortfall("it needs", &own.consumed, left));
         }
         pool.shared += &conversion.produced.shared();
-        let caller = Caller { framework: Some(&pool.holding.framework), role: Some(&pool.holding.role) };
-        self.carry_out(&pool.agent, operation, caller);
+        let (framework, role) = (Some(&pool.holding.framework), Some(&pool.holding.role));
+        self.carry_out(&pool.agent, operation, Author { principal: caller.principal(), framework, role });
         Ok(())
     }
 
@@ -106,7 +126,7 @@ impl Master {
     }
 
     /// Converts resources that are free or on offer. The caller must then reset the allocator.
-    pub(super) fn convert_free(&mut self, id: &AgentId, operation: &Operation, caller: Caller) {
+    pub(super) fn convert_free(&mut self, id: &AgentId, operation: &Operation, author: Author) {
         let own = exclusive(&operation.conversion);
         for offer in self.agents[id].offers.clone() {
             let lacking = own.consumed.without(&self.agents[id].free);
@@ -115,15 +135,24 @@ impl Master {
             }
         }
         assert!(self.agents.get_mut(id).is_some_and(|agent| own.apply(&mut agent.free)), "{} is in use", own.consumed);
-        self.carry_out(id, operation, caller);
+        self.carry_out(id, operation, author);
     }
 
     /// Sends an operation whose resources the caller has accounted for to its agent.
-    fn carry_out(&mut self, id: &AgentId, operation: &Operation, caller: Caller) {
+    fn carry_out(&mut self, id: &AgentId, operation: &Operation, author: Author) {
         let conversion = &operation.conversion;
-        let convert = operation.is_speculative().then(|| self.convert(id, conversion, caller.framework));
+        info!(
+            agent = %id,
+            framework = author.framework.map(FrameworkId::as_str),
+            principal = author.principal,
+            operation = operation.kind.as_str_name(),
+            from = %quoted(&conversion.consumed.to_string()),
+            to = %quoted(&conversion.produced.to_string()),
+            "converting resources"
+        );
+        let convert = operation.is_speculative().then(|| self.convert(id, conversion, author.framework));
         let provider = conversion.provider().map(|provider| self.agents[id].facts.providers[provider].epoch);
-        let tracked = (provider.is_some() || operation.info.id.is_some()).then(|| self.track(id, operation, caller));
+        let tracked = (provider.is_some() || operation.info.id.is_some()).then(|| self.track(id, operation, author));
         let order = match (provider, tracked) {
             (Some(epoch), Some(operation)) => Message::Apply(link::Apply { operation, epoch, convert }),
             (_, operation) => Message::Convert(link::Convert { operation, ..convert.unwrap_or_default() }),
@@ -134,15 +163,15 @@ impl Master {
         self.order(id, order);
     }
 
-    fn track(&mut self, agent: &AgentId, operation: &Operation, caller: Caller) -> v1::Operation {
+    fn track(&mut self, agent: &AgentId, operation: &Operation, author: Author) -> v1::Operation {
         self.serials.operation += 1;
         let bits = self.id.as_u128() ^ u128::from(self.serials.operation).wrapping_mul(SCATTER);
         let uuid = uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid();
         let provider = operation.conversion.provider().map(|id| v1::ResourceProviderId { value: id.into() });
         let wire = v1::Operation {
-            framework_id: caller.framework.map(FrameworkId::to_wire),
+            framework_id: author.framework.map(FrameworkId::to_wire),
             agent_id: Some(agent.to_wire()),
-            info: operation.to_wire(caller.role),
+            info: operation.to_wire(author.role),
             latest_status: v1::OperationStatus {
                 operation_id: operation.info.id.clone(),
                 state: OperationState::OperationPending.into(),
@@ -159,8 +188,7 @@ impl Master {
 
     /// Changes the agent's total and its ledger, and returns what changes them on the agent.
     fn convert(&mut self, id: &AgentId, conversion: &Conversion, caller: Option<&FrameworkId>) -> link::Convert {
-        let Conversion { consumed, produced } = conversion;
-        info!(agent = %id, framework = caller.map(FrameworkId::as_str), from = %quoted(&consumed.to_string()), to = %quoted(&produced.to_string()), "converting resources");
+        let consumed = &conversion.consumed;
         let shared = consumed.shared();
         let shares_it = |offer: &&_| shared.without(&self.offers[*offer].shared) != shared;
         for offer in self.agents[id].offers.iter().filter(shares_it).cloned().collect::<Vec<_>>() {

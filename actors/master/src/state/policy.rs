@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use mesolith_access::Caller;
 use mesolith_allocator::Change;
-use mesolith_model::{Invalid, Quantities, Quota, Role, Weight};
+use mesolith_model::{Invalid, Quantities, Quota, Role, Weight, quoted};
 use mesolith_registry::Fact;
 use mesolith_runtime::Time;
 use tracing::info;
 
 use super::{Effect, Master};
-use crate::{PolicyChange, PolicyError};
+use crate::{PolicyChange, PolicyError, demands};
 
 /// How many roles may have a weight, and how many a quota.
 const MOST_ROLES: usize = 100_000;
@@ -45,10 +46,17 @@ impl Master {
         self.enforce(flagged.chain(stored).collect());
     }
 
+    /// [`change_policy_as`](Self::change_policy_as) an operator who may do everything.
+    pub fn change_policy(&mut self, change: PolicyChange, now: Time) -> Result<u64, PolicyError> {
+        self.change_policy_as(&Caller::default(), change, now)
+    }
+
     /// Checks a change as a whole, and asks for it to be stored. It takes effect with [`recorded`](Self::recorded)
     /// of the ticket that this returns.
-    pub fn change_policy(&mut self, change: PolicyChange, now: Time) -> Result<u64, PolicyError> {
+    pub fn change_policy_as(&mut self, caller: &Caller, change: PolicyChange, now: Time) -> Result<u64, PolicyError> {
         self.now = now;
+        demands::permit_policy(caller, &change).map_err(PolicyError::Forbidden)?;
+        let subject = if matches!(change, PolicyChange::Weights(_)) { "weights" } else { "quota" };
         let mut intended = self.policy.clone();
         self.unrecorded.queue.iter().flat_map(|(_, facts)| facts).for_each(|fact| intended.apply(fact.clone()));
         let (facts, force) = facts_of(change, &intended)?;
@@ -72,6 +80,8 @@ impl Master {
             self.check_capacity(&before, &guaranteed(&intended))?;
             self.check_limits(&facts)?;
         }
+        let roles = quoted(&Vec::from_iter(named.iter().map(|role| role.as_str())).join(" "));
+        info!(principal = caller.principal(), "an operator changes the {subject} of {roles}");
         let ticket = self.outbox.note_all(facts.iter().cloned());
         self.unrecorded.queue.push_back((ticket, facts));
         Ok(ticket)
@@ -82,7 +92,6 @@ impl Master {
         let done = self.unrecorded.queue.partition_point(|(own, _)| *own <= ticket);
         let facts: Vec<_> = self.unrecorded.queue.drain(..done).flat_map(|(_, facts)| facts).collect();
         if !facts.is_empty() {
-            info!(roles = facts.len(), "changing weights or quota");
             self.enforce(facts);
         }
     }

@@ -23,6 +23,13 @@ pub struct Refused {
     pub cause: String,
 }
 
+impl Refused {
+    /// Whether its cause names a task.
+    pub(super) fn is_launch(&self) -> bool {
+        matches!(self.operation, "LAUNCH" | "LAUNCH_GROUP")
+    }
+}
+
 impl Master {
     /// Keeps a refusal for `/explain`.
     pub(super) fn note_refused_operation(

@@ -109,7 +109,8 @@ impl Master {
         let id = self.identify(&registration);
         let record = self.record_admission(&id, &registration);
         let Registration { node, stated, total, ledger, attributes, domain, revision, providers, .. } = registration;
-        info!(agent = %id, address = %node.address, resources = %total, "an agent has registered");
+        let principal = registration.principal;
+        info!(agent = %id, address = %node.address, principal, resources = %total, "an agent has registered");
         self.pong(&id);
         self.take_absent(&id);
         let (old, unreachable) = (self.detach_agent(&id), self.roll.unreachable.remove(&id));

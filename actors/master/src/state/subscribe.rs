@@ -33,10 +33,11 @@ impl Master {
     /// Takes a SUBSCRIBE. A refused one gets an ERROR on its stream, and leaves any earlier subscription as it is.
     pub fn subscribe(&mut self, stream: StreamId, subscription: Result<Box<Subscription>, Invalid>, now: Time) {
         self.now = now;
+        let principal = subscription.as_ref().ok().and_then(|own| own.framework.info().principal.clone());
         match subscription.and_then(|subscription| self.admit(*subscription)) {
             Ok((id, subscription)) => self.connect(stream, id, subscription),
             Err(fault) => {
-                warn!(%fault, "refused a subscription");
+                warn!(principal, %fault, "refused a subscription");
                 self.effects.push(Effect::Event(stream, events::error(fault.0).into()));
                 self.effects.push(Effect::EndStream(stream));
             }
@@ -66,6 +67,7 @@ impl Master {
     }
 
     fn admit(&mut self, mut subscription: Subscription) -> Result<(FrameworkId, Subscription), Invalid> {
+        self.permit_framework(&subscription.framework).map_err(|denied| Invalid(denied.0))?;
         if self.vet(&mut subscription)? {
             let framework = subscription.framework.id().map(FrameworkId::as_str);
             warn!(framework, "a framework cannot change 'user' or 'checkpoint'; they stay as they were");
@@ -99,7 +101,8 @@ impl Master {
         self.notify(&id, events::error("Framework failed over: another scheduler has subscribed with its id".into()));
         self.disconnect(&id);
         self.deadlines.cancel(&Timer::Failover(id.clone()));
-        info!(framework = %id, name = ?subscription.framework.info().name, "a framework has subscribed");
+        let info = subscription.framework.info();
+        info!(framework = %id, name = ?info.name, principal = info.principal, "a framework has subscribed");
 
         let (spec, now) = (|| Arc::new(subscription.framework.clone()), self.now);
         let is_new = !self.frameworks.contains_key(&id);
@@ -161,7 +164,7 @@ impl Master {
     pub(super) fn remove_framework(&mut self, id: &FrameworkId, cause: &str) {
         self.disconnect(id);
         let Some(entry) = self.frameworks.get(id) else { return };
-        info!(framework = %id, cause, "removing a framework");
+        info!(framework = %id, framework_principal = entry.spec.info().principal, cause, "removing a framework");
         let message = format!("The framework was removed: {cause}");
         let verdict = Verdict::new(TaskState::TaskKilled, Reason::FrameworkRemoved, message);
         let (runs, waiting) = (entry.runs(), entry.waiting.values().cloned().collect::<Vec<_>>());

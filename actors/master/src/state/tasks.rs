@@ -27,7 +27,7 @@ impl Master {
         self.occupy(&task.agent_id, task.run, Occupant::Task(task.framework_id.clone(), task.id.clone()));
         self.count_task(&task.framework_id, None, task.state);
         let record = Arc::new(task);
-        self.publish(|_| Happening::TaskAdded(record.clone()));
+        self.publish(|master| Happening::TaskAdded(record.clone(), master.spec_of(&record.framework_id)));
         if let Some(framework) = self.frameworks.get_mut(&record.framework_id) {
             framework.tasks.insert(record.id.clone(), TaskEntry { record, pending: Pending::Nothing });
         }

@@ -3,20 +3,23 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use mesolith_allocator::Change;
-use mesolith_model::{Constraints, FrameworkId, Invalid, scheduler::Subscription};
+use mesolith_model::{CallError, Constraints, FrameworkId, Invalid, scheduler::Subscription};
 use mesolith_wire::link::{self, to_agent::Message};
+use tracing::info;
 
 use super::{Effect, Master, watch::Happening};
 
 impl Master {
     /// UPDATE_FRAMEWORK, which applies whole or not at all.
-    pub(super) fn update_framework(&mut self, id: &FrameworkId, mut new: Subscription) -> Result<(), Invalid> {
+    pub(super) fn update_framework(&mut self, id: &FrameworkId, mut new: Subscription) -> Result<(), CallError> {
         if self.vet(&mut new)? {
-            return Err(Invalid("framework_info: 'user' and 'checkpoint' cannot change".into()));
+            return Err(CallError::invalid("framework_info: 'user' and 'checkpoint' cannot change"));
         }
+        self.permit_framework(&new.framework)?;
         let differs = *self.frameworks[id].spec != new.framework;
         self.adopt(id, new);
         if differs {
+            info!(framework = %id, principal = self.frameworks[id].spec.info().principal, "a framework has changed");
             self.tell_agents(id, Message::FrameworkUpdated);
             self.publish_framework(id, Happening::FrameworkUpdated);
         }

@@ -8,6 +8,7 @@ use mesolith_wire::v1::{self, TaskState};
 
 use super::{
     Effect, Master,
+    sight::user_of,
     snapshot::{AgentView, FrameworkView, Snapshot},
 };
 
@@ -15,8 +16,11 @@ use super::{
 pub(crate) enum Happening {
     /// All that came before, for the subscriber with this ticket.
     Snapshot(u64, Snapshot),
-    TaskAdded(Arc<Task>),
+    TaskAdded(Arc<Task>, Option<Arc<Framework>>),
     TaskUpdated {
+        spec: Option<Arc<Framework>>,
+        /// The user that the task names.
+        user: Option<String>,
         framework: FrameworkId,
         status: v1::TaskStatus,
         state: TaskState,
@@ -64,7 +68,17 @@ impl Master {
 
     pub(super) fn publish_status(&mut self, task: &Task, status: impl FnOnce(&Self) -> v1::TaskStatus) {
         let (framework, state) = (&task.framework_id, task.state);
-        self.publish(|master| Happening::TaskUpdated { framework: framework.clone(), status: status(master), state });
+        self.publish(|master| Happening::TaskUpdated {
+            spec: master.spec_of(framework),
+            user: user_of(task).map(String::from),
+            framework: framework.clone(),
+            status: status(master),
+            state,
+        });
+    }
+
+    pub(super) fn spec_of(&self, framework: &FrameworkId) -> Option<Arc<Framework>> {
+        self.frameworks.get(framework).map(|entry| entry.spec.clone())
     }
 
     pub(super) fn publish_framework(&mut self, id: &FrameworkId, happening: fn(FrameworkView) -> Happening) {

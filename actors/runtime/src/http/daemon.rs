@@ -29,6 +29,11 @@ pub trait Daemon {
     /// All of its metrics.
     fn metrics(&self) -> LocalBoxFuture<'_, Result<Metrics, Refusal>>;
 
+    /// Those of its metrics that a caller may see.
+    fn metrics_for(&self, _caller: Caller) -> LocalBoxFuture<'_, Result<Metrics, Refusal>> {
+        self.metrics()
+    }
+
     /// The sandbox that a path of `/files` lies in, if it has the form of one. It refuses a caller who may not read that.
     fn sandbox<'a>(
         &'a self,

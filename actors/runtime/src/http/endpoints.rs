@@ -55,6 +55,11 @@ impl Endpoint {
         Self { needs: Some(action), ..self }
     }
 
+    /// Its path, or the pattern of its paths.
+    pub const fn path(&self) -> &'static str {
+        self.path
+    }
+
     fn has_json_name(&self) -> bool {
         self.is_page && self.handler.is_some() && !self.path.ends_with(".json")
     }

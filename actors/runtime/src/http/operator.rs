@@ -52,7 +52,7 @@ pub async fn answer_shared_call(
         }
         Type::GetMetrics => {
             caller.check(Action::GetEndpoint, Some("/metrics/snapshot"))?;
-            let all = daemon.metrics().await?;
+            let all = daemon.metrics_for(caller.clone()).await?;
             let metric = |(name, value): (&str, f64)| v1::Metric { name: name.into(), value: Some(value) };
             let metrics = move || Some(response::GetMetrics { metrics: all.iter().map(metric).collect() });
             return reply.build(move || Response { get_metrics: metrics(), ..response }).await;

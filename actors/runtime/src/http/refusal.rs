@@ -73,7 +73,7 @@ impl From<CallError> for Refusal {
     fn from(fault: CallError) -> Self {
         let status = match fault {
             CallError::Invalid(_) => StatusCode::BAD_REQUEST,
-            CallError::NotSubscribed(_) => StatusCode::FORBIDDEN,
+            CallError::NotSubscribed(_) | CallError::Forbidden(_) => StatusCode::FORBIDDEN,
             CallError::Conflict(_) => StatusCode::CONFLICT,
             CallError::Unsupported(_) => StatusCode::NOT_IMPLEMENTED,
             CallError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,

@@ -30,7 +30,7 @@ pub(super) const SHARED: &[Endpoint] = &[
     Endpoint::page("/files/download", Who::READERS, "A whole file. ?path=").to(|| web::to(files::download)),
     Endpoint::page("/files/debug", Who::READERS, "The paths that /files serves.")
         .needs(Action::GetEndpoint).to(|| web::to(files::debug)),
-    Endpoint::page("/hooks", Who::READERS, "The hooks, their calls and their failures."),
+    Endpoint::page("/hooks", Who::READERS, "The hooks, their calls and their failures.").needs(Action::ViewFlags),
     Endpoint::action("GET, POST", "/logging/toggle", Who::WRITERS,
         "Tells or raises the log's verbosity. ?level=1&duration=5mins")
         .needs(Action::GetEndpoint)
@@ -82,7 +82,7 @@ async fn flags(request: HttpRequest, daemon: web::Data<dyn Daemon>) -> HttpRespo
 }
 
 async fn metrics(request: HttpRequest, daemon: web::Data<dyn Daemon>) -> Result<HttpResponse, Refusal> {
-    let metrics = daemon.metrics().await?;
+    let metrics = daemon.metrics_for(super::caller(&request)).await?;
     super::render(&request, move || Ok(metrics.to_json())).await
 }
 

@@ -58,6 +58,13 @@ impl Metrics {
         self.samples.append(&mut other.samples);
     }
 
+    /// Keeps the values all of whose labels pass a test, which gets the name and the value of each.
+    pub fn retain_labelled(&mut self, keep: impl Fn(&str, &str) -> bool) {
+        self.samples.retain(|_, sample| {
+            sample.family.iter().flat_map(|family| &family.labels).all(|(name, value)| keep(name, value))
+        });
+    }
+
     /// Adds the `system/` gauges: this machine's processors, load and memory.
     pub fn add_system(&mut self) {
         /// The kernel reports load in fixed point.

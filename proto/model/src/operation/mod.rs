@@ -192,20 +192,27 @@ impl Operation {
             Type::Create if resource.is_shared() && !framework.can(Capability::SharedResources) => {
                 refuse!("a shared volume needs the capability SHARED_RESOURCES")
             }
-            Type::Create => {
-                let volume = resource.disk().and_then(|disk| disk.persistence.as_ref());
-                check_principal(volume.and_then(|own| own.principal.as_deref()), framework)
-            }
             _ => Ok(()),
         };
-        self.conversion.produced.iter().try_for_each(|resource| check(resource).map_err(|fault| fault.within(resource)))
+        self.conversion.produced.iter().try_for_each(|own| check(own).map_err(|fault| fault.within(own)))?;
+        self.check_principal(framework.info().principal.as_deref(), "framework")
     }
-}
 
-fn check_principal(stated: Option<&str>, framework: &Framework) -> Result<(), Invalid> {
-    match framework.info().principal.as_deref() {
-        Some(own) if stated != Some(own) => refuse!("its 'principal' must be that of the framework, {}", quoted(own)),
-        _ => Ok(()),
+    /// Checks that the reservations or volumes that it makes name the principal of its `maker`, if that has one.
+    pub fn check_principal(&self, principal: Option<&str>, maker: &str) -> Result<(), Invalid> {
+        let Some(principal) = principal else { return Ok(()) };
+        for resource in self.conversion.produced.iter() {
+            let stated = match self.kind {
+                Type::Reserve => resource.reservations().last().and_then(|own| own.principal.as_deref()),
+                Type::Create => resource.disk().and_then(|disk| disk.persistence.as_ref()?.principal.as_deref()),
+                _ => break,
+            };
+            if stated != Some(principal) {
+                let fault = Invalid(format!("its 'principal' must be that of the {maker}, {}", quoted(principal)));
+                return Err(fault.within(resource));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use mesolith_wire::v1;
 
-use super::{Conversion, check_principal, read};
+use super::{Conversion, read};
 use crate::{Capability, Framework, Invalid, Resource, Resources, Role, invalid::refuse};
 
 /// With a `source`, resources move from one dynamic reservation to another.
@@ -55,5 +55,5 @@ pub(super) fn check_for(resource: &Resource, framework: &Framework, role: &Role)
     if resource.reservations().len() > 1 && !framework.can(Capability::ReservationRefinement) {
         refuse!("refining a reservation needs the capability RESERVATION_REFINEMENT");
     }
-    check_principal(resource.reservations().last().and_then(|own| own.principal.as_deref()), framework)
+    Ok(())
 }

@@ -85,6 +85,11 @@ impl Gates {
 }
 
 impl Gate {
+    /// That of its framework.
+    pub fn principal(&self) -> Option<&str> {
+        self.principal.as_deref()
+    }
+
     /// Takes the news that the stream has ended.
     pub fn close(self: Arc<Self>) {
         self.is_closed.store(true, Relaxed);

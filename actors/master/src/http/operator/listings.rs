@@ -8,6 +8,7 @@ use mesolith_runtime::{
     http::{Fields, listed},
 };
 use mesolith_wire::v1::{
+    AgentInfo,
     agent_info::{Capability, capability},
     master::response::{
         get_agents::{Agent, agent::ResourceProvider},
@@ -18,28 +19,37 @@ use mesolith_wire::v1::{
 
 use crate::{
     http::holdings::{self, Share},
-    state::snapshot::{AgentFacts, AgentView, FrameworkView, Offer, Snapshot},
+    state::{
+        sight::Sight,
+        snapshot::{AgentFacts, AgentView, FrameworkView, Offer, Snapshot},
+    },
 };
 
-pub(super) type Listing = fn(&mut Fields, &Snapshot) -> io::Result<()>;
+pub(super) type Listing = fn(&mut Fields, &Snapshot, &Sight) -> io::Result<()>;
 
-pub(super) fn state(fields: &mut Fields, snapshot: &Snapshot) -> io::Result<()> {
-    fields.nest(("get_tasks", 1), |fields| tasks(fields, snapshot))?;
-    fields.nest(("get_executors", 2), |fields| executors(fields, snapshot))?;
-    fields.nest(("get_frameworks", 3), |fields| frameworks(fields, snapshot))?;
-    fields.nest(("get_agents", 4), |fields| agents(fields, snapshot))
+pub(super) fn state(fields: &mut Fields, snapshot: &Snapshot, sight: &Sight) -> io::Result<()> {
+    fields.nest(("get_tasks", 1), |fields| tasks(fields, snapshot, sight))?;
+    fields.nest(("get_executors", 2), |fields| executors(fields, snapshot, sight))?;
+    fields.nest(("get_frameworks", 3), |fields| frameworks(fields, snapshot, sight))?;
+    fields.nest(("get_agents", 4), |fields| agents(fields, snapshot, sight))
 }
 
-pub(super) fn tasks(fields: &mut Fields, snapshot: &Snapshot) -> io::Result<()> {
-    let all = || snapshot.frameworks.iter().chain(snapshot.completed.iter().map(Arc::as_ref));
-    fields.list(("tasks", 2), all().flat_map(|view| listed::tasks(&view.tasks)))?;
-    fields.list(("completed_tasks", 3), all().flat_map(|view| listed::tasks(&view.completed_tasks)))?;
-    fields.list(("unreachable_tasks", 5), all().flat_map(|view| listed::tasks(&view.unreachable_tasks)))
+pub(super) fn tasks(fields: &mut Fields, snapshot: &Snapshot, sight: &Sight) -> io::Result<()> {
+    let all = || sight.frameworks(snapshot).chain(sight.completed(snapshot));
+    fields.list(("tasks", 2), all().flat_map(|view| sight.tasks(view, &view.tasks)).map(listed::task))?;
+    fields.list(
+        ("completed_tasks", 3),
+        all().flat_map(|view| sight.tasks(view, &view.completed_tasks)).map(listed::task),
+    )?;
+    fields.list(
+        ("unreachable_tasks", 5),
+        all().flat_map(|view| sight.tasks(view, &view.unreachable_tasks)).map(listed::task),
+    )
 }
 
-pub(super) fn executors(fields: &mut Fields, snapshot: &Snapshot) -> io::Result<()> {
-    let all = snapshot.frameworks.iter().flat_map(|view| {
-        view.executors.iter().map(|own| Executor {
+pub(super) fn executors(fields: &mut Fields, snapshot: &Snapshot, sight: &Sight) -> io::Result<()> {
+    let all = sight.frameworks(snapshot).flat_map(|view| {
+        sight.executors(view).map(|own| Executor {
             executor_info: listed::executor(own.spec.to_wire(&view.spec, &own.role)),
             agent_id: own.agent.to_wire(),
         })
@@ -47,15 +57,17 @@ pub(super) fn executors(fields: &mut Fields, snapshot: &Snapshot) -> io::Result<
     fields.list(("executors", 1), all)
 }
 
-pub(super) fn frameworks(fields: &mut Fields, snapshot: &Snapshot) -> io::Result<()> {
+pub(super) fn frameworks(fields: &mut Fields, snapshot: &Snapshot, sight: &Sight) -> io::Result<()> {
     let agents: BTreeMap<&AgentId, &AgentFacts> =
         snapshot.agents.iter().map(|own| (&own.facts.id, &*own.facts)).collect();
     let with_offers = |view: &FrameworkView| {
         let offer = |offer: &Arc<Offer>| Some(offer.to_wire(&view.spec, agents.get(&offer.agent)?, Format::Both));
-        Framework { offers: view.offers.iter().filter_map(offer).collect(), ..framework(view) }
+        let mut own = Framework { offers: view.offers.iter().filter_map(offer).collect(), ..framework(view) };
+        conceal_framework(&mut own, sight);
+        own
     };
-    fields.list(("frameworks", 1), snapshot.frameworks.iter().map(with_offers))?;
-    fields.list(("completed_frameworks", 2), snapshot.completed.iter().map(|view| framework(view)))
+    fields.list(("frameworks", 1), sight.frameworks(snapshot).map(with_offers))?;
+    fields.list(("completed_frameworks", 2), sight.completed(snapshot).map(with_offers))
 }
 
 /// Without its offers.
@@ -76,11 +88,37 @@ pub(super) fn framework(view: &FrameworkView) -> Framework {
     }
 }
 
-pub(super) fn agents(fields: &mut Fields, snapshot: &Snapshot) -> io::Result<()> {
+pub(super) fn agents(fields: &mut Fields, snapshot: &Snapshot, sight: &Sight) -> io::Result<()> {
     let in_use = holdings::in_use_by_agent(snapshot);
-    let all = snapshot.agents.iter().map(|view| agent(view, in_use[&view.facts.id].iter().copied()));
+    let all = snapshot.agents.iter().map(|view| {
+        let mut own = agent(view, in_use[&view.facts.id].iter().copied());
+        conceal_agent(&mut own, sight);
+        own
+    });
     fields.list(("agents", 1), all)?;
-    fields.list(("recovered_agents", 2), snapshot.recovered_agents.iter().map(|facts| facts.to_info()))
+    let recovered = snapshot.recovered_agents.iter().map(|facts| facts.to_info());
+    fields.list(
+        ("recovered_agents", 2),
+        recovered.map(|own| AgentInfo { resources: sight.messages(own.resources), ..own }),
+    )
+}
+
+/// Leaves out the resources of the roles that the reader may not see.
+pub(super) fn conceal_framework(own: &mut Framework, sight: &Sight) {
+    [&mut own.allocated_resources, &mut own.offered_resources].into_iter().for_each(|list| sight.conceal(list));
+}
+
+/// The same for an agent.
+pub(super) fn conceal_agent(own: &mut Agent, sight: &Sight) {
+    let lists = [
+        &mut own.agent_info.resources,
+        &mut own.total_resources,
+        &mut own.allocated_resources,
+        &mut own.offered_resources,
+    ];
+    for list in lists.into_iter().chain(own.resource_providers.iter_mut().map(|own| &mut own.total_resources)) {
+        sight.conceal(list);
+    }
 }
 
 pub(super) fn agent<'a>(view: &AgentView, in_use: impl Iterator<Item = Share<'a>>) -> Agent {

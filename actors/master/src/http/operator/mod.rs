@@ -4,14 +4,20 @@ mod events;
 mod listings;
 mod subscribers;
 
+use std::sync::Arc;
+
 use actix_web::{HttpRequest, HttpResponse, web};
 use mesolith_model::{CallError, call_type};
 use mesolith_runtime::http::{self, Field, Refusal, Reply};
-use mesolith_wire::v1::master::{Call, Response, call::Type, response};
+use mesolith_wire::v1::{
+    self,
+    master::{Call, Response, call::Type, response},
+};
 
 use self::listings::Listing;
 pub(super) use self::subscribers::Subscribers;
-use super::{Edge, commands, policy, reservations};
+use super::{Edge, commands, policy, reservations, roles};
+use crate::{PolicyChange, state::sight::Sight};
 
 const GET_STATE: Field = ("get_state", 9);
 const GET_AGENTS: Field = ("get_agents", 10);
@@ -29,56 +35,88 @@ pub(super) async fn call(
     Ok(carry_out(call, &request, &reply, &edge).await.unwrap_or_else(|refusal| reply.refuse(refusal)))
 }
 
+/// The match names every type, so that a new one cannot go without a decision on who may call it. Changes hand their
+/// caller to the state, and reads are filtered.
 async fn carry_out(call: Call, request: &HttpRequest, reply: &Reply, edge: &Edge) -> Result<HttpResponse, Refusal> {
-    let kind: Type = call_type(call.r#type).map_err(CallError::from)?;
+    use Type::*;
+    let (kind, caller): (Type, _) = (call_type(call.r#type).map_err(CallError::from)?, http::caller(request));
     let mut response = Response::default();
     response.r#type = response::Type::from_str_name(kind.as_str_name()).map(Into::into);
+    let list = async |head, field, write: Listing| {
+        let (snapshot, sight) = (edge.snapshot().await?, Sight::from(caller.clone()));
+        reply.stream_in(head, field, move |fields| write(fields, &snapshot, &sight)).await
+    };
     match kind {
-        _ if http::is_shared_call(call.r#type) => {
-            return http::answer_shared_call(&call, reply, edge, &http::caller(request)).await;
+        GetHealth | GetFlags | GetVersion | GetMetrics | GetLoggingLevel | SetLoggingLevel | ListFiles | ReadFile => {
+            return http::answer_shared_call(&call, reply, edge, &caller).await;
         }
-        _ if policy::answers(&call) => return policy::call(call, reply, edge).await,
-        _ if reservations::is_operation(&call) => {
-            return reservations::operate(call, edge).await.map(|()| reply.accepted());
+        UpdateWeights | UpdateQuota | SetQuota | RemoveQuota => {
+            return policy::submit(PolicyChange::parse(call), caller, edge).await.map(|()| reply.ok());
         }
-        Type::Subscribe => return subscribers::subscribe(request, reply, edge).await,
-        Type::GetState => return list(response, GET_STATE, listings::state, reply, edge).await,
-        Type::GetAgents => return list(response, GET_AGENTS, listings::agents, reply, edge).await,
-        Type::GetFrameworks => return list(response, GET_FRAMEWORKS, listings::frameworks, reply, edge).await,
-        Type::GetExecutors => return list(response, GET_EXECUTORS, listings::executors, reply, edge).await,
-        Type::GetTasks => return list(response, GET_TASKS, listings::tasks, reply, edge).await,
-        Type::GetOperations => return operations(response, reply, edge).await,
-        Type::GetMaster => {
+        ReserveResources | UnreserveResources | CreateVolumes | DestroyVolumes | GrowVolume | ShrinkVolume => {
+            return reservations::operate(call, caller, edge).await.map(|()| reply.accepted());
+        }
+        Teardown
+        | MarkAgentGone
+        | DrainAgent
+        | DeactivateAgent
+        | ReactivateAgent
+        | UpdateMaintenanceSchedule
+        | StartMaintenance
+        | StopMaintenance => {
+            return commands::submit(commands::of_call(call)?, caller, edge).await.map(|()| reply.ok());
+        }
+        Subscribe => return subscribers::subscribe(request, reply, edge).await,
+        GetState => return list(response, GET_STATE, listings::state).await,
+        GetAgents => return list(response, GET_AGENTS, listings::agents).await,
+        GetFrameworks => return list(response, GET_FRAMEWORKS, listings::frameworks).await,
+        GetExecutors => return list(response, GET_EXECUTORS, listings::executors).await,
+        GetTasks => return list(response, GET_TASKS, listings::tasks).await,
+        GetOperations => return operations(response, caller.into(), reply, edge).await,
+        GetRoles => {
+            response.get_roles = Some(response::GetRoles { roles: roles::messages(caller.into(), edge).await? })
+        }
+        GetWeights => {
+            response.get_weights =
+                Some(response::GetWeights { weight_infos: policy::weight_infos(&caller, edge).await? });
+        }
+        GetQuota => {
+            response.get_quota = Some(response::GetQuota { status: policy::quota_status(&caller, edge).await? })
+        }
+        GetMaster => {
             let (info, started, elected) = edge.read(|state, _| state.identity()).await?;
             let (start_time, elected_time) = (Some(started.as_secs_f64()), Some(elected.as_secs_f64()));
             response.get_master = Some(response::GetMaster { master_info: Some(info), start_time, elected_time });
         }
-        Type::GetMaintenanceSchedule => {
-            let schedule = edge.read(|state, _| state.maintenance_schedule()).await?;
+        GetMaintenanceSchedule => {
+            let schedule = commands::seen_schedule(&caller, edge).await?;
             response.get_maintenance_schedule = Some(response::GetMaintenanceSchedule { schedule });
         }
-        Type::GetMaintenanceStatus => {
-            let status = edge.read(|state, _| state.maintenance_status()).await?;
+        GetMaintenanceStatus => {
+            let status = commands::seen_status(caller.into(), edge).await?;
             response.get_maintenance_status = Some(response::GetMaintenanceStatus { status });
         }
-        _ => return commands::submit(commands::of_call(call)?, edge).await.map(|()| reply.ok()),
+        Unknown => return Err(Refusal::not_supported("the operator call UNKNOWN")),
     }
     reply.build(|| response).await
 }
 
-/// Answers with `head`, and a listing in its `field`.
-async fn list(
-    head: Response,
-    field: Field,
-    write: Listing,
-    reply: &Reply,
-    edge: &Edge,
-) -> Result<HttpResponse, Refusal> {
-    let snapshot = edge.snapshot().await?;
-    reply.stream_in(head, field, move |fields| write(fields, &snapshot)).await
+async fn operations(head: Response, sight: Sight, reply: &Reply, edge: &Edge) -> Result<HttpResponse, Refusal> {
+    let reader = sight.clone();
+    let (all, seen) = edge.read(move |state, _| (state.operations(), state.seen_frameworks(&reader))).await?;
+    let all = all.into_iter().filter(move |own| {
+        own.framework_id.iter().all(|id| seen.has(&id.value)) && resources(&own.info).all(|own| sight.sees_message(own))
+    });
+    reply.stream_in(head, GET_OPERATIONS, |fields| fields.list(("operations", 1), all.map(Arc::unwrap_or_clone))).await
 }
 
-async fn operations(head: Response, reply: &Reply, edge: &Edge) -> Result<HttpResponse, Refusal> {
-    let all = edge.read(|state, _| state.operations()).await?.into_iter().map(std::sync::Arc::unwrap_or_clone);
-    reply.stream_in(head, GET_OPERATIONS, |fields| fields.list(("operations", 1), all)).await
+fn resources(operation: &v1::offer::Operation) -> impl Iterator<Item = &v1::Resource> {
+    (operation.reserve.iter().flat_map(|own| own.source.iter().chain(&own.resources)))
+        .chain(operation.unreserve.iter().flat_map(|own| &own.resources))
+        .chain(operation.create.iter().flat_map(|own| &own.volumes))
+        .chain(operation.destroy.iter().flat_map(|own| &own.volumes))
+        .chain(operation.grow_volume.iter().map(|own| &own.volume))
+        .chain(operation.shrink_volume.iter().map(|own| &own.volume))
+        .chain(operation.create_disk.iter().map(|own| &own.source))
+        .chain(operation.destroy_disk.iter().map(|own| &own.source))
 }

@@ -9,8 +9,12 @@ use std::{
     },
 };
 
-use actix_web::{HttpRequest, HttpResponse, http::StatusCode};
-use mesolith_runtime::http::{EventSender, Refusal, Reply};
+use actix_web::{
+    HttpRequest, HttpResponse,
+    http::{StatusCode, header::AUTHORIZATION},
+};
+use mesolith_access::{Credential, Guard, Policy};
+use mesolith_runtime::http::{self, EventSender, Refusal, Reply};
 use mesolith_wire::v1::master::{Event, event::Type};
 use tokio::{
     sync::{mpsc, oneshot},
@@ -22,7 +26,7 @@ use super::events::{self, HEARTBEAT_INTERVAL};
 use crate::{
     actor::{Input, Mailbox},
     http::Edge,
-    state::{snapshot::Snapshot, watch::Happening},
+    state::{sight::Sight, snapshot::Snapshot, watch::Happening},
 };
 
 /// How many batches of changes may wait for the hub. Beyond that, there are more subscribers than it can serve.
@@ -34,14 +38,20 @@ pub(super) async fn subscribe(request: &HttpRequest, reply: &Reply, edge: &Edge)
     let (events, response) = reply.events(request, edge.config.max_stream_buffer)?;
     let (id, closed, hub) = (SERIALS.fetch_add(1, Relaxed), events.closed(), edge.subscribers.notices.clone());
     let (start, snapshot) = oneshot::channel();
-    _ = hub.send(Notice::Joined(id, Subscriber { events, start: Some(start), ticket: 0 }));
+    let sight = Sight::from(http::caller(request));
+    let credential = request.headers().get(AUTHORIZATION).and_then(|header| Credential::from_basic(header.as_bytes()));
+    let credential = credential.filter(|own| Some(own.principal()) == sight.caller.principal());
+    _ = hub.send(Notice::Joined(
+        id,
+        Subscriber { events, sight: sight.clone(), credential, start: Some(start), ticket: 0 },
+    ));
     actix::spawn(async move {
         closed.await;
         _ = hub.send(Notice::Left(id));
     });
     let crowded = |_| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, format!("no room for this subscriber ({FLAG})"));
     let snapshot = snapshot.await.map_err(crowded)?;
-    reply.begin_events(request, response, move |fields| events::subscribed(fields, &snapshot)).await
+    reply.begin_events(request, response, move |fields| events::subscribed(fields, &snapshot, &sight)).await
 }
 
 /// The handle on the hub, which ends with the last of these.
@@ -52,10 +62,11 @@ pub(in crate::http) struct Subscribers {
 }
 
 impl Subscribers {
-    pub fn start(master: Mailbox, most: usize) -> io::Result<Self> {
+    pub fn start(master: Mailbox, guard: Guard, most: usize) -> io::Result<Self> {
         let ((notices, inbox), (feed, changes)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let count = Arc::new(AtomicUsize::new(0));
-        let hub = Hub { master, feed, most, subscribers: BTreeMap::new(), count: count.clone(), asked: 0, answered: 0 };
+        let (policy, subscribers) = (guard.policy(), BTreeMap::new());
+        let hub = Hub { master, guard, policy, feed, most, subscribers, count: count.clone(), asked: 0, answered: 0 };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         std::thread::Builder::new()
             .name("subscribers".into())
@@ -75,14 +86,32 @@ enum Notice {
 
 struct Subscriber {
     events: EventSender<Event>,
+    sight: Sight,
+    /// What it has authenticated with.
+    credential: Option<Credential>,
     /// Present until it has got its snapshot.
     start: Option<oneshot::Sender<Arc<Snapshot>>>,
     /// Of the snapshot that it begins with.
     ticket: u64,
 }
 
+impl Subscriber {
+    /// Takes up the rules in force, and returns whether its credential still holds.
+    fn renew(&mut self, guard: &Guard) -> bool {
+        self.sight = guard.caller(self.sight.caller.principal()).into();
+        let holds = self.credential.as_ref().is_none_or(|own| guard.authenticate(own).is_some());
+        if !holds {
+            self.sight.caller.refuse("follow events any longer: its credential has been removed or changed");
+        }
+        holds
+    }
+}
+
 struct Hub {
     master: Mailbox,
+    guard: Guard,
+    /// The one that its subscribers were last judged by.
+    policy: Arc<Policy>,
     feed: mpsc::UnboundedSender<Vec<Happening>>,
     most: usize,
     /// The oldest first.
@@ -109,8 +138,14 @@ impl Hub {
                     Some(Notice::Left(id)) => _ = self.subscribers.remove(&id),
                     None => return,
                 },
-                Some(batch) = changes.recv() => batch.into_iter().for_each(|happening| self.pass_on(happening)),
-                _ = heartbeats.tick() => self.broadcast(&events::bare(Type::Heartbeat)),
+                Some(batch) = changes.recv() => {
+                    self.follow_reload();
+                    batch.into_iter().for_each(|happening| self.pass_on(happening));
+                }
+                _ = heartbeats.tick() => {
+                    self.follow_reload();
+                    self.started().for_each(|own| own.events.send(&events::bare(Type::Heartbeat)));
+                }
             }
             if changes.len() > MOST_BEHIND && self.subscribers.pop_first().is_some() {
                 warn!("disconnecting the oldest operator: the master changes faster than all subscribers can be told");
@@ -122,8 +157,20 @@ impl Hub {
         }
     }
 
+    fn follow_reload(&mut self) {
+        let policy = self.guard.policy();
+        if !Arc::ptr_eq(&policy, &self.policy) {
+            self.policy = policy;
+            self.subscribers.retain(|_, own| own.renew(&self.guard));
+        }
+    }
+
     /// As in Mesos, the oldest subscriber makes room for a new one: it is the likeliest to have been forgotten.
-    fn admit(&mut self, id: u64, subscriber: Subscriber) {
+    fn admit(&mut self, id: u64, mut subscriber: Subscriber) {
+        // The reload that came while it was on its way here may have been dealt with already.
+        if !subscriber.renew(&self.guard) {
+            return;
+        }
         self.subscribers.insert(id, Subscriber { ticket: self.asked + 1, ..subscriber });
         if self.subscribers.len() > self.most {
             warn!("disconnecting the oldest of {} subscribed operators ({FLAG})", self.subscribers.len());
@@ -142,8 +189,7 @@ impl Hub {
 
     fn pass_on(&mut self, happening: Happening) {
         let Happening::Snapshot(ticket, snapshot) = happening else {
-            let event = Some(happening).filter(|_| !self.subscribers.is_empty()).and_then(events::of);
-            return event.iter().for_each(|event| self.broadcast(event));
+            return self.broadcast(&happening);
         };
         let snapshot = Arc::new(snapshot);
         for subscriber in self.subscribers.values_mut().filter(|own| own.ticket == ticket) {
@@ -154,7 +200,14 @@ impl Hub {
         self.ask_for_snapshot();
     }
 
-    fn broadcast(&self, event: &Event) {
-        self.subscribers.values().filter(|own| own.start.is_none()).for_each(|own| own.events.send(event));
+    fn broadcast(&self, happening: &Happening) {
+        let Some(event) = self.started().next().and_then(|_| events::of(happening)) else { return };
+        for subscriber in self.started() {
+            events::as_seen(&event, happening, &subscriber.sight).iter().for_each(|seen| subscriber.events.send(seen));
+        }
+    }
+
+    fn started(&self) -> impl Iterator<Item = &Subscriber> {
+        self.subscribers.values().filter(|own| own.start.is_none())
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use mesolith_model::{
     AgentId, Attributes, Domain, Format, MESOS_VERSION, Resources, Role,
-    legacy::{self, AGENT_CAPABILITIES, Each, Legacy, Reserved},
+    legacy::{self, AGENT_CAPABILITIES, Each, Legacy},
 };
 use mesolith_runtime::{
     Time,
@@ -15,12 +15,16 @@ use serde::Serialize;
 
 use crate::{
     http::holdings::{self, Share},
-    state::snapshot::{AgentFacts, AgentView, Snapshot},
+    state::{
+        sight::Sight,
+        snapshot::{AgentFacts, AgentView, Snapshot},
+    },
 };
 
 pub(super) fn write(
     out: &mut Output,
     snapshot: &Snapshot,
+    sight: &Sight,
     unreachable: &[Arc<AgentFacts>],
     query: &Form,
 ) -> serde_json::Result<()> {
@@ -35,7 +39,7 @@ pub(super) fn write(
     let agents = snapshot.agents.iter().filter(|view| is_wanted(&view.facts));
     let [recovered_slaves, unreachable_slaves] = [&snapshot.recovered_agents[..], unreachable]
         .map(|absent| Each(absent.iter().map(Arc::as_ref).filter(|facts| is_wanted(facts)).map(identity)));
-    let slaves = Each(agents.map(|view| in_full(view, &in_use[&view.facts.id])));
+    let slaves = Each(agents.map(|view| in_full(view, sight, &in_use[&view.facts.id])));
     out.json(&Page { slaves, recovered_slaves, unreachable_slaves })
 }
 
@@ -54,7 +58,7 @@ pub(super) fn identity(facts: &AgentFacts) -> impl Serialize {
     Page { id, hostname: &node.hostname, port, attributes: Legacy(attributes), domain: domain.as_ref() }
 }
 
-pub(super) fn agent(view: &AgentView) -> impl Serialize {
+pub(super) fn agent<'a>(view: &'a AgentView, sight: &Sight) -> impl Serialize {
     #[derive(Serialize)]
     struct Page<'a, I> {
         #[serde(flatten)]
@@ -74,7 +78,7 @@ pub(super) fn agent(view: &AgentView) -> impl Serialize {
         resources: Legacy<&'a Resources>,
         used_resources: Legacy<Resources>,
         offered_resources: Legacy<Resources>,
-        reserved_resources: Reserved<'a>,
+        reserved_resources: BTreeMap<Role, Legacy<Resources>>,
         unreserved_resources: Legacy<Resources>,
     }
     let (facts, offered) = (&view.facts, holdings::sum(holdings::offered(&view.offers)));
@@ -92,28 +96,32 @@ pub(super) fn agent(view: &AgentView) -> impl Serialize {
         resources: Legacy(&facts.total),
         used_resources: Legacy(facts.total.without(&view.free).without(&offered).exclusive()),
         offered_resources: Legacy(offered),
-        reserved_resources: Reserved(&facts.total),
+        reserved_resources: reserved(&facts.total, sight, Legacy),
         unreserved_resources: Legacy(facts.total.unreserved()),
     }
 }
 
+fn reserved<T>(total: &Resources, sight: &Sight, show: impl Fn(Resources) -> T) -> BTreeMap<Role, T> {
+    legacy::by_role(&sight.resources(total)).into_iter().map(|(role, own)| (role.clone(), show(own))).collect()
+}
+
 /// With the resources as messages, such as `/unreserve` takes.
-fn in_full<'a>(view: &'a AgentView, in_use: &'a [Share]) -> impl Serialize {
+fn in_full<'a>(view: &'a AgentView, sight: &'a Sight, in_use: &'a [Share]) -> impl Serialize {
     #[derive(Serialize)]
-    struct Page<'a, A> {
+    struct Page<A> {
         #[serde(flatten)]
         agent: A,
-        reserved_resources_full: BTreeMap<&'a Role, Messages<v1::Resource>>,
+        reserved_resources_full: BTreeMap<Role, Messages<v1::Resource>>,
         unreserved_resources_full: Messages<v1::Resource>,
         used_resources_full: Messages<v1::Resource>,
         offered_resources_full: Messages<v1::Resource>,
     }
     let (total, full) = (&view.facts.total, |resources: Resources| Messages(resources.to_wire(Format::Both, None)));
     Page {
-        agent: agent(view),
-        reserved_resources_full: legacy::by_role(total).into_iter().map(|(role, own)| (role, full(own))).collect(),
+        agent: agent(view, sight),
+        reserved_resources_full: reserved(total, sight, full),
         unreserved_resources_full: full(total.unreserved()),
-        used_resources_full: Messages(holdings::to_wire(in_use.iter().copied())),
-        offered_resources_full: Messages(holdings::to_wire(holdings::offered(&view.offers))),
+        used_resources_full: Messages(sight.messages(holdings::to_wire(in_use.iter().copied()))),
+        offered_resources_full: Messages(sight.messages(holdings::to_wire(holdings::offered(&view.offers)))),
     }
 }

@@ -1,9 +1,7 @@
 //! A framework as the pages show it, and `/frameworks`.
 
-use std::sync::Arc;
-
 use mesolith_model::{
-    AgentId, ExecutorSpec, Framework, FrameworkId, OfferId, Resources, Role, Task,
+    AgentId, ExecutorSpec, Framework, FrameworkId, OfferId, Resources, Role,
     legacy::{Each, Legacy},
 };
 use mesolith_runtime::{
@@ -15,24 +13,27 @@ use serde::Serialize;
 
 use crate::{
     http::holdings,
-    state::snapshot::{Executor, FrameworkView, Offer, Snapshot},
+    state::{
+        sight::Sight,
+        snapshot::{Executor, FrameworkView, Offer, Snapshot},
+    },
 };
 
 pub(super) fn is_wanted(view: &FrameworkView, query: &Form) -> bool {
     query.admits("framework_id", view.spec.id().map_or("", FrameworkId::as_str))
 }
 
-pub(super) fn lists<'a>(snapshot: &'a Snapshot, query: &'a Form) -> impl Serialize {
+pub(super) fn lists<'a>(snapshot: &'a Snapshot, sight: &'a Sight, query: &'a Form) -> impl Serialize {
     #[derive(Serialize)]
     struct Page<F, C> {
         frameworks: F,
         completed_frameworks: C,
         unregistered_frameworks: [(); 0],
     }
-    let (completed, is_wanted) = (snapshot.completed.iter().map(Arc::as_ref), |view: &&_| is_wanted(view, query));
+    let (show, is_wanted) = (|view| framework(view, sight), |view: &&_| is_wanted(view, query));
     Page {
-        frameworks: Each(snapshot.frameworks.iter().filter(is_wanted).map(framework)),
-        completed_frameworks: Each(completed.filter(is_wanted).map(framework)),
+        frameworks: Each(sight.frameworks(snapshot).filter(is_wanted).map(show)),
+        completed_frameworks: Each(sight.completed(snapshot).filter(is_wanted).map(show)),
         unregistered_frameworks: [],
     }
 }
@@ -70,7 +71,7 @@ pub(super) fn outline(view: &FrameworkView) -> impl Serialize {
     }
 }
 
-fn framework(view: &FrameworkView) -> impl Serialize {
+fn framework<'a>(view: &'a FrameworkView, sight: &'a Sight) -> impl Serialize {
     #[derive(Serialize)]
     struct Page<'a, F, T, O, E> {
         #[serde(flatten)]
@@ -82,6 +83,7 @@ fn framework(view: &FrameworkView) -> impl Serialize {
         offers: O,
         executors: E,
     }
+    let tasks = |all| Tasks(sight.tasks(view, all));
     Page {
         outline: outline(view),
         offer_constraints: AsJson(&*view.constraints),
@@ -89,12 +91,8 @@ fn framework(view: &FrameworkView) -> impl Serialize {
         unreachable_tasks: tasks(&view.unreachable_tasks),
         completed_tasks: tasks(&view.completed_tasks),
         offers: Each(view.offers.iter().map(|own| offer(own))),
-        executors: Each(view.executors.iter().map(|own| executor(own))),
+        executors: Each(sight.executors(view).map(executor)),
     }
-}
-
-fn tasks(tasks: &[Arc<Task>]) -> impl Serialize {
-    Tasks(tasks.iter().map(Arc::as_ref))
 }
 
 fn offer(offer: &Offer) -> impl Serialize {

@@ -8,48 +8,51 @@ mod tasks;
 use std::collections::BTreeMap;
 
 use actix_web::{HttpRequest, HttpResponse, web};
+use mesolith_access::Action;
 use mesolith_model::{Domain, legacy::Each};
 use mesolith_runtime::http::{self, Form, Output, Refusal};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Edge;
-use crate::state::snapshot::Snapshot;
+use crate::state::{sight::Sight, snapshot::Snapshot};
 
 type Answer = Result<HttpResponse, Refusal>;
 
 pub(super) async fn state(request: HttpRequest, edge: web::Data<Edge>) -> Answer {
-    serve(&request, &edge, |out, snapshot, _| out.json(&cluster(snapshot))).await
+    serve(&request, &edge, |out, snapshot, sight, _| out.json(&cluster(snapshot, sight))).await
 }
 
 pub(super) async fn summary(request: HttpRequest, edge: web::Data<Edge>) -> Answer {
-    serve(&request, &edge, |out, snapshot, _| summary::write(out, snapshot)).await
+    serve(&request, &edge, |out, snapshot, sight, _| summary::write(out, snapshot, sight)).await
 }
 
 pub(super) async fn agents(request: HttpRequest, edge: web::Data<Edge>) -> Answer {
     let unreachable = edge.read(|state, _| state.unreachable_agents()).await?;
-    serve(&request, &edge, move |out, snapshot, query| agents::write(out, snapshot, &unreachable, query)).await
+    serve(&request, &edge, move |out, snapshot, sight, query| agents::write(out, snapshot, sight, &unreachable, query))
+        .await
 }
 
 pub(super) async fn frameworks(request: HttpRequest, edge: web::Data<Edge>) -> Answer {
-    serve(&request, &edge, |out, snapshot, query| out.json(&frameworks::lists(snapshot, query))).await
+    serve(&request, &edge, |out, snapshot, sight, query| out.json(&frameworks::lists(snapshot, sight, query))).await
 }
 
 pub(super) async fn tasks(request: HttpRequest, edge: web::Data<Edge>) -> Answer {
     let selection = tasks::Selection::parse(&Form::of_query(&request))?;
-    serve(&request, &edge, move |out, snapshot, query| selection.write(out, snapshot, query)).await
+    serve(&request, &edge, move |out, snapshot, sight, query| selection.write(out, snapshot, sight, query)).await
 }
 
 async fn serve(
     request: &HttpRequest,
     edge: &Edge,
-    write: impl FnOnce(&mut Output, &Snapshot, &Form) -> serde_json::Result<()> + Send + 'static,
+    write: impl FnOnce(&mut Output, &Snapshot, &Sight, &Form) -> serde_json::Result<()> + Send + 'static,
 ) -> Answer {
     let (snapshot, query) = (edge.snapshot().await?, Form::of_query(request));
-    http::document(request, move |out| write(out, &snapshot, &query)).await
+    let sight = http::caller(request).into();
+    http::document(request, move |out| write(out, &snapshot, &sight, &query)).await
 }
 
-fn cluster(snapshot: &Snapshot) -> impl Serialize {
+fn cluster<'a>(snapshot: &'a Snapshot, sight: &'a Sight) -> impl Serialize {
     #[derive(Serialize)]
     struct Page<'a, A, R, F> {
         #[serde(flatten)]
@@ -66,7 +69,8 @@ fn cluster(snapshot: &Snapshot) -> impl Serialize {
         start_time: f64,
         elected_time: f64,
         capabilities: Vec<&'a str>,
-        flags: &'a BTreeMap<String, String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        flags: Option<&'a BTreeMap<String, String>>,
         activated_slaves: usize,
         deactivated_slaves: usize,
         unreachable_slaves: usize,
@@ -90,13 +94,13 @@ fn cluster(snapshot: &Snapshot) -> impl Serialize {
         start_time: snapshot.started.as_secs_f64(),
         elected_time: snapshot.elected.as_secs_f64(),
         capabilities: info.capabilities.iter().map(|capability| capability.r#type().as_str_name()).collect(),
-        flags: &snapshot.config.flags,
+        flags: sight.caller.may(Action::ViewFlags, None).then_some(&snapshot.config.flags),
         activated_slaves: active,
         deactivated_slaves: snapshot.agents.len() - active,
         unreachable_slaves: snapshot.unreachable_agents,
-        slaves: Each(snapshot.agents.iter().map(agents::agent)),
+        slaves: Each(snapshot.agents.iter().map(|view| agents::agent(view, sight))),
         recovered_slaves: Each(snapshot.recovered_agents.iter().map(|facts| agents::identity(facts))),
-        frameworks: frameworks::lists(snapshot, &ALL),
+        frameworks: frameworks::lists(snapshot, sight, &ALL),
         orphan_tasks: [],
     }
 }

@@ -8,7 +8,10 @@ use mesolith_wire::v1::TaskState::{self, *};
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
 use super::{agents, frameworks, tasks};
-use crate::state::snapshot::{FrameworkView, Snapshot};
+use crate::state::{
+    sight::Sight,
+    snapshot::{FrameworkView, Snapshot},
+};
 
 #[rustfmt::skip]
 const STATES: [TaskState; 13] = [
@@ -29,11 +32,11 @@ impl<'a> Tally<'a> {
         Self { counts: Default::default(), others_key, others: BTreeSet::new() }
     }
 
-    fn add(&mut self, state: TaskState, other: &'a str) {
+    fn add(&mut self, state: TaskState, other: Option<&'a str>) {
         if let Some(at) = STATES.iter().position(|known| *known == state) {
             self.counts[at] += 1;
         }
-        self.others.insert(other);
+        self.others.extend(other);
     }
 }
 
@@ -57,7 +60,7 @@ struct Row<'a, T> {
     tally: Tally<'a>,
 }
 
-pub(super) fn write(out: &mut Output, snapshot: &Snapshot) -> serde_json::Result<()> {
+pub(super) fn write(out: &mut Output, snapshot: &Snapshot, sight: &Sight) -> serde_json::Result<()> {
     #[derive(Serialize)]
     struct Page<'a, A, F> {
         hostname: &'a str,
@@ -68,23 +71,26 @@ pub(super) fn write(out: &mut Output, snapshot: &Snapshot) -> serde_json::Result
     }
     let empty = snapshot.agents.iter().map(|view| (&view.facts.id, Tally::new("framework_ids")));
     let mut by_agent: BTreeMap<&AgentId, _> = empty.collect();
-    for task in snapshot.frameworks.iter().flat_map(tasks::of) {
-        if let Some(tally) = by_agent.get_mut(&task.agent_id) {
-            tally.add(task.state, task.framework_id.as_str());
+    for view in &snapshot.frameworks {
+        let is_seen = sight.sees_framework(&view.spec);
+        for task in tasks::of(view) {
+            if let Some(tally) = by_agent.get_mut(&task.agent_id) {
+                tally.add(task.state, is_seen.then_some(task.framework_id.as_str()));
+            }
         }
     }
-    let agent = |view| Row { subject: agents::agent(view), tally: by_agent[&view.facts.id].clone() };
+    let agent = |view| Row { subject: agents::agent(view, sight), tally: by_agent[&view.facts.id].clone() };
     let page = Page {
         hostname: &snapshot.config.node.hostname,
         cluster: snapshot.config.cluster.as_deref(),
         slaves: Each(snapshot.agents.iter().map(agent)),
-        frameworks: Each(snapshot.frameworks.iter().map(framework)),
+        frameworks: Each(sight.frameworks(snapshot).map(framework)),
     };
     out.json(&page)
 }
 
 fn framework(view: &FrameworkView) -> impl Serialize {
     let mut tally = Tally::new("slave_ids");
-    tasks::of(view).for_each(|task| tally.add(task.state, task.agent_id.as_str()));
+    tasks::of(view).for_each(|task| tally.add(task.state, Some(task.agent_id.as_str())));
     Row { subject: frameworks::outline(view), tally }
 }

@@ -8,13 +8,20 @@ use mesolith_wire::v1::TaskState;
 use serde::Serialize;
 
 use super::frameworks;
-use crate::state::snapshot::{FrameworkView, Snapshot};
+use crate::state::{
+    sight::Sight,
+    snapshot::{FrameworkView, Snapshot},
+};
 
 const DEFAULT_LIMIT: usize = 100;
 
 /// All of a framework's tasks, ended ones too.
 pub(super) fn of(view: &FrameworkView) -> impl Iterator<Item = &Task> {
-    view.completed_tasks.iter().chain(&view.unreachable_tasks).chain(&view.tasks).map(Arc::as_ref)
+    lists(view).flatten().map(Arc::as_ref)
+}
+
+fn lists(view: &FrameworkView) -> impl Iterator<Item = &Vec<Arc<Task>>> {
+    [&view.completed_tasks, &view.unreachable_tasks, &view.tasks].into_iter()
 }
 
 pub(super) struct Selection {
@@ -44,14 +51,16 @@ impl Selection {
         })
     }
 
-    pub fn write(&self, out: &mut Output, snapshot: &Snapshot, query: &Form) -> serde_json::Result<()> {
+    pub fn write(&self, out: &mut Output, snapshot: &Snapshot, sight: &Sight, query: &Form) -> serde_json::Result<()> {
         #[derive(Serialize)]
         struct Page<T> {
             total: usize,
             tasks: T,
         }
-        let views = snapshot.completed.iter().map(Arc::as_ref).chain(&snapshot.frameworks);
-        let all = views.filter(|view| frameworks::is_wanted(view, query)).flat_map(of);
+        let views = sight.completed(snapshot).chain(sight.frameworks(snapshot));
+        let all = views
+            .filter(|view| frameworks::is_wanted(view, query))
+            .flat_map(|view| lists(view).flat_map(|all| sight.tasks(view, all)));
         let matching: Vec<_> = all.filter(|task| self.admits(task, query)).collect();
         let page = self.cut(&matching);
         out.json(&Page { total: matching.len(), tasks: Tasks(page.iter().copied()) })

@@ -30,7 +30,7 @@ impl Cluster {
     fn news(&mut self) -> Vec<String> {
         let line = |effect| match if let Effect::Publish(news) = effect { news.open()? } else { None? } {
             Happening::Snapshot(ticket, _) => Some(format!("snapshot {ticket}")),
-            Happening::TaskAdded(task) => Some(format!("+{}", task.id)),
+            Happening::TaskAdded(task, _) => Some(format!("+{}", task.id)),
             Happening::TaskUpdated { status, state, .. } => Some(format!("{} {state:?}", status.task_id.value)),
             Happening::AgentAdded(view, used) => Some(format!("agent active={} used={}", view.is_active(), used.len())),
             Happening::AgentRemoved(_) => Some("-agent".into()),

@@ -101,7 +101,7 @@ fn members_cannot_share_a_port_and_a_group_has_no_id_and_is_not_empty() {
         (cluster.updates(&client), cluster.orders(&agent)),
         ([INVALID, INVALID].concat().iter().map(|own| own.to_string()).collect(), vec![])
     );
-    let refused = cluster.master.inquire(&client.id, None, cluster.now).unwrap().refused;
+    let refused = cluster.inquire(&client.id, None).unwrap().refused;
     assert!(refused.iter().all(|own| own.operation == "LAUNCH_GROUP") && refused[4].cause.contains("needs a task"));
 }
 

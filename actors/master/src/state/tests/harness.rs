@@ -18,7 +18,10 @@ use mesolith_wire::{
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::{Command, CommandError, Config, Effect, Master, Registration, StreamId};
+use crate::{
+    Command, CommandError, Config, Effect, Master, Registration, StreamId,
+    state::inquiry::{Inquiry, NoSubject},
+};
 
 pub const RESOURCES: &str = "cpus:4;mem:4096;disk:4096;ports:[31000-31009]";
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -368,6 +371,10 @@ impl Cluster {
             to_master::Message::Update(link::Update { run: task.run, status, latest_state: latest.into() }),
         );
         acknowledgement
+    }
+
+    pub fn inquire(&self, framework: &str, role: Option<&str>) -> Result<Inquiry, NoSubject> {
+        self.master.inquire(framework, role, &mesolith_access::Caller::default().into(), self.now)
     }
 
     pub fn metric(&self, name: &str) -> f64 {

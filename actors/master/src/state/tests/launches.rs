@@ -69,7 +69,7 @@ fn a_framework_gets_no_offers_while_too_many_ends_await_its_acknowledgement() {
     let tasks = cluster.launch(&client, &agent, &offer, &["a", "b", "c"].map(|id| task(&offer, id, json!({}))));
     let ends: Vec<_> = tasks.iter().map(|task| cluster.update(&agent, task, TaskFinished, TaskFinished)).collect();
     assert_eq!(cluster.offered_cpus(&client), 3.0);
-    let refused = cluster.master.inquire(&client.id, None, cluster.now).unwrap().refused;
+    let refused = cluster.inquire(&client.id, None).unwrap().refused;
     assert!(refused[0].cause.starts_with("3 ended tasks await"));
 
     cluster.call(&client, "REVIVE", json!({})).unwrap();

@@ -10,6 +10,7 @@ mod harness;
 mod hooks;
 mod launches;
 mod operations;
+mod permissions;
 mod policy;
 mod reconciliation;
 mod reservations;

@@ -115,10 +115,10 @@ fn an_inquiry_finds_a_framework_by_id_or_name_and_keeps_only_its_latest_refusals
     let (mut cluster, agent, client, offer) = Cluster::with_offer(json!({}));
     let greedy = |number| task(&offer, &format!("t{number}"), json!({"resources": resources("cpus:9")}));
     cluster.launch(&client, &agent, &offer, &(0..25).map(greedy).collect::<Vec<_>>());
-    let refused = cluster.master.inquire("test", None, cluster.now).unwrap().refused;
+    let refused = cluster.inquire("test", None).unwrap().refused;
     assert!(refused.len() == 20 && refused[19].cause.contains("t24"), "{refused:?}");
     cluster.subscribe(json!({}));
-    let fault = |framework, role| cluster.master.inquire(framework, role, cluster.now).err();
+    let fault = |framework, role| cluster.inquire(framework, role).err();
     assert!(matches!(fault("test", None), Some(NoSubject::Ambiguous(text)) if text.contains(&client.id)));
     assert!(matches!([fault("other", None), fault(&client.id, Some("ops"))], [Some(NoSubject::Unknown(_)), Some(_)]));
     assert_eq!(fault(&client.id, Some("dev")), None);
