@@ -41,6 +41,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
                 let label = v1::Label { key: "framework".into(), value: Some(framework_id.value) };
                 reservation.labels = Some(v1::Labels { labels: vec![label] });
                 reservation.role = Some(ROLE.into());
+                reservation.principal = driver.principal();
                 reservation.set_type(reservation_info::Type::Dynamic);
                 println!("waiting for an offer of {MEGABYTES} MB of RAW disk");
             }
@@ -115,8 +116,8 @@ fn create_disk(offer: &v1::Offer, reservation: &ReservationInfo) -> Option<Vec<O
 
 /// A task reaches a disk through a persistent volume on it.
 fn write(offer: &v1::Offer, mut volume: v1::Resource) -> Option<Vec<Operation>> {
-    let info = volume.disk.as_mut()?;
-    info.persistence = Some(disk_info::Persistence { id: info.source.as_ref()?.id.clone()?, principal: None });
+    let (info, principal) = (volume.disk.as_mut()?, volume.reservations.last()?.principal.clone());
+    info.persistence = Some(disk_info::Persistence { id: info.source.as_ref()?.id.clone()?, principal });
     let mode = v1::volume::Mode::Rw.into();
     info.volume = Some(v1::Volume { container_path: "data".into(), mode, ..Default::default() });
     let mut plan = Plan::new(offer);

@@ -58,11 +58,53 @@ pub enum Error {
     Start(io::Error),
 }
 
+impl From<mesolith_tls::Error> for Error {
+    fn from(fault: mesolith_tls::Error) -> Self {
+        mesolith_model::Invalid(fault.to_string()).into()
+    }
+}
+
 impl Error {
     /// Whether the call was not carried out for want of a subscription, and can be made again once there is one.
     pub fn is_temporary(&self) -> bool {
-        matches!(self, Self::Disconnected | Self::Refused { status: 307 | 403 | 503, .. })
+        matches!(self, Self::Disconnected | Self::Refused { status: 307 | 403 | 503, .. }) && !self.is_denial()
     }
+
+    /// Whether the credential was missing or wrong, or the ACLs forbid the call.
+    pub fn is_denial(&self) -> bool {
+        matches!(self, Self::Refused { status, explanation, .. } if is_denial(*status, explanation))
+    }
+
+    /// Whether a certificate was refused, or the peer speaks no TLS that we do.
+    pub fn is_tls_fault(&self) -> bool {
+        use mesolith_detector::Error::{NoLeader, Unreachable};
+        match self {
+            Self::Unanswered { cause, .. } | Self::Master(Unreachable { cause, .. }) => {
+                mesolith_tls::explain(cause).is_some()
+            }
+            Self::Master(NoLeader { cause, .. }) => cause.contains("TLS"),
+            _ => false,
+        }
+    }
+
+    /// Whether a new subscription will either mend it or fail for good.
+    pub(crate) fn needs_subscription(&self) -> bool {
+        self.is_temporary() || matches!(self, Self::Unanswered { .. } | Self::Refused { status: 401, .. })
+    }
+
+    /// Adds to a 401 what can be done about it.
+    pub(crate) fn advised(mut self, advice: impl FnOnce() -> String) -> Self {
+        if let Self::Refused { status: 401, explanation, .. } = &mut self {
+            *explanation = format!("{explanation}; {}", advice());
+        }
+        self
+    }
+}
+
+/// A caller that is not subscribed gets a 403 too, so only the words tell: Mesolith's, or those of Apache Mesos.
+pub(crate) fn is_denial(status: u16, explanation: &str) -> bool {
+    let says = |words| explanation.to_ascii_lowercase().contains(words);
+    status == 401 || (status == 403 && [" may not ", "not authorized"].into_iter().any(says))
 }
 
 impl fmt::Debug for Error {

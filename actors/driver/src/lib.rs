@@ -36,8 +36,10 @@
 //! }
 //! ```
 //!
-//! The drivers connect directly, whatever `http_proxy` says.
+//! The drivers connect directly, whatever `http_proxy` says. On a closed cluster they take a credential and the
+//! settings of TLS from the environment: see [`Access`].
 
+mod access;
 mod error;
 mod executor;
 mod http;
@@ -46,11 +48,14 @@ mod provider;
 mod sandbox;
 mod scheduler;
 
+pub use access::{Access, CREDENTIAL_VARIABLE, TRUSTED_HOSTS_VARIABLE, read_credential};
 pub use error::Error;
 pub use executor::{Executor, ExecutorDriver, ExportRefusal};
 pub use line::Verdict;
-pub use mesolith_detector::Detector;
+pub use mesolith_access::Credential;
+pub use mesolith_detector::{Detector, Hosts};
 pub use mesolith_model::{OperationStateExt, Quantities, Resources, TaskStateExt};
+pub use mesolith_tls::{Client as Tls, Settings as TlsSettings};
 pub use mesolith_wire::v1::{self, TaskId, TaskInfo, TaskState, TaskStatus};
 pub use provider::{ProviderEvent, ResourceProviderDriver, end_operation};
 pub use sandbox::{AgentFiles, Sandbox};

@@ -51,7 +51,7 @@ pub(crate) struct Line {
 impl Line {
     /// Also returns where a lost call is reported, and the task that carries the calls.
     pub fn open(endpoint: Endpoint, stream_id: &str) -> (Self, mpsc::Receiver<String>, JoinHandle<()>) {
-        let ((pipeline, task), (broken, reasons)) = (Pipeline::open(&endpoint.address), mpsc::channel(1));
+        let ((pipeline, task), (broken, reasons)) = (Pipeline::open(&endpoint.peer), mpsc::channel(1));
         (Self { endpoint: endpoint.with_header("Mesos-Stream-Id", stream_id), pipeline, broken }, reasons, task)
     }
 
@@ -63,12 +63,12 @@ impl Line {
         review: impl FnOnce(Result<(), Error>) -> Result<(), Error> + Send + 'static,
     ) -> Verdict {
         let (sender, receiver) = oneshot::channel();
-        let (address, broken) = (self.endpoint.address.clone(), self.broken.clone());
+        let (address, broken) = (self.endpoint.peer.address.clone(), self.broken.clone());
         self.pipeline.send(self.endpoint.post(call), move |answer| {
             let verdict = review(Reply::judge(answer, &address, name).map(drop));
             // A lost call could leave offers with a scheduler that has forgotten them. A new subscription voids them.
             if let Err(error) = &verdict
-                && (error.is_temporary() || matches!(error, Error::Unanswered { .. }))
+                && error.needs_subscription()
             {
                 let _ = broken.try_send(error.to_string());
             } else if let (Err(error), true) = (&verdict, sender.is_closed()) {

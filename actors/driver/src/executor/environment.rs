@@ -5,13 +5,26 @@ use std::time::Duration;
 use mesolith_model::{Invalid, quoted, units::parse_duration};
 
 use crate::{
-    Error,
-    http::Endpoint,
+    Error, Tls, TlsSettings,
+    http::{Endpoint, Peer},
     v1::{
         self,
         executor::{Call, call::Type},
     },
 };
+
+pub(super) const TOKEN: &str = "MESOS_EXECUTOR_AUTHENTICATION_TOKEN";
+/// Those of the `LIBPROCESS_SSL_*` variables that a client heeds.
+const TLS: [&str; 8] = [
+    "ENABLED",
+    "CA_FILE",
+    "CA_DIR",
+    "CERT_FILE",
+    "KEY_FILE",
+    "SUPPORT_DOWNGRADE",
+    "ENABLE_TLS_V1_2",
+    "ENABLE_TLS_V1_3",
+];
 
 #[derive(Debug)]
 pub(super) struct Environment {
@@ -37,10 +50,14 @@ impl Environment {
         if address.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_err()) {
             return Err(Invalid(format!("MESOS_AGENT_ENDPOINT: {}: expected IP:PORT", quoted(&address))).into());
         }
-        let mut endpoint = Endpoint::new(&address, "/api/v1/executor");
-        if let Some(token) = given("MESOS_EXECUTOR_AUTHENTICATION_TOKEN") {
-            endpoint = endpoint.with_header("Authorization", &format!("Bearer {token}"));
+        let token = given(TOKEN).map(|token| token.trim().to_owned());
+        if token.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
+            return Err(Invalid(format!("{TOKEN} holds characters that no token has")).into());
         }
+        let names = TLS.iter().map(|name| format!("LIBPROCESS_SSL_{name}"));
+        let settings = TlsSettings::from_variables(names.filter_map(|name| given(&name).map(|value| (name, value))))?;
+        let peer = Peer::new(&address, settings.as_ref().map(Tls::new).transpose()?);
+        let endpoint = Endpoint::new(peer, "/api/v1/executor", token.map(|token| format!("Bearer {token}")));
         let grace_period = duration("MESOS_EXECUTOR_SHUTDOWN_GRACE_PERIOD", 5)?;
         let checkpoints = matches!(given("MESOS_CHECKPOINT").as_deref(), Some("1" | "true"));
         Ok(Self {

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use mesolith_detector::{Backoff, dial};
+use mesolith_detector::Backoff;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
     time::{Instant, sleep, timeout},
@@ -16,6 +16,7 @@ use tokio::{
 
 use super::{
     ExportRefusal,
+    environment::TOKEN,
     exports::Target,
     shared::{Fault, Link, Shared, State},
 };
@@ -75,7 +76,7 @@ pub(super) async fn run(shared: Arc<Shared>, callbacks: Callbacks) -> Result<(),
 impl Session {
     async fn run(&self) -> Result<(), Error> {
         let mut backoff = Backoff::new(LONGEST_PAUSE);
-        let (mut stream, info, mut mark) = self.subscribe(&mut backoff).await?;
+        let (mut stream, info, mut mark) = self.subscribe(&mut backoff, true).await?;
         let mut greeting = Callback::Registered(info);
         loop {
             let since = Instant::now();
@@ -90,22 +91,26 @@ impl Session {
             let idle = |state: &mut State| (state.stopping && state.ledger.unacknowledged() == 0).then_some(());
             let info;
             (stream, info, mark) = tokio::select! {
-                subscribed = self.subscribe(&mut backoff) => subscribed?,
+                subscribed = self.subscribe(&mut backoff, false) => subscribed?,
                 () = self.shared.until(idle) => return Ok(()),
             };
             greeting = Callback::Reregistered(info);
         }
     }
 
-    async fn subscribe(&self, backoff: &mut Backoff) -> Result<(Subscription, Box<Subscribed>, u64), Error> {
+    async fn subscribe(
+        &self,
+        backoff: &mut Backoff,
+        is_first: bool,
+    ) -> Result<(Subscription, Box<Subscribed>, u64), Error> {
         let (start, environment) = (Instant::now(), &self.shared.environment);
         let endpoint = &environment.endpoint;
-        let unanswered = |cause| Error::Unanswered { address: endpoint.address.clone(), cause };
+        let unanswered = |cause| Error::Unanswered { address: endpoint.peer.address.clone(), cause };
         loop {
             let (subscribe, mark) = self.shared.lock().ledger.subscription();
             let request =
                 endpoint.post(&Call { subscribe: Some(subscribe), ..environment.call(call::Type::Subscribe) });
-            let opened = async { Subscription::open::<Event>(dial(&endpoint.address).await?, &request).await };
+            let opened = async { Subscription::open::<Event>(endpoint.peer.dial().await?, &request).await };
             let error = match opened.await {
                 Ok(Opened::Stream(stream, _, Event { subscribed: Some(info), .. })) => {
                     return Ok((stream, info.into(), mark));
@@ -114,11 +119,16 @@ impl Session {
                     let reason = first.error.as_ref().map_or(first.r#type().as_str_name(), |error| &error.message);
                     return Err(Error::Ended(reason.into()));
                 }
-                Ok(Opened::Refused(reply)) if reply.head.status >= 500 => reply.refusal(&endpoint.address, "SUBSCRIBE"),
-                Ok(Opened::Refused(reply)) => return Err(reply.refusal(&endpoint.address, "SUBSCRIBE")),
+                Ok(Opened::Refused(reply)) if reply.head.status >= 500 => {
+                    reply.refusal(&endpoint.peer.address, "SUBSCRIBE")
+                }
+                Ok(Opened::Refused(reply)) => {
+                    let advice = || format!("an executor must keep the {TOKEN} that the agent has started it with");
+                    return Err(reply.refusal(&endpoint.peer.address, "SUBSCRIBE").advised(advice));
+                }
                 Err(cause) => unanswered(cause),
             };
-            if start.elapsed() >= environment.patience {
+            if start.elapsed() >= environment.patience || (is_first && error.is_tls_fault()) {
                 return Err(error);
             }
             sleep(backoff.next_delay()).await;
@@ -129,7 +139,7 @@ impl Session {
     async fn serve(&self, stream: Subscription, greeting: Callback, mark: u64) -> bool {
         let environment = &self.shared.environment;
         let ((pipeline, calls), (faults, failed)) =
-            (Pipeline::open(&environment.endpoint.address), mpsc::unbounded_channel());
+            (Pipeline::open(&environment.endpoint.peer), mpsc::unbounded_channel());
         self.shared.change(|state| {
             let link = Link { pipeline, faults };
             state.ledger.since(mark).for_each(|status| self.shared.send_update(&link, status.clone()));
@@ -197,7 +207,7 @@ impl Session {
     /// Returns when a call has failed in a way that a new subscription may mend.
     async fn watch_calls(&self, mut failed: mpsc::UnboundedReceiver<Fault>) {
         while let Some(Fault { error, update }) = failed.recv().await {
-            if error.is_temporary() || !matches!(error, Error::Refused { status: ..500, .. }) {
+            if error.needs_subscription() || !matches!(error, Error::Refused { status: ..500, .. }) {
                 return;
             }
             // An update that is refused for its content would spoil every later SUBSCRIBE.
@@ -208,14 +218,14 @@ impl Session {
     }
 
     async fn send_exports(&self) -> Infallible {
-        let (pipeline, _) = Pipeline::open(&self.shared.environment.endpoint.address);
+        let (pipeline, _) = Pipeline::open(&self.shared.environment.endpoint.peer);
         loop {
             let (target, document) = self.shared.until(|state| state.exports.next()).await;
             let (refused, pause) = match document {
                 Err(fault) => (Some((None, format!("they cannot be written as JSON: {fault}"))), 0),
                 Ok(json) => match pipeline.ask(self.export_request(&target, &json)).await {
                     Ok(reply) if reply.head.status < 300 => (None, 0),
-                    Ok(reply) if !matches!(reply.head.status, 403 | 503) => {
+                    Ok(reply) if !reply.is_temporary() => {
                         (Some((Some(reply.head.status), reply.explanation())), retry_after(&reply))
                     }
                     _ => {

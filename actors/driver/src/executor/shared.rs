@@ -78,7 +78,8 @@ impl Shared {
 
     pub fn send(&self, link: &Link, call: Call) {
         let (endpoint, faults) = (&self.environment.endpoint, link.faults.clone());
-        let (name, address, request) = (call.r#type().as_str_name(), endpoint.address.clone(), endpoint.post(&call));
+        let (name, address, request) =
+            (call.r#type().as_str_name(), endpoint.peer.address.clone(), endpoint.post(&call));
         let update = call.update.and_then(|update| update.status.uuid);
         link.pipeline.send(request, move |answer| {
             if let Err(error) = Reply::judge(answer, &address, name) {

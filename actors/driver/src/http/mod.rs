@@ -10,26 +10,49 @@ mod subscription;
 
 use std::{fmt, io, time::Duration};
 
+use mesolith_tls::Stream;
 use mesolith_wire::{Encoding, Wire};
 pub(crate) use pipeline::Pipeline;
 pub(crate) use replies::Reply;
 pub(crate) use subscription::{Opened, Subscription};
 
+use crate::Tls;
+
 /// How long a peer that owes an answer may be silent.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Where calls go, and the headers that each of them carries.
-pub(crate) struct Endpoint {
+/// A master or an agent.
+#[derive(Clone, Debug)]
+pub(crate) struct Peer {
     /// `host:port`.
     pub address: String,
+    /// Its `name:port`, if its certificate may lack the address.
+    pub alias: Option<String>,
+    pub tls: Option<Tls>,
+}
+
+impl Peer {
+    pub fn new(address: &str, tls: Option<Tls>) -> Self {
+        Self { address: address.into(), alias: None, tls }
+    }
+
+    pub async fn dial(&self) -> io::Result<Stream> {
+        let either = [&self.address, self.alias.as_ref().unwrap_or(&self.address)].map(String::as_str);
+        mesolith_detector::dial_either(either, self.tls.as_ref()).await.map(|(stream, _)| stream)
+    }
+}
+
+/// Where calls go, and the headers that each of them carries.
+pub(crate) struct Endpoint {
+    pub peer: Peer,
     head: String,
 }
 
 impl Endpoint {
-    pub fn new(address: &str, path: &str) -> Self {
-        let media = Encoding::Protobuf.media_type();
+    pub fn new(peer: Peer, path: &str, authorization: Option<String>) -> Self {
+        let (address, media) = (&peer.address, Encoding::Protobuf.media_type());
         let head = format!("POST {path} HTTP/1.1\r\nHost: {address}\r\nContent-Type: {media}\r\nAccept: {media}\r\n");
-        Self { address: address.into(), head }
+        authorization.iter().fold(Self { peer, head }, |own, value| own.with_header("Authorization", value))
     }
 
     pub fn with_header(mut self, name: &str, value: &str) -> Self {
@@ -47,7 +70,7 @@ impl Endpoint {
 impl fmt::Debug for Endpoint {
     /// Leaves out the headers, which may hold a token.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Endpoint").field(&self.address).finish()
+        f.debug_tuple("Endpoint").field(&self.peer.address).finish()
     }
 }
 

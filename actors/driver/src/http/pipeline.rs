@@ -3,17 +3,16 @@
 use std::{collections::VecDeque, io, pin::pin};
 
 use bytes::BytesMut;
-use mesolith_detector::dial;
+use mesolith_tls::Stream;
 use tokio::{
-    io::AsyncWriteExt,
-    net::TcpStream,
+    io::{AsyncWrite, AsyncWriteExt},
     sync::{mpsc, oneshot},
     task::JoinHandle,
     time::{Instant, sleep},
 };
 
 use super::{
-    ANSWER_TIMEOUT,
+    ANSWER_TIMEOUT, Peer,
     replies::{Replies, Reply},
     silence,
 };
@@ -45,9 +44,9 @@ pub(crate) struct Pipeline(mpsc::UnboundedSender<Exchange>);
 
 impl Pipeline {
     /// The task ends once every clone is dropped and every request is done with.
-    pub fn open(address: &str) -> (Self, JoinHandle<()>) {
+    pub fn open(peer: &Peer) -> (Self, JoinHandle<()>) {
         let (sender, queue) = mpsc::unbounded_channel();
-        (Self(sender), tokio::spawn(serve(address.into(), queue)))
+        (Self(sender), tokio::spawn(serve(peer.clone(), queue)))
     }
 
     /// Queues a request. `done` runs on the pipeline's task, or with an error once that has been ended.
@@ -62,14 +61,14 @@ impl Pipeline {
     }
 }
 
-async fn serve(address: String, mut queue: mpsc::UnboundedReceiver<Exchange>) {
+async fn serve(peer: Peer, mut queue: mpsc::UnboundedReceiver<Exchange>) {
     let mut waiting = VecDeque::new();
     loop {
         if waiting.is_empty() {
             let Some(first) = queue.recv().await else { return };
             waiting.push_back(first);
         }
-        let ended = async { converse(dial(&address).await?, &mut queue, &mut waiting).await }.await;
+        let ended = async { converse(peer.dial().await?, &mut queue, &mut waiting).await }.await;
         if let Err(cause) = ended {
             waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()));
             for mut exchange in waiting.drain(..) {
@@ -81,11 +80,12 @@ async fn serve(address: String, mut queue: mpsc::UnboundedReceiver<Exchange>) {
 
 /// Returns `Ok` only if the peer has acted on nothing that is left in `waiting`.
 async fn converse(
-    mut stream: TcpStream,
+    stream: Stream,
     queue: &mut mpsc::UnboundedReceiver<Exchange>,
     waiting: &mut VecDeque<Exchange>,
 ) -> io::Result<()> {
-    let (reader, mut writer) = stream.split();
+    let (reader, mut writer) = tokio::io::split(stream);
+    let mut is_flushed = false;
     let (mut replies, mut output, mut open) = (Replies::new(reader), BytesMut::new(), true);
     waiting.iter().for_each(|exchange| output.extend_from_slice(&exchange.request));
     let mut deadline = pin!(sleep(ANSWER_TIMEOUT));
@@ -113,10 +113,17 @@ async fn converse(
                 }
                 exchange.iter().for_each(|exchange| output.extend_from_slice(&exchange.request));
                 waiting.extend(exchange);
+                is_flushed = false;
             }
-            written = writer.write_buf(&mut output), if !output.is_empty() => drop(written?),
+            written = write(&mut writer, &mut output), if !is_flushed => is_flushed = written.map(|()| true)?,
             () = &mut deadline, if !waiting.is_empty() => return Err(silence()),
         }
     }
     Ok(())
+}
+
+/// Cancel safe. TLS keeps back what a full socket has not taken, until a flush.
+async fn write(writer: &mut (impl AsyncWrite + Unpin), output: &mut BytesMut) -> io::Result<()> {
+    writer.write_all_buf(output).await?;
+    writer.flush().await
 }

@@ -9,7 +9,7 @@ use super::{
     malformed,
     parser::{Head, Parser, Part},
 };
-use crate::Error;
+use crate::{Error, error::is_denial};
 
 const LARGEST_BODY: usize = 16 << 20;
 const LONGEST_EXPLANATION: usize = 2000;
@@ -33,6 +33,11 @@ impl Reply {
 
     pub fn refusal(&self, address: &str, call: &'static str) -> Error {
         Error::Refused { address: address.into(), call, status: self.head.status, explanation: self.explanation() }
+    }
+
+    /// Whether the same call may succeed once its sender is subscribed.
+    pub fn is_temporary(&self) -> bool {
+        matches!(self.head.status, 403 | 503) && !is_denial(self.head.status, &self.explanation())
     }
 
     pub fn explanation(&self) -> String {

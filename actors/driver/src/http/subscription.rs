@@ -3,8 +3,9 @@
 use std::io;
 
 use bytes::BytesMut;
+use mesolith_tls::Stream;
 use mesolith_wire::{Encoding, Wire, recordio};
-use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
+use tokio::{io::AsyncWriteExt, time::timeout};
 
 use super::{
     ANSWER_TIMEOUT, malformed,
@@ -23,17 +24,18 @@ pub(crate) enum Opened<E> {
 }
 
 pub(crate) struct Subscription {
-    replies: Replies<TcpStream>,
+    replies: Replies<Stream>,
     records: recordio::Decoder,
 }
 
 impl Subscription {
-    pub async fn open<E: Wire>(socket: TcpStream, request: &[u8]) -> io::Result<Opened<E>> {
+    pub async fn open<E: Wire>(socket: Stream, request: &[u8]) -> io::Result<Opened<E>> {
         timeout(ANSWER_TIMEOUT, Self::greet(socket, request)).await.map_err(|_| silence())?
     }
 
-    async fn greet<E: Wire>(mut socket: TcpStream, request: &[u8]) -> io::Result<Opened<E>> {
+    async fn greet<E: Wire>(mut socket: Stream, request: &[u8]) -> io::Result<Opened<E>> {
         socket.write_all(request).await?;
+        socket.flush().await?;
         let mut replies = Replies::new(socket);
         let Part::Head(head) = replies.part().await? else { return Err(malformed("its reply has no head")) };
         if head.status != 200 {

@@ -13,7 +13,7 @@ use super::{
     session::{Notice, Session},
 };
 use crate::{
-    Error, Verdict,
+    Access, Error, Verdict,
     line::Line,
     v1::{
         self, OperationState,
@@ -92,17 +92,35 @@ pub struct ResourceProviderDriver {
 }
 
 impl ResourceProviderDriver {
-    /// Begins to subscribe to the agent at `host:port`. It needs a tokio runtime. `info` has an id if the provider has
-    /// subscribed in an earlier run.
+    /// Begins to subscribe to the agent at `host:port` or `https://host:port`, with the [`Access`] of the environment.
+    /// It needs a tokio runtime. `info` has an id if the provider has subscribed in an earlier run.
     pub fn start(agent: &str, info: v1::ResourceProviderInfo) -> Self {
+        let variables = Vec::from_iter(std::env::vars_os());
+        Self::begin(agent, info, Access::default().completed(&variables, agent.starts_with("https://")))
+    }
+
+    /// Like [`start`](Self::start), with this credential and TLS in place of the environment's.
+    pub fn start_with(agent: &str, info: v1::ResourceProviderInfo, access: Access) -> Self {
+        Self::begin(agent, info, Ok(access))
+    }
+
+    fn begin(agent: &str, info: v1::ResourceProviderInfo, access: Result<Access, Error>) -> Self {
         let (sender, notices) = mpsc::channel(QUEUED_EVENTS);
-        let session = tokio::spawn(Session { agent: agent.into(), info, notices: sender }.run());
+        let access = access.and_then(|access| access.over_https_if(agent.starts_with("https://")));
+        let agent = agent.trim_start_matches("https://").trim_end_matches('/').into();
+        let session = tokio::spawn(async move {
+            match access {
+                Ok(access) => Session { agent, access, info, notices: sender }.run().await,
+                Err(error) => drop(sender.send(Notice::Ended(error)).await),
+            }
+        });
         Self { notices, session, subscription: None, version: None, operations: BTreeMap::new() }
     }
 
     /// The next event. It is cancel safe, and statuses are repeated only while it is awaited.
     ///
     /// An error is final. Mesolith refuses an id that it does not know with status 403, and one that is gone with 409.
+    /// A [denial](Error::is_denial) is final too, and so is a fault of TLS before the first subscription.
     pub async fn next(&mut self) -> Result<ProviderEvent, Error> {
         loop {
             let due = self.operations.values().filter_map(|open| open.due).min();

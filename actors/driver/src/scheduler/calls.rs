@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::{Event, Events, Framework, Plan, link::State, session, terms::Terms};
 use crate::{
-    Detector, Error, Verdict,
+    Access, Detector, Error, Verdict,
     v1::{
         self,
         offer::{Operation, operation},
@@ -35,6 +35,7 @@ struct Shared {
     /// The acknowledgement of the update that the scheduler is handling.
     owed: Mutex<Option<Call>>,
     terms: Terms,
+    access: Access,
     /// Held from reading the terms to sending the call, so that changes go out in the order in which they build up.
     changing: Mutex<()>,
     /// Whether the scheduler itself has ended the driver.
@@ -45,20 +46,33 @@ impl SchedulerDriver {
     /// Subscribes, and from then on subscribes again whenever the connection is lost. It needs a tokio runtime.
     ///
     /// It follows redirects to the leader, and waits up to 30 s for a master that is not ready. If none answers at
-    /// all it fails, unless [`Framework::wait_for_master`] says otherwise.
-    pub async fn connect(master: Detector, framework: Framework) -> Result<(Self, Events), Error> {
+    /// all it fails, unless [`Framework::wait_for_master`] says otherwise. A credential that the master refuses is a
+    /// final error, now or later.
+    pub async fn connect(master: Detector, mut framework: Framework) -> Result<(Self, Events), Error> {
+        let (master, access) = framework.equip(master)?;
         let state = watch::Sender::new(State::Disconnected);
         let acknowledges = framework.acknowledges;
         let terms = Terms::new(framework.info.clone());
-        let queue = session::start(master, framework, terms.clone(), state.clone()).await?;
+        let queue = session::start(master, framework, access.clone(), terms.clone(), state.clone()).await?;
         let driver = Self(Arc::new(Shared {
             state,
             owed: Mutex::default(),
             terms,
+            access,
             changing: Mutex::default(),
             dismissed: false.into(),
         }));
         Ok((driver.clone(), Events { queue, driver, acknowledges }))
+    }
+
+    /// The credential and TLS that it uses, for [`AgentFiles::with_access`](crate::AgentFiles::with_access).
+    pub fn access(&self) -> &Access {
+        &self.0.access
+    }
+
+    /// The framework's principal, which its reservations and volumes must name.
+    pub fn principal(&self) -> Option<String> {
+        self.0.terms.latest().framework_info.principal
     }
 
     /// Launches the plan's tasks, or declines its offers if it has none. What is left over stays away for `refuse`.

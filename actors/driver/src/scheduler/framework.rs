@@ -5,7 +5,7 @@ use std::time::Duration;
 use mesolith_model::Capability;
 use nix::unistd::{Uid, User};
 
-use crate::v1;
+use crate::{Access, Credential, Detector, Error, Tls, v1};
 
 /// A framework's description of itself, and how its driver should behave.
 ///
@@ -22,6 +22,8 @@ pub struct Framework {
     pub info: v1::FrameworkInfo,
     pub(super) acknowledges: bool,
     pub(super) patience: Duration,
+    access: Access,
+    reads_environment: bool,
 }
 
 impl Framework {
@@ -36,7 +38,7 @@ impl Framework {
             capabilities: [Capability::MultiRole, Capability::ReservationRefinement].map(capability).into(),
             ..Default::default()
         };
-        Self { info, acknowledges: true, patience: Duration::ZERO }
+        Self { info, acknowledges: true, patience: Duration::ZERO, access: Access::default(), reads_environment: true }
     }
 
     /// Asks for offers to this role, in place of `*`.
@@ -66,6 +68,39 @@ impl Framework {
     pub fn wait_for_master(mut self, longest: Duration) -> Self {
         self.patience = longest;
         self
+    }
+
+    /// Authenticates with this, in place of the file in `MESOLITH_CREDENTIAL`. Its principal becomes the framework's,
+    /// unless `info` has one.
+    #[must_use]
+    pub fn credential(mut self, credential: Credential) -> Self {
+        self.access.credential = Some(credential);
+        self
+    }
+
+    /// Speaks TLS with this, whatever the `LIBPROCESS_SSL_*` variables say.
+    #[must_use]
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.access.tls = Some(tls);
+        self
+    }
+
+    /// Takes no credential, trusted hosts or TLS from the environment.
+    #[must_use]
+    pub fn without_environment(mut self) -> Self {
+        self.reads_environment = false;
+        self
+    }
+
+    /// Settles the access: what was set here, or else on `master`, or else in the environment.
+    pub(super) fn equip(&mut self, master: Detector) -> Result<(Detector, Access), Error> {
+        let variables = std::env::vars_os().filter(|_| self.reads_environment).collect::<Vec<_>>();
+        let master = self.access.clone().equip(master, &variables)?;
+        let access = Access::of(&master)?;
+        if self.info.principal.is_none() {
+            self.info.principal = access.credential.as_ref().map(|own| own.principal().into());
+        }
+        Ok((master, access))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use mesolith_detector::{Backoff, dial};
+use mesolith_detector::{Backoff, host_and_port};
 use tokio::{
     sync::{mpsc, watch},
     task::JoinHandle,
@@ -16,13 +16,15 @@ use super::{
     terms::Terms,
 };
 use crate::{
-    Detector, Error,
-    http::{Endpoint, Opened, Reply, Subscription},
+    Access, Detector, Error,
+    http::{Endpoint, Opened, Peer, Reply, Subscription},
     line::Line,
     v1::scheduler::{self as wire, Call, call},
 };
 
 const DEPOSED: &str = "no longer leads";
+const WITHHELD: &str = "only a redirect in plain text has named this master, so it is not sent the credential that it \
+    asks for; add it to the master's address, or use TLS";
 const PATH: &str = "/api/v1/scheduler";
 /// With this many events waiting for the scheduler, the driver stops reading.
 const QUEUED_EVENTS: usize = 16_384;
@@ -36,6 +38,7 @@ const MOVED: io::ErrorKind = io::ErrorKind::Interrupted;
 
 struct Session {
     master: Detector,
+    access: Access,
     terms: Terms,
     state: watch::Sender<State>,
     events: mpsc::Sender<Result<Event, Error>>,
@@ -56,11 +59,12 @@ struct Current {
 pub(super) async fn start(
     master: Detector,
     framework: Framework,
+    access: Access,
     terms: Terms,
     state: watch::Sender<State>,
 ) -> Result<mpsc::Receiver<Result<Event, Error>>, Error> {
     let (events, queue) = mpsc::channel(QUEUED_EVENTS);
-    let mut session = Session { master, terms, state, events, backoff: Backoff::new(LONGEST_PAUSE) };
+    let mut session = Session { master, access, terms, state, events, backoff: Backoff::new(LONGEST_PAUSE) };
     let first = session.subscribe(framework.patience).await?;
     tokio::spawn(async move {
         let ended = session.run(first).await;
@@ -145,13 +149,16 @@ impl Session {
     }
 
     async fn subscribe(&mut self, patience: Duration) -> Result<Current, Error> {
-        let start = Instant::now();
+        let (start, mut warned) = (Instant::now(), String::new());
         loop {
             let error = match self.attempt().await {
                 Ok(current) => return Ok(current),
                 Err(error) => error,
             };
+            let is_withheld =
+                matches!(&error, Error::Refused { status: 307, explanation, .. } if explanation == WITHHELD);
             let limit = match error {
+                _ if is_withheld && self.master.is_single() => patience,
                 Error::Unanswered { ref cause, .. } if cause.kind() == MOVED => patience.max(ELECTION),
                 Error::Master(_) | Error::Unanswered { .. } => patience,
                 Error::Refused { status: 307 | 429 | 500.., .. } => patience.max(ELECTION),
@@ -160,7 +167,13 @@ impl Session {
             if start.elapsed() >= limit {
                 return Err(error);
             }
-            tracing::debug!("Will try to subscribe again: {error}");
+            // Time alone may not mend these, and yet a forged answer must not end a framework.
+            if (is_withheld || error.is_tls_fault()) && warned != error.to_string() {
+                warned = error.to_string();
+                tracing::warn!("Will try to subscribe again: {error}");
+            } else {
+                tracing::debug!("Will try to subscribe again: {error}");
+            }
             sleep(self.backoff.next_delay().min(limit.saturating_sub(start.elapsed()))).await;
         }
     }
@@ -169,10 +182,11 @@ impl Session {
         let subscribe = self.terms.for_subscription();
         let framework_id = subscribe.framework_info.id.clone();
         let call = Call { framework_id, subscribe: Some(subscribe), ..bare(call::Type::Subscribe) };
-        let (mut socket, mut address) = self.master.connect().await?;
+        let (mut socket, mut address) = self.master.open().await?;
         let mut redirects = 0;
         loop {
-            let endpoint = Endpoint::new(&address, PATH);
+            let endpoint =
+                Endpoint::new(Peer::new(&address, self.access.tls.clone()), PATH, self.master.authorization(&address));
             let request = endpoint.post(&call);
             let opened = tokio::select! {
                 biased;
@@ -187,11 +201,38 @@ impl Session {
             };
             redirects += 1;
             let leader = leader_in(&reply).filter(|_| redirects <= MOST_REDIRECTS);
-            address = leader.ok_or_else(|| reply.refusal(&address, "SUBSCRIBE"))??.to_string();
-            let dialled = dial(&address).await;
+            address = self.follow(leader.ok_or_else(|| self.refusal(&reply, &address))?)?;
+            let dialled = self.master.dial(&address).await;
             // A standby goes on naming a dead leader until the election is over.
-            socket = dialled.map_err(|cause| unanswered(&address, io::Error::new(MOVED, cause)))?;
+            let moved =
+                |cause| if mesolith_tls::explain(&cause).is_some() { cause } else { io::Error::new(MOVED, cause) };
+            socket = dialled.map_err(|cause| unanswered(&address, moved(cause)))?;
         }
+    }
+
+    /// The `host:port` in a redirect. Its scheme never changes whether TLS is spoken.
+    fn follow(&self, (scheme, authority): (&str, &str)) -> Result<String, Error> {
+        let address = host_and_port(authority)?;
+        let problem = match (scheme, self.master.is_tls()) {
+            ("", _) | ("http:", false) | ("https:", true) => return Ok(address),
+            ("http:", true) => "a redirect from https to http is not followed",
+            ("https:", false) => "the leader speaks TLS; give the master's address with https://",
+            _ => "this kind of URL is not supported in a redirect",
+        };
+        Err(mesolith_detector::Error::Invalid { text: format!("{scheme}//{address}"), problem }.into())
+    }
+
+    fn refusal(&self, reply: &Reply, address: &str) -> Error {
+        if reply.head.status == 401 && self.master.credential().is_some() && !self.master.trusts(address) {
+            // Like a standby's answer, this passes when the detector finds the leader under a name that it knows.
+            return Error::Refused {
+                address: address.into(),
+                call: "SUBSCRIBE",
+                status: 307,
+                explanation: WITHHELD.into(),
+            };
+        }
+        reply.refusal(address, "SUBSCRIBE").advised(|| self.access.advice())
     }
 
     fn begin(
@@ -201,7 +242,7 @@ impl Session {
         stream_id: Option<&str>,
         mut first: wire::Event,
     ) -> Result<Current, Error> {
-        let master = endpoint.address.clone();
+        let master = endpoint.peer.address.clone();
         let (Some(subscribed), Some(stream_id)) = (first.subscribed.take(), stream_id) else {
             Event::from_wire(first)?;
             return Err(unanswered(&master, io::Error::other("its stream lacks SUBSCRIBED or a Mesos-Stream-Id")));
@@ -218,12 +259,11 @@ impl Session {
     }
 }
 
-/// Where a redirect leads. Mesos writes `//host:port/path`.
-fn leader_in(reply: &Reply) -> Option<Result<Detector, mesolith_detector::Error>> {
+/// The scheme and the authority that a redirect leads to. Mesos writes `//host:port/path`.
+fn leader_in(reply: &Reply) -> Option<(&str, &str)> {
     let location = reply.head.header("Location").filter(|_| reply.head.status == 307)?;
     let (scheme, rest) = location.split_once("//").unwrap_or(("", location));
-    let authority = rest.split('/').next().unwrap_or(rest);
-    Some(if scheme.is_empty() { authority.parse() } else { format!("{scheme}//{authority}").parse() })
+    Some((scheme, rest.split('/').next().unwrap_or(rest)))
 }
 
 fn unanswered(address: &str, cause: io::Error) -> Error {

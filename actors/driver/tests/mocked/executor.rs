@@ -52,7 +52,7 @@ impl Executor for Recorder {
     }
 }
 
-fn driver(address: &str, extra: &[(&str, &str)]) -> Result<ExecutorDriver, Error> {
+pub fn driver(address: &str, extra: &[(&str, &str)]) -> Result<ExecutorDriver, Error> {
     let mut variables = BTreeMap::from([
         ("MESOS_AGENT_ENDPOINT", address),
         ("MESOS_FRAMEWORK_ID", "F"),
@@ -63,13 +63,13 @@ fn driver(address: &str, extra: &[(&str, &str)]) -> Result<ExecutorDriver, Error
     ExecutorDriver::from_variables(|name| variables.get(name).map(|value| value.to_string()))
 }
 
-fn run(driver: &ExecutorDriver) -> (mpsc::UnboundedReceiver<String>, oneshot::Receiver<Result<(), Error>>) {
+pub fn run(driver: &ExecutorDriver) -> (mpsc::UnboundedReceiver<String>, oneshot::Receiver<Result<(), Error>>) {
     let (driver, (sender, log), (done, ended)) = (driver.clone(), mpsc::unbounded_channel(), oneshot::channel());
     std::thread::spawn(move || done.send(driver.run(Recorder(sender))));
     (log, ended)
 }
 
-fn admit(request: &Request) {
+pub fn admit(request: &Request) {
     let info = json!({
         "executor_info": {"executor_id": {"value": "E"}},
         "framework_info": {"user": "", "name": ""},

@@ -18,11 +18,11 @@ struct Harness {
     events: Events,
 }
 
-fn connect(address: &str, framework: Framework) -> JoinHandle<Result<(SchedulerDriver, Events), Error>> {
+pub fn connect(address: &str, framework: Framework) -> JoinHandle<Result<(SchedulerDriver, Events), Error>> {
     tokio::spawn(soon(SchedulerDriver::connect(address.parse().unwrap(), framework)))
 }
 
-async fn admit(master: &mut Server, stream_id: &str, heartbeat: f64) -> Request {
+pub async fn admit(master: &mut Server, stream_id: &str, heartbeat: f64) -> Request {
     let request = master.next().await;
     assert_eq!(request.call::<Call>().r#type(), Type::Subscribe);
     request.open_stream(stream_id);

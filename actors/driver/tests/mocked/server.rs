@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use mesolith_tls::{Settings, Stream};
 use mesolith_wire::{Encoding, Wire, recordio};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::{TcpSocket, TcpStream},
+    net::TcpSocket,
     sync::mpsc,
 };
 
@@ -39,12 +40,24 @@ impl Server {
         Self::on(closed_port().0)
     }
 
+    pub fn with_tls(settings: &Settings) -> Self {
+        Self::listen(closed_port().0, Some(mesolith_tls::Server::new(settings).unwrap()))
+    }
+
     pub fn on(socket: TcpSocket) -> Self {
+        Self::listen(socket, None)
+    }
+
+    fn listen(socket: TcpSocket, tls: Option<mesolith_tls::Server>) -> Self {
         let (listener, (sender, requests)) = (socket.listen(64).unwrap(), mpsc::unbounded_channel());
         let address = listener.local_addr().unwrap().to_string();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(serve(stream, sender.clone()));
+                let stream = match &tls {
+                    Some(tls) => tls.accept(stream).await.ok(),
+                    None => Some(stream.into()),
+                };
+                stream.map(|stream| tokio::spawn(serve(stream, sender.clone())));
             }
         });
         Self { address, requests }
@@ -66,13 +79,15 @@ impl Server {
     }
 }
 
-async fn serve(stream: TcpStream, requests: mpsc::UnboundedSender<Request>) -> std::io::Result<()> {
-    let (reader, mut writer) = stream.into_split();
+async fn serve(stream: Stream, requests: mpsc::UnboundedSender<Request>) -> std::io::Result<()> {
+    let (reader, mut writer) = tokio::io::split(stream);
     let (mut reader, (output, mut queue)) = (BufReader::new(reader), mpsc::unbounded_channel::<Vec<u8>>());
     tokio::spawn(async move {
         while let Some(bytes) = queue.recv().await.filter(|bytes| !bytes.is_empty()) {
             let _ = writer.write_all(&bytes).await;
+            let _ = writer.flush().await;
         }
+        let _ = writer.shutdown().await;
     });
     loop {
         let mut head = String::new();
