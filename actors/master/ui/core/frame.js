@@ -49,7 +49,7 @@ export function keep(key, create) {
 
 /**
  * `{data, error}` from `load(signal, data)`, which is called again and again while a visible page asks for `key`.
- * An answer that takes long is asked for less often, which spares a large master.
+ * An answer that takes long is asked for less often, which spares a large master. A refusal ends the asking.
  */
 export function poll(key, seconds, load) {
   return keep(key, (signal) => {
@@ -63,8 +63,10 @@ export function poll(key, seconds, load) {
           source.error = undefined;
         } catch (error) {
           source.error = error;
+          if (error.isRefusal) source.data = undefined;
         }
         if (!signal.aborted) redraw();
+        if (source.error?.isRefusal) return;
       }
       setTimeout(again, Math.max(seconds * 1000, Math.min((performance.now() - began) * 4, 30_000)));
     };

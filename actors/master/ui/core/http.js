@@ -4,21 +4,29 @@ import { poll } from './frame.js';
 
 const PATIENCE = 60_000;
 
-/** A request that failed. Its `status` is 0 without an answer, and 307 if another master leads. */
+/**
+ * A request that failed. Its `status` is 0 without an answer, and 307 if another master leads. One that `isRefusal` is
+ * not repeated unasked: each 401 opens the browser's prompt again, and each 403 is a line in the master's log.
+ */
 export class Failure extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
+    this.isRefusal = status === 401 || status === 403;
   }
 }
 
 export async function send(path, options) {
-  const response = await fetch(path, { redirect: 'manual', cache: 'no-store', ...options }).catch(() => {
+  // Unlike the document's own URL, `location` holds no password, with which `fetch` would refuse to work.
+  const target = new URL(path, location.origin + location.pathname);
+  const response = await fetch(target, { redirect: 'manual', cache: 'no-store', ...options }).catch(() => {
     throw new Failure(0, `The master at ${location.host} does not answer.`);
   });
   if (response.type === 'opaqueredirect') throw new Failure(307, 'Another master is the leader.');
   if (response.ok) return response;
+  if (response.status === 401) throw new Failure(401, 'The master asks for a principal and its secret.');
   const text = (await response.text()).trim().slice(0, 1000);
+  if (response.status === 403 && text) throw new Failure(403, text.replace(/^./, (first) => first.toUpperCase()));
   throw new Failure(response.status, text || `The master answered with the status ${response.status}.`);
 }
 

@@ -22,7 +22,7 @@ export function connect() {
   document.addEventListener('visibilitychange', () => {
     clearTimeout(linger);
     if (document.hidden) linger = setTimeout(() => current?.abort('hidden'), LINGER);
-    else subscribe();
+    else if (!connection.error?.isRefusal) subscribe();
   });
   subscribe();
 }
@@ -38,7 +38,7 @@ export async function subscribe() {
   current.abort();
   current = undefined;
   pause = Math.min(pause * 2 || 0.5, LONGEST_PAUSE);
-  retry = setTimeout(subscribe, pause * 1000 * (0.75 + Math.random() / 2));
+  if (!connection.error?.isRefusal) retry = setTimeout(subscribe, pause * 1000 * (0.75 + Math.random() / 2));
   redraw();
 }
 

@@ -7,7 +7,7 @@ import { url, via, watch } from '../core/http.js';
 import { chosen, href, route } from '../core/router.js';
 import { Tail, plain } from '../core/tail.js';
 import { icon } from './icons.js';
-import { empty, loaded, notice, segments, spinner } from './layout.js';
+import { empty, loaded, notice, refusal, segments, spinner } from './layout.js';
 import { list } from './table.js';
 import { ago } from './values.js';
 
@@ -44,11 +44,11 @@ export function tail(agentId, path, head, absent) {
       h('button.button', { 'aria-pressed': String(view.follows), onclick: () => follow(!view.follows) }, 'Follow'),
       download(agentId, path, 'Download the whole file'),
     );
-  const failure = () =>
-    empty(
-      'file',
-      ...(error.status === 404 ? ['There is no such file', absent] : ['The file cannot be read', error.message]),
-    );
+  const failure = () => {
+    if (error.isRefusal) return refusal(error);
+    if (error.status === 404) return empty('file', 'There is no such file', absent);
+    return empty('file', 'The file cannot be read', error.message);
+  };
   return h(
     'section.card',
     { key },

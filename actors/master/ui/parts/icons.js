@@ -18,6 +18,7 @@ const PATHS = {
   master: 'm3 7 5 5 4-7 4 7 5-5-2 12H5z',
   search: 'M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM16 16l5 5',
   warning: 'M12 4 2 20h20zM12 10v4M12 17h.01',
+  lock: 'M5 11h14v10H5zM8 11V7a4 4 0 0 1 8 0v4',
   check: `${RING}M8 12l3 3 5-6`,
   folder: 'M3 5h6l2 3h10v11H3z',
   file: 'M6 3h8l5 5v13H6zM14 3v5h5',

@@ -58,8 +58,17 @@ export function notice(tone, ...content) {
   return h('div.notice', { 'data-tone': tone }, icon(tone === 'good' ? 'check' : 'warning'), h('div', content));
 }
 
+/** Word of a 401 or a 403. A new load of the page has the browser ask for a principal and its secret. */
+export function refusal({ status, message }) {
+  const signIn = h('button.button', { onclick: () => location.reload() }, 'Sign in');
+  return status === 401
+    ? empty('lock', 'You are not signed in', message, h('br'), signIn)
+    : empty('lock', 'You may not see this', message);
+}
+
 /** What `show` makes of the data of a poll, or word of why there is none. */
 export function loaded({ data, error }, show) {
+  if (error?.isRefusal) return h('section.card', refusal(error));
   const isNews = error && !connection.error;
   if (data !== undefined) return [isNews && notice('warn', 'This may be out of date. ', error.message), show(data)];
   return h('section.card', error ? empty('warning', 'This could not be loaded', error.message) : spinner('Loading'));

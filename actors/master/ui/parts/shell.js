@@ -8,7 +8,7 @@ import { connection, subscribe } from '../core/stream.js';
 import { dialog } from './dialog.js';
 import { icon } from './icons.js';
 import { showKeys } from './keyboard.js';
-import { empty, notice, spinner } from './layout.js';
+import { empty, notice, refusal, spinner } from './layout.js';
 
 const THEMES = [
   ['system', "The system's theme"],
@@ -96,11 +96,12 @@ function remedy() {
   const isElsewhere = connection.error.status === 307;
   return isElsewhere
     ? h('a.button', { href: `redirect${location.hash}` }, 'Go to the leader')
-    : h('button.button', { onclick: subscribe }, 'Try now');
+    : h('button.button', { onclick: subscribe }, connection.error.status === 401 ? 'Sign in' : 'Try now');
 }
 
 function lostConnection() {
   const { error, heard } = connection;
+  const outlook = error?.isRefusal ? '' : ' Trying again…';
   return (
     error &&
     h(
@@ -108,7 +109,7 @@ function lostConnection() {
       { role: 'alert' },
       notice(
         'bad',
-        h('span', h('b', error.message), ` This is the cluster as of ${clock(heard)}. Trying again…`),
+        h('span', h('b', error.message), ` This is the cluster as of ${clock(heard)}.${outlook}`),
         remedy(),
       ),
     )
@@ -118,6 +119,7 @@ function lostConnection() {
 function noConnection() {
   const { error } = connection;
   if (!error) return spinner('Reading the state of the cluster');
+  if (error.isRefusal) return h('section.card', { role: 'alert' }, refusal(error));
   return h(
     'section.card',
     { role: 'alert' },

@@ -36,16 +36,17 @@ export default function overview() {
 }
 
 export function noAgents() {
+  const master = location.protocol === 'https:' ? location.origin : location.host;
   return empty(
     'agents',
     'No agent has registered',
     'Start one with ',
-    h('code', `mesolith agent --master=${location.host} --work_dir=DIR`),
+    h('code', `mesolith agent --master=${master} --work_dir=DIR`),
   );
 }
 
 function counts() {
-  const { data: metrics = {} } = watch('metrics/snapshot', 5);
+  const { data: metrics = {}, error } = watch('metrics/snapshot', 5);
   const inState = (all, ...states) => all.filter(({ state }) => states.includes(state)).length;
   const tile = (path, query, label, count, calm, worries) => {
     const present = worries.filter(([count]) => count > 0).map(([count, what]) => `${number(count)} ${what}`);
@@ -58,6 +59,8 @@ function counts() {
     );
   };
   const [agents, frameworks, recent] = [allAgents(), allFrameworks(), now() - 3600];
+  // Only the metrics tell of unreachable agents.
+  const connected = error ? 'Unreachable ones are not counted' : 'All are connected';
   const lately = allTasks().reduce((count, task) => count + (task.group === 'failed' && task.updated > recent), 0);
   return h(
     'div.tiles.counts',
@@ -66,7 +69,7 @@ function counts() {
       undefined,
       'Active agents',
       inState(agents, 'active'),
-      agents.length ? 'All are connected' : 'None yet',
+      agents.length ? connected : 'None yet',
       [
         [inState(agents, 'disconnected', 'recovering'), 'disconnected'],
         [metrics['master/slaves_unreachable'], 'unreachable'],
