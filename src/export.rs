@@ -9,6 +9,7 @@ use std::{
 use clap::{Arg, ArgMatches, Command};
 
 use crate::{
+    access,
     client::{self, Client},
     terminal,
 };
@@ -29,10 +30,14 @@ An agent sets that variable for every task and executor that it starts. For exam
 
 /// The options of `mesolith export`.
 pub fn command() -> Command {
-    Command::new("export").about("Export statistics from inside a task").after_help(EXAMPLES).args([
-        Arg::new("json").value_name("JSON").required(true).help("One JSON object, or - to read it from stdin"),
-        Arg::new("task").long("task").value_name("ID").help("Under a custom executor, the task that it is for"),
-    ])
+    Command::new("export")
+        .about("Export statistics from inside a task")
+        .after_help(EXAMPLES)
+        .args([
+            Arg::new("json").value_name("JSON").required(true).help("One JSON object, or - to read it from stdin"),
+            Arg::new("task").long("task").value_name("ID").help("Under a custom executor, the task that it is for"),
+        ])
+        .args(access::tls_options())
 }
 
 /// Runs a command line that [`command`] has parsed.
@@ -54,9 +59,11 @@ fn export(url: &str, matches: &ArgMatches) -> Result<(), String> {
         None => read(io::stdin())?,
     };
     let task = matches.get_one::<String>("task").map(|task| ("task_id", task));
-    let client = Client::new()?;
+    let tls =
+        if url.starts_with("https://") { access::tls(matches, &Vec::from_iter(env::vars_os()), true)? } else { None };
+    let client = Client::new(tls.as_ref())?;
     let request = client.http.post(url).query(task.as_slice()).body(json);
-    Ok(client.wait(client::send("the agent in MESOS_EXPORT_URL", request)).map(drop)?)
+    Ok(client.wait(client::send("the agent in MESOS_EXPORT_URL", None, request)).map(drop)?)
 }
 
 fn read(input: impl Read) -> Result<Vec<u8>, String> {

@@ -21,6 +21,7 @@
 //! }
 //! ```
 
+mod access;
 mod agent;
 mod cli;
 mod client;
@@ -41,6 +42,7 @@ mod recovery;
 mod registry;
 mod resources;
 mod run;
+mod secure;
 mod security;
 mod serving;
 mod sharing;

@@ -20,6 +20,7 @@ use crate::{
     flags::{Flags, tables},
     logging, process,
     resources::{Declared, PORTS},
+    secure::Keys,
     work_dir::{self, Temporary},
 };
 
@@ -61,11 +62,15 @@ pub struct LocalCluster {
 impl LocalCluster {
     /// Starts it inside an actix system, and waits until all agents have registered.
     pub async fn start(options: LocalOptions) -> Result<Self, Error> {
-        Self::start_with(options, &[]).await
+        Self::start_with(options, &[], None).await
     }
 
-    /// The same, with further flags for the agents.
-    pub(crate) async fn start_with(options: LocalOptions, agent_flags: &[&str]) -> Result<Self, Error> {
+    /// The same, with further flags for the agents, and closed by `keys`.
+    pub(crate) async fn start_with(
+        options: LocalOptions,
+        agent_flags: &[&str],
+        keys: Option<&Keys>,
+    ) -> Result<Self, Error> {
         if !(1..=MOST_AGENTS).contains(&options.agents) {
             return Err(Error(format!("a local cluster has 1 to {MOST_AGENTS} agents, not {}", options.agents)));
         }
@@ -76,9 +81,12 @@ impl LocalCluster {
         let (work_dir, temporary) = folder(options.work_dir.as_deref())?;
         let mut flags = daemon_flags(&work_dir.join("master"), options.port);
         flags.extend(temporary.is_some().then(|| "--registry=in_memory".into()));
+        let [for_master, for_agents] = keys.map(Keys::flags).unwrap_or_default();
+        flags.extend(for_master.into_iter().map(OsString::from));
+        let agent_flags = Vec::from_iter(for_agents.iter().map(String::as_str).chain(agent_flags.iter().copied()));
         let master = Master::start(flags)?;
         let mut cluster = Self { master, agents: Vec::new(), work_dir, _temporary: temporary };
-        match cluster.add_agents(&options, agent_flags).await {
+        match cluster.add_agents(&options, &agent_flags).await {
             Ok(()) => Ok(cluster),
             Err(error) => {
                 cluster.stop().await;
@@ -189,28 +197,36 @@ pub(crate) fn main(flags: Flags) -> Result<ExitCode, Error> {
         resources: flags.text("resources").map(String::from),
     };
     let agent_flags = if flags.get("docker") { WITH_DOCKER } else { &[] };
+    let keys =
+        flags.is_given("secure").then(|| flags.read("secure", |path| Keys::existing(Path::new(path)))).transpose()?;
     logging::to_stderr(&flags);
     Ok(process::serve(async |signals| {
         let mut signals = signals.and_hangup();
-        let Some(cluster) = signals.interrupt(LocalCluster::start_with(options, agent_flags)).await.transpose()? else {
+        let Some(cluster) =
+            signals.interrupt(LocalCluster::start_with(options, agent_flags, keys.as_ref())).await.transpose()?
+        else {
             return Ok(());
         };
-        let _ = io::stdout().write_all(welcome(&cluster).as_bytes());
+        let _ = io::stdout().write_all(welcome(&cluster, keys.as_ref()).as_bytes());
         let failure = signals.interrupt(cluster.failed()).await;
         signals.interrupt(cluster.stop()).await;
         failure.map_or(Ok(()), Err)
     }))
 }
 
-fn welcome(cluster: &LocalCluster) -> String {
+fn welcome(cluster: &LocalCluster, keys: Option<&Keys>) -> String {
     let (address, resources, folder) = (cluster.address(), cluster.resources(), cluster.work_dir().display());
+    let (address, login) = match keys {
+        Some(keys) => (format!("https://{address}"), format!(". {}\n    ", keys.word("operator.env"))),
+        None => (address.to_string(), String::new()),
+    };
     let agents = match cluster.agents.len() {
         1 => format!("1, with {resources}"),
         count => format!("{count}, the first with {resources}"),
     };
     format!(
         "Master:    {address}\nAgents:    {agents}\nSandboxes: {folder}\n\n\
-         Run a first task from another terminal:\n\n    mesolith run --master {address} -- echo hello\n\n\
+         Run a first task from another terminal:\n\n    {login}mesolith run --master {address} -- echo hello\n\n\
          Ctrl-C ends the cluster and its tasks.\n"
     )
 }

@@ -13,7 +13,7 @@ use crate::{
     flags::{Flags, Table, tables},
     hooks, local, master,
     operator::{self, *},
-    provider, registry, run,
+    provider, registry, run, secure,
 };
 
 pub struct Command {
@@ -75,6 +75,7 @@ static GROUPS: [(&str, &[Command]); 5] = {
             command("reservations", "List the reservations, or release the orphaned ones", Operator(reservations::command, reservations::run)),
         ]),
         ("Tools", &[
+            command("secure", "Write the keys of a closed cluster: mesolith secure init", Options(secure::command, secure::main)),
             command("export", "Export statistics from inside a task", Options(export::command, export::main)),
             command("hooks", "Run hooks with no cluster: mesolith hooks try", Flags(&tables::HOOKS_TRY, |flags, _, registry| hooks::trial::main(flags, registry))),
             command("registry", "Back up and restore a master's registry", Options(registry::command, registry::main)),

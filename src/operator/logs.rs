@@ -41,13 +41,18 @@ const STATE_INTERVAL: Duration = Duration::from_secs(1);
 pub fn command() -> Command {
     let lines = Arg::new("lines").long("lines").short('n').alias("tail").value_name("COUNT");
     let file = Arg::new("file").long("file").value_name("NAME");
-    Command::new("logs").about("Show what a task has written").after_help(NOTES).args(tasks::subject()).args([
-        switch("follow", "Go on until the task has ended").short('f'),
-        lines.value_parser(value_parser!(u64)).help("Start this many lines before the end of each file"),
-        file.help("Show only this file of the sandbox, such as stderr, and on stdout"),
-        switch("raw", "Let colours and other control characters through to a terminal"),
-        options::master_option(),
-    ])
+    Command::new("logs")
+        .about("Show what a task has written")
+        .after_help(NOTES)
+        .args(tasks::subject())
+        .args([
+            switch("follow", "Go on until the task has ended").short('f'),
+            lines.value_parser(value_parser!(u64)).help("Start this many lines before the end of each file"),
+            file.help("Show only this file of the sandbox, such as stderr, and on stdout"),
+            switch("raw", "Let colours and other control characters through to a terminal"),
+            options::master_option(),
+        ])
+        .args(crate::access::options())
 }
 
 pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {

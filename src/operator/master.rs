@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use mesolith_detector::Detector;
+use mesolith_detector::{Detector, dial_either, host_and_port};
 use mesolith_wire::{
     Encoding, Wire,
     v1::master::{Call, Response, call::Type},
@@ -41,14 +41,56 @@ struct Leader {
     is_hearsay: bool,
 }
 
+/// The API of an agent.
+#[derive(Clone)]
+pub struct AgentApi {
+    /// Has the TLS and the credential, and knows who may hear that.
+    pub target: Detector,
+    /// `host:port`.
+    pub address: String,
+}
+
+impl AgentApi {
+    /// How an error names it.
+    pub fn peer(&self) -> String {
+        format!("the agent at {}", self.address)
+    }
+
+    /// Makes a call of its operator API, and leaves the answer unread.
+    pub async fn call(&self, http: &reqwest::Client, call: &impl Wire) -> Result<reqwest::Response, Fault> {
+        let request = with_message(http.post(client::url(&self.target, &self.address, "/api/v1")), call);
+        client::send(&self.peer(), Some(&self.target), request).await
+    }
+}
+
 impl Master {
     pub fn new(detector: Detector) -> Result<Self, String> {
-        Ok(Self { detector, client: Client::new()?, leader: None.into(), is_absent: None.into() })
+        let client = Client::new(detector.tls().map_err(|fault| fault.to_string())?)?;
+        Ok(Self { detector, client, leader: None.into(), is_absent: None.into() })
     }
 
     /// The leader's `host:port` once it has answered, and before that what the user gave.
     pub fn address(&self) -> String {
         self.leader.borrow().as_ref().map_or_else(|| self.detector.to_string(), |leader| leader.address.clone())
+    }
+
+    /// The URL of one of its pages.
+    pub fn url(&self, path: &str) -> String {
+        client::url(&self.detector, self.address().trim_start_matches("https://"), path)
+    }
+
+    /// The way to an agent's own port, with the TLS and the credential that the master gets. It goes by the host name
+    /// if only that is in the agent's certificate or, without TLS, among the trusted hosts.
+    pub fn agent(&self, address: &str, hostname: &str) -> Result<AgentApi, String> {
+        let by_ip = host_and_port(address).map_err(|fault| format!("the address of the agent: {fault}"))?;
+        let by_name = host_and_port(&format!("{hostname}:{}", by_ip.rsplit(':').next().unwrap_or_default()));
+        let (either, target) =
+            ([&by_ip, by_name.as_ref().unwrap_or(&by_ip)].map(String::as_str), self.detector.clone());
+        let chosen = match target.tls().map_err(|fault| fault.to_string())? {
+            Some(tls) => self.client.wait(dial_either(either, Some(tls))).ok().map(|(_, verified)| verified),
+            None => either.into_iter().find(|own| target.authorization(own).is_some()),
+        };
+        Ok(AgentApi { address: chosen.unwrap_or(&by_ip).into(), target })
     }
 
     /// How an error names it.
@@ -72,11 +114,11 @@ impl Master {
         complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<reqwest::Response, Fault> {
         let outcome = self.locate().and_then(|address| {
-            let request = complete(self.client.http.request(method, format!("http://{address}{path}")));
-            let response = self.wait(client::send(&self.peer(), request))?;
-            let answered = response.url().authority();
+            let request = complete(self.client.http.request(method, self.url(path)));
+            let response = self.wait(client::send(&self.peer(), Some(&self.detector), request))?;
+            let answered = client::authority(response.url());
             if !answered.eq_ignore_ascii_case(&address) {
-                self.leader.replace(Some(Leader { address: answered.into(), is_hearsay: true }));
+                self.leader.replace(Some(Leader { address: answered, is_hearsay: true }));
             }
             Ok(response)
         });
@@ -151,7 +193,7 @@ impl Master {
 }
 
 /// Puts a call into a request, and asks for an answer in the same encoding.
-pub fn with_message(request: RequestBuilder, call: &impl Wire) -> RequestBuilder {
+fn with_message(request: RequestBuilder, call: &impl Wire) -> RequestBuilder {
     let media_type = Encoding::Protobuf.media_type();
     request.header("Content-Type", media_type).header("Accept", media_type).body(Encoding::Protobuf.encode(call))
 }

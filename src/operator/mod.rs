@@ -34,7 +34,7 @@ use std::process::ExitCode;
 use clap::ArgMatches;
 
 pub use self::{
-    master::Master,
+    master::{AgentApi, Master},
     options::{master, master_option},
 };
 use crate::terminal;

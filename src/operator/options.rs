@@ -7,31 +7,34 @@ use mesolith_detector::Detector;
 use serde::Serialize;
 
 use super::format;
-use crate::terminal;
+use crate::{access, terminal};
 
 pub const USUAL_MASTER: &str = "127.0.0.1:5050";
 const SHARED: usize = 100;
 
-/// A subcommand with `--master` and `--json`.
+/// A subcommand with `--master`, `--json` and the options for a closed cluster.
 pub fn command(name: &'static str, about: &'static str) -> Command {
     let json = switch("json", "Print JSON").global(true).display_order(SHARED);
-    Command::new(name).about(about).args([master_option(), json])
+    Command::new(name).about(about).args([master_option(), json]).args(access::options())
 }
 
 /// The option `--master`.
 pub fn master_option() -> Arg {
-    let help = format!("HOST:PORT, several with commas, or zk://... [default: $MESOS_MASTER, or {USUAL_MASTER}]");
+    let help =
+        format!("[https://]HOST:PORT, several with commas, or zk://... [default: $MESOS_MASTER, or {USUAL_MASTER}]");
     // It is not parsed here, since clap would repeat a password in its complaint.
     Arg::new("master").long("master").value_name("MASTER").global(true).display_order(SHARED).help(help)
 }
 
-/// The master that `--master` names, or else `variable`, the value of `MESOS_MASTER`.
+/// The master that `--master` names, or else `variable`, the value of `MESOS_MASTER`. The command has
+/// [`access::options`], which say how to speak to it.
 pub fn master(matches: &ArgMatches, variable: Option<OsString>) -> Result<Detector, String> {
     let variable = variable.filter(|text| !text.is_empty()).unwrap_or(USUAL_MASTER.into());
-    match word(matches, "master") {
+    let master = match word(matches, "master") {
         Some(text) => text.parse().map_err(|fault| format!("--master: {fault}")),
         None => variable.to_string_lossy().parse().map_err(|fault| format!("MESOS_MASTER: {fault}")),
-    }
+    };
+    access::equip(master?, matches)
 }
 
 pub fn switch(name: &'static str, help: &'static str) -> Arg {

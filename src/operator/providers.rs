@@ -16,11 +16,10 @@ use super::{
     Master,
     agents::{self, Agent},
     format,
-    master::with_message,
     names::{self, Named},
     options,
 };
-use crate::{client, terminal::table};
+use crate::terminal::table;
 
 const NOTES: &str = "The master knows only the connected providers. With --agent or --all, the agents are asked.
 
@@ -108,7 +107,7 @@ fn ask<'a>(master: &Master, agent: &'a Agent) -> Result<Vec<Provider<'a>>, Strin
 
 fn remove(master: &Master, matches: &ArgMatches, all: &[Provider<'_>]) -> Result<String, String> {
     let provider = names::find(options::word(matches, "provider").unwrap_or_default(), all)?;
-    let (label, address) = (format!("{} of {}", provider.label(), provider.agent.label()), &provider.agent.address);
+    let label = format!("{} of {}", provider.label(), provider.agent.label());
     options::confirm(matches, &format!("Remove provider {label} for good?"))?;
     let resource_provider_id = v1::ResourceProviderId { value: provider.id.clone() };
     let call = Call {
@@ -116,8 +115,8 @@ fn remove(master: &Master, matches: &ArgMatches, all: &[Provider<'_>]) -> Result
         mark_resource_provider_gone: Some(call::MarkResourceProviderGone { resource_provider_id }),
         ..Call::default()
     };
-    let request = with_message(master.client.http.post(format!("http://{address}/api/v1")), &call);
-    master.client.wait(client::send(&format!("the agent at {address}"), request))?;
+    let agent = master.agent(&provider.agent.address, &provider.agent.hostname)?;
+    master.client.wait(agent.call(&master.client.http, &call))?;
     Ok(options::show(matches, provider, |_| format!("Provider {label} is gone.\n")))
 }
 

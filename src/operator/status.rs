@@ -28,6 +28,8 @@ type Counts = BTreeMap<&'static str, usize>;
 #[derive(Serialize)]
 struct Status {
     master: String,
+    #[serde(skip)]
+    web_ui: String,
     version: Option<String>,
     elected: Option<f64>,
     agents: Counts,
@@ -65,6 +67,7 @@ pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
     tasks::add_names(&mut failures, &Names::of(&frameworks), &Names::of(&agents));
     let status = Status {
         master: master.address(),
+        web_ui: master.url("/"),
         version: master.get::<Version>("/version", &[])?.mesolith_version,
         elected: master.ask(Type::GetMaster, |answer| answer.get_master)?.elected_time,
         agents: count(agents.iter().map(|own| (own.state, 1)).chain([("unreachable", metric("slaves_unreachable"))])),
@@ -110,7 +113,7 @@ fn render(status: &Status, now: f64) -> String {
     let term = status.elected.map(|time| format!("leading for {}", format::age(now - time)));
     let mut text = table::fields([
         ("Master", Vec::from_iter([Some(status.master.clone()), version, term].into_iter().flatten()).join(", ")),
-        ("Web UI", format!("http://{}/", status.master)),
+        ("Web UI", status.web_ui.clone()),
         ("Agents", list(&status.agents)),
         ("Frameworks", list(&status.frameworks)),
         ("Tasks", list(&status.tasks)),
@@ -144,6 +147,7 @@ mod tests {
         let agents = [json!({}), json!({"deactivated": true})].map(|state| Agent::from(agent(state)));
         let status = Status {
             master: "m:5050".into(),
+            web_ui: "http://m:5050/".into(),
             version: Some("1".into()),
             elected: Some(0.0),
             agents: count(agents.iter().map(|own| (own.state, 1))),

@@ -35,20 +35,27 @@ pub(crate) fn command() -> Command {
         Arg::new(name).long(name).value_name(value).help(help).value_parser(NonEmptyStringValueParser::new())
     };
     let about = "Offer a folder as RAW capacity, in which frameworks create and destroy MOUNT disks";
-    let disk = Command::new("disk").about(about).after_help(EXAMPLES).args([
-        option("root", "DIR", "The folder for the disks").required(true).value_parser(value_parser!(PathBuf)),
-        option("capacity", "SIZE", "How much to offer, such as 100GB").required(true).value_parser(megabytes),
-        option("profile", "NAME", "The profile by which frameworks tell this capacity from other")
-            .default_value("folder"),
-        option("name", "NAME", "The provider's name in listings").default_value("disk"),
-        option("agent", "HOST:PORT", "The agent [default: the one that the master lists on this machine]")
+    let disk = Command::new("disk")
+        .about(about)
+        .after_help(EXAMPLES)
+        .args([
+            option("root", "DIR", "The folder for the disks").required(true).value_parser(value_parser!(PathBuf)),
+            option("capacity", "SIZE", "How much to offer, such as 100GB").required(true).value_parser(megabytes),
+            option("profile", "NAME", "The profile by which frameworks tell this capacity from other")
+                .default_value("folder"),
+            option("name", "NAME", "The provider's name in listings").default_value("disk"),
+            option(
+                "agent",
+                "[https://]HOST:PORT",
+                "The agent [default: the one that the master lists on this machine]",
+            )
             .value_parser(agent::address),
-        operator::master_option().global(false).conflicts_with("agent"),
-        Arg::new("rejoin")
-            .long("rejoin")
-            .action(ArgAction::SetTrue)
-            .help("If the agent refuses the stored id, as after it was marked gone, offer the disks under a new one"),
-    ]);
+            operator::master_option().global(false).conflicts_with("agent"),
+            Arg::new("rejoin").long("rejoin").action(ArgAction::SetTrue).help(
+                "If the agent refuses the stored id, as after it was marked gone, offer the disks under a new one",
+            ),
+        ])
+        .args(crate::access::options());
     Command::new("provider")
         .about("Run a resource provider")
         .subcommand_required(true)

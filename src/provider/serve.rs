@@ -64,6 +64,10 @@ impl Provider {
     /// Runs until it cannot go on.
     pub async fn serve(mut self, agent: &Whereabouts) -> Error {
         let (mut is_known, mut last) = (true, None);
+        let access = match agent.access() {
+            Ok(access) => access,
+            Err(error) => return error,
+        };
         loop {
             let address = match agent.find(last.as_deref()).await {
                 Ok(address) => last.insert(address),
@@ -72,9 +76,11 @@ impl Provider {
             let id = self.id.clone().filter(|_| is_known).map(|value| v1::ResourceProviderId { value });
             let (name, r#type) = (self.settings.name.clone(), TYPE.into());
             let info = v1::ResourceProviderInfo { id, name, r#type, ..Default::default() };
-            let ended = self.converse(ResourceProviderDriver::start(address, info), agent, &mut is_known).await;
+            let driver = ResourceProviderDriver::start_with(address, info, access.clone());
+            let ended = self.converse(driver, agent, &mut is_known).await;
             match ended {
                 Ok(None) => tokio::time::sleep(LOOK_AGAIN).await,
+                Ok(Some(end)) if end.is_denial() => return Error(end.to_string()),
                 Ok(Some(refusal @ driver::Error::Refused { status, .. }))
                     if is_known && self.id.is_some() && (status == 403 || status == 409 && self.settings.rejoin) =>
                 {

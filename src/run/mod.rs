@@ -52,7 +52,7 @@ async fn run(options: Options) -> Result<u8, String> {
     }
     let agent_flags = if options.template.image.is_some() { WITH_DOCKER } else { &[] };
     let cluster = tokio::select! {
-        cluster = LocalCluster::start_with(LocalOptions::default(), agent_flags) => cluster.map_err(|error| error.0)?,
+        cluster = LocalCluster::start_with(LocalOptions::default(), agent_flags, None) => cluster.map_err(|error| error.0)?,
         code = signals.first() => return Ok(code),
     };
     let work = async {
@@ -80,16 +80,19 @@ fn check_fit(options: &Options, total: &Resources) -> Result<(), String> {
 
 async fn on_master(master: Detector, options: &Options, signals: &mut Signals) -> Result<u8, String> {
     let (driver, events) = tokio::select! {
-        connected = connect(master, options) => connected?,
+        connected = connect(master.clone(), options) => connected?,
         code = signals.first() => return Ok(code),
     };
-    session::run(options, driver, events, signals).await
+    session::run(options, master, driver, events, signals).await
 }
 
 async fn connect(master: Detector, options: &Options) -> Result<(SchedulerDriver, Events), String> {
-    let framework = Framework::new(&options.template.name).role(options.role.as_str());
+    let framework = Framework::new(&options.template.name).role(options.role.as_str()).without_environment();
     let framework = framework.failover_timeout(FAILOVER_TIMEOUT).wait_for_master(MASTER_PATIENCE);
+    let is_anonymous = master.credential().is_none();
     SchedulerDriver::connect(master, framework).await.map_err(|error| match error {
+        Error::Refused { status: 401, .. } if is_anonymous => format!("{error}, or with --credential"),
+        _ if error.is_tls_fault() => error.to_string(),
         Error::Master(_) | Error::Unanswered { .. } => {
             format!("{error}\nName the master with --master HOST:PORT, or add --local to run without a cluster.")
         }

@@ -35,36 +35,48 @@ pub fn command() -> Command {
     let option =
         |name, value, help| Arg::new(name).long(name).value_name(value).help(help).allow_negative_numbers(true);
     let words = Arg::new("command").value_name("COMMAND").num_args(1..).trailing_var_arg(true);
-    Command::new("run").about(ABOUT).after_help(EXAMPLES).override_usage("mesolith run [OPTIONS] -- COMMAND...").args([
-        switch("local", "Start a cluster on this machine, for this run alone").conflicts_with("master"),
-        operator::master_option(),
-        option("cpus", "NUMBER", "Cpus for each task").default_value("0.1").value_parser(amount),
-        option("mem", "MB", "Memory for each task").default_value("128").value_parser(amount),
-        option("image", "IMAGE", "Run it in this Docker image, on agents that have --containerizers=docker,mesos")
-            .value_parser(image),
-        option("env", "NAME=VALUE", "A variable for the command; may be repeated")
-            .action(ArgAction::Append)
-            .value_parser(variable),
-        option("role", "ROLE", "The role whose share and reservations to use")
-            .default_value("*")
-            .value_parser(Role::parse),
-        option("name", "NAME", "The name of the framework and its tasks").default_value("mesolith-run"),
-        option("count", "COUNT", "How many tasks to run; each gets MESOLITH_TASK_INDEX and MESOLITH_TASK_COUNT")
-            .short('n')
-            .default_value("1")
-            .value_parser(count),
-        option(
-            "retries",
-            "COUNT",
-            "How often to run a task again that fails or is lost; it gets MESOLITH_TASK_ATTEMPT",
-        )
-        .default_value("0")
-        .value_parser(retries),
-        switch("no-progress", "Draw no progress bar for several tasks at a terminal"),
-        option("executor", "PATH_OR_URL", "Hand the tasks to this executor, with COMMAND as their data")
-            .value_parser(ExecutorFile::parse),
-        words.help("What to run"),
-    ])
+    Command::new("run")
+        .about(ABOUT)
+        .after_help(EXAMPLES)
+        .override_usage("mesolith run [OPTIONS] -- COMMAND...")
+        .args([
+            switch("local", "Start a cluster on this machine, for this run alone").conflicts_with_all([
+                "master",
+                "credential",
+                "tls_ca_file",
+                "tls_cert_file",
+                "tls_key_file",
+                "trusted_hosts",
+            ]),
+            operator::master_option(),
+            option("cpus", "NUMBER", "Cpus for each task").default_value("0.1").value_parser(amount),
+            option("mem", "MB", "Memory for each task").default_value("128").value_parser(amount),
+            option("image", "IMAGE", "Run it in this Docker image, on agents that have --containerizers=docker,mesos")
+                .value_parser(image),
+            option("env", "NAME=VALUE", "A variable for the command; may be repeated")
+                .action(ArgAction::Append)
+                .value_parser(variable),
+            option("role", "ROLE", "The role whose share and reservations to use")
+                .default_value("*")
+                .value_parser(Role::parse),
+            option("name", "NAME", "The name of the framework and its tasks").default_value("mesolith-run"),
+            option("count", "COUNT", "How many tasks to run; each gets MESOLITH_TASK_INDEX and MESOLITH_TASK_COUNT")
+                .short('n')
+                .default_value("1")
+                .value_parser(count),
+            option(
+                "retries",
+                "COUNT",
+                "How often to run a task again that fails or is lost; it gets MESOLITH_TASK_ATTEMPT",
+            )
+            .default_value("0")
+            .value_parser(retries),
+            switch("no-progress", "Draw no progress bar for several tasks at a terminal"),
+            option("executor", "PATH_OR_URL", "Hand the tasks to this executor, with COMMAND as their data")
+                .value_parser(ExecutorFile::parse),
+            words.help("What to run"),
+        ])
+        .args(crate::access::options())
 }
 
 impl Options {

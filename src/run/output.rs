@@ -6,7 +6,7 @@ use std::{
 };
 
 use mesolith_driver::{
-    AgentFiles, TaskStateExt, TaskStatus,
+    Access, AgentFiles, TaskStateExt, TaskStatus,
     v1::{self, task_status::Reason},
 };
 use tokio::{sync::watch, task::JoinSet};
@@ -25,6 +25,7 @@ type Writer = (String, String);
 
 pub struct Output {
     screen: Rc<Screen>,
+    access: Access,
     executor: Option<v1::ExecutorId>,
     agents: BTreeMap<String, Rc<Agent>>,
     /// What may still write.
@@ -49,8 +50,9 @@ enum Fate {
 }
 
 impl Output {
-    pub fn new(console: Console, template: &Template) -> Self {
+    pub fn new(console: Console, template: &Template, access: Access) -> Self {
         Self {
+            access,
             screen: Rc::new(Screen::new(console, template.count > 1)),
             executor: template.executor.as_ref().map(ExecutorFile::id),
             agents: BTreeMap::new(),
@@ -71,7 +73,7 @@ impl Output {
         let id = &offer.agent_id.value;
         self.executing.extend(self.executor.as_ref().map(|_| id.clone()));
         if !self.agents.contains_key(id) {
-            match AgentFiles::of(offer) {
+            match AgentFiles::with_access(offer, &self.access) {
                 Ok(files) => drop(
                     self.agents
                         .insert(id.clone(), Rc::new(Agent { files, outage: None.into(), is_lost: false.into() })),

@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesOrdered};
-use mesolith_driver::{Error, Event, Events, SchedulerDriver, TaskId, v1};
+use mesolith_driver::{Detector, Error, Event, Events, SchedulerDriver, TaskId, v1};
 use tokio::{
     sync::{mpsc, oneshot},
     time::{MissedTickBehavior, interval, timeout},
@@ -69,14 +69,15 @@ struct Session<'a> {
     stdout_failure: mpsc::Receiver<io::Error>,
     launches: FuturesOrdered<Launch>,
     explanations: FuturesOrdered<oneshot::Receiver<String>>,
-    /// The master and the framework's id.
-    subscription: Option<(String, String)>,
+    master: Detector,
+    framework_id: Option<String>,
     disconnected_since: Option<Instant>,
 }
 
 /// Runs the tasks, and returns the exit code.
 pub async fn run(
     options: &Options,
+    master: Detector,
     driver: SchedulerDriver,
     events: Events,
     signals: &mut Signals,
@@ -86,7 +87,8 @@ pub async fn run(
         .map_err(|error| format!("cannot start a thread: {error}"))?;
     // Runs that hold parts of one agent must not all let go at once, or they would only swap them.
     let hold = Duration::from_millis(1000 + (uuid::Uuid::new_v4().as_u128() % 1000) as u64);
-    let (job, output) = (Job::new(template.clone(), hold, start), Output::new(console, template));
+    let (job, output) =
+        (Job::new(template.clone(), hold, start), Output::new(console, template, driver.access().clone()));
     let launches = FuturesOrdered::new();
     let mut session = Session {
         job,
@@ -97,7 +99,8 @@ pub async fn run(
         stdout_failure,
         launches,
         explanations: FuturesOrdered::new(),
-        subscription: None,
+        master,
+        framework_id: None,
         disconnected_since: None,
     };
     let mut ended = session.serve(|session| session.job.is_over()).await;
@@ -129,11 +132,10 @@ fn relative_path_hint(command: &str) -> Option<String> {
 }
 
 /// Asks the master why the run waits, on a thread that nothing waits for. A master that cannot say is not mentioned.
-fn ask_why((master, framework): (String, String)) -> oneshot::Receiver<String> {
+fn ask_why(master: Detector, framework: String) -> oneshot::Receiver<String> {
     let (sender, receiver) = oneshot::channel();
     let _ = std::thread::Builder::new().name("explain".into()).spawn(move || {
-        let explanation: explain::Explanation =
-            explain::fetch(&Master::new(master.parse().ok()?).ok()?, &framework, None).ok()?;
+        let explanation: explain::Explanation = explain::fetch(&Master::new(master).ok()?, &framework, None).ok()?;
         sender.send(format!("`mesolith explain {framework}` says:\n{}", explanation.in_brief().trim_end())).ok()
     });
     receiver
@@ -222,9 +224,8 @@ impl Session<'_> {
             Abort::failure(error)
         })?;
         match &event {
-            Event::Subscribed { framework_id, master, .. } => {
-                (self.subscription, self.disconnected_since) =
-                    (Some((master.clone(), framework_id.value.clone())), None);
+            Event::Subscribed { framework_id, .. } => {
+                (self.framework_id, self.disconnected_since) = (Some(framework_id.value.clone()), None);
             }
             Event::Disconnected { reason } => {
                 self.disconnected_since = Some(Instant::now());
@@ -255,7 +256,7 @@ impl Session<'_> {
                 Action::Retry(status, remark) => self.output.retry(&status, remark),
                 Action::Explain(text) => {
                     self.output.remark(text);
-                    self.explanations.extend(self.subscription.clone().map(ask_why));
+                    self.explanations.extend(self.framework_id.clone().map(|id| ask_why(self.master.clone(), id)));
                 }
             }
         }

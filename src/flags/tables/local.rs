@@ -24,6 +24,7 @@ const OWN: &[Flag] = &[
     works("work_dir", Folder, "Keep sandboxes here, and not in a temporary folder that is removed at the end."),
     works("resources", Form("RESOURCES"), "What each agent offers, such as cpus:4;mem:8192. The rest is detected."),
     works("docker", Switch, "Also run tasks that have an image, on this machine's Docker daemon.").default("false"),
+    works("secure", Folder, "Close the cluster with the files that `mesolith secure init` has written here."),
     works("logging_level", LEVELS, "The lowest level that is logged.").default("WARNING"),
     works("log_format", FORMATS, "Log lines of text, or a JSON object on each line.").default("text"),
 ];

@@ -4,7 +4,6 @@
 
 use std::{convert::Infallible, io, time::Duration};
 
-use mesolith_detector::CONNECT_TIMEOUT;
 use mesolith_wire::{
     Encoding, recordio,
     v1::{
@@ -23,14 +22,13 @@ use rustix::{
 };
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
-    net::TcpStream,
     signal::unix::{Signal, SignalKind},
     sync::mpsc,
-    time::{sleep, timeout},
+    time::sleep,
 };
 
 use super::tty;
-use crate::{process, terminal::printable};
+use crate::{operator::AgentApi, process, terminal::printable};
 
 const PIECE: usize = 64 << 10;
 const CTRL_D: u8 = 4;
@@ -53,12 +51,10 @@ impl Sources {
 }
 
 /// Returns when the agent takes no more. That is no error if the command has ended, or has closed its input.
-pub async fn attach(address: &str, container: &v1::ContainerId, sources: Sources) -> io::Result<()> {
-    let mut stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
-    stream.set_nodelay(true)?;
-    let (reader, mut writer) = stream.split();
+pub async fn attach(agent: &AgentApi, container: &v1::ContainerId, sources: Sources) -> io::Result<()> {
+    let (reader, mut writer) = tokio::io::split(agent.target.dial(&agent.address).await?);
     let sent = async {
-        send_head(&mut writer, address, container).await?;
+        send_head(&mut writer, agent, container).await?;
         send_body(&mut writer, sources).await?;
         std::future::pending::<io::Result<Infallible>>().await
     };
@@ -82,23 +78,30 @@ async fn verdict(reader: impl AsyncRead + Unpin) -> io::Result<()> {
     }
 }
 
-async fn send_head(writer: &mut (impl AsyncWrite + Unpin), address: &str, id: &v1::ContainerId) -> io::Result<()> {
+async fn send(writer: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
+    writer.write_all(bytes).await?;
+    writer.flush().await
+}
+
+async fn send_head(writer: &mut (impl AsyncWrite + Unpin), agent: &AgentApi, id: &v1::ContainerId) -> io::Result<()> {
     let media_type = Encoding::Protobuf.media_type();
+    let AgentApi { target, address } = agent;
+    let signature = String::from_iter(target.authorization(address).map(|value| format!("Authorization: {value}\r\n")));
     let head = format!(
-        "POST /api/v1 HTTP/1.1\r\nHost: {address}\r\nContent-Type: application/recordio\r\n\
+        "POST /api/v1 HTTP/1.1\r\nHost: {address}\r\n{signature}Content-Type: application/recordio\r\n\
          Message-Content-Type: {media_type}\r\nAccept: {media_type}\r\nTransfer-Encoding: chunked\r\n\r\n"
     );
-    writer.write_all(head.as_bytes()).await?;
+    send(writer, head.as_bytes()).await?;
     let kind = attach_container_input::Type::ContainerId;
     let first = AttachContainerInput { r#type: Some(kind.into()), container_id: Some(id.clone()), process_io: None };
-    writer.write_all(&chunk(first)).await
+    send(writer, &chunk(first)).await
 }
 
 async fn send_body(writer: &mut (impl AsyncWrite + Unpin), mut sources: Sources) -> io::Result<()> {
     let mut pieces = read_stdin(sources.passes_stdin)?;
     let (mut is_open, mut is_mid_line, has_tty) = (true, false, sources.resizes.is_some());
     if has_tty {
-        writer.write_all(&control(control::Type::TtyInfo)).await?;
+        send(writer, &control(control::Type::TtyInfo)).await?;
     }
     while is_open || has_tty {
         let record = tokio::select! {
@@ -119,9 +122,9 @@ async fn send_body(writer: &mut (impl AsyncWrite + Unpin), mut sources: Sources)
             },
             () = sleep(HEARTBEAT) => control(control::Type::Heartbeat),
         };
-        writer.write_all(&record).await?;
+        send(writer, &record).await?;
     }
-    writer.write_all(b"0\r\n\r\n").await
+    send(writer, b"0\r\n\r\n").await
 }
 
 /// Reads on a thread, so that stdin, which the shell shares, stays in blocking mode. An error is an end.

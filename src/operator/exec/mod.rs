@@ -11,7 +11,7 @@ use mesolith_wire::v1::{self, TaskState, container_info};
 
 use self::session::Session;
 use super::{
-    Master, agents, format,
+    AgentApi, Master, agents, format,
     names::Named,
     options::{self, switch},
     tasks::{self, Task},
@@ -29,12 +29,16 @@ Examples:
 pub fn command() -> Command {
     let words = Arg::new("command").value_name("COMMAND").required(true).num_args(1..).trailing_var_arg(true);
     let command = Command::new("exec").about("Run a command in the container of a task").after_help(NOTES);
-    command.override_usage("mesolith exec [OPTIONS] TASK -- COMMAND...").args(tasks::subject()).args([
-        switch("interactive", "Pass stdin on to the command").short('i'),
-        switch("tty", "Give the command a terminal").short('t'),
-        options::master_option(),
-        words.help("The program and its arguments, or one line for the shell"),
-    ])
+    command
+        .override_usage("mesolith exec [OPTIONS] TASK -- COMMAND...")
+        .args(tasks::subject())
+        .args([
+            switch("interactive", "Pass stdin on to the command").short('i'),
+            switch("tty", "Give the command a terminal").short('t'),
+            options::master_option(),
+            words.help("The program and its arguments, or one line for the shell"),
+        ])
+        .args(crate::access::options())
 }
 
 pub fn main(matches: &ArgMatches) -> ExitCode {
@@ -45,7 +49,7 @@ pub fn main(matches: &ArgMatches) -> ExitCode {
             value: format!("exec-{}", uuid::Uuid::new_v4()),
             parent: Some(running_container(&task)?.into()),
         };
-        let session = Session::new(agent_address(master, &task)?, container)?;
+        let session = Session::new(agent(master, &task)?, container)?;
         let program = program(options::words(matches, "command").map(Into::into).collect(), has_tty);
         master.client.wait(session.run(program, has_tty.then(with_terminal), matches.get_flag("interactive")))
     })
@@ -59,10 +63,11 @@ fn running_container(task: &Task) -> Result<v1::ContainerId, String> {
     Ok(container.to_wire())
 }
 
-fn agent_address(master: &Master, task: &Task) -> Result<String, String> {
-    let agent = agents::fetch(master)?.into_iter().find(|agent| agent.id == task.agent_id);
-    let address = agent.map(|agent| agent.address).filter(|address| !address.is_empty());
-    address.ok_or_else(|| format!("agent {} is not registered, so its address is not known", task.agent()))
+fn agent(master: &Master, task: &Task) -> Result<AgentApi, String> {
+    let agent = agents::fetch(master)?.into_iter().find(|agent| agent.id == task.agent_id && !agent.address.is_empty());
+    let agent =
+        agent.ok_or_else(|| format!("agent {} is not registered, so its address is not known", task.agent()))?;
+    master.agent(&agent.address, &agent.hostname)
 }
 
 fn program(words: Vec<String>, has_tty: bool) -> v1::CommandInfo {

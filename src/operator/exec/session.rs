@@ -19,7 +19,7 @@ use tokio::signal::unix::SignalKind;
 use super::{input, tty::Raw};
 use crate::{
     client::{self, Fault},
-    operator::master::with_message,
+    operator::AgentApi,
     process::{self, StopSignals},
     terminal::{self, printable},
 };
@@ -31,15 +31,16 @@ const CANNOT_START: u8 = 127;
 pub struct Session {
     /// It has no timeout for reads, since a command may be silent for hours.
     http: reqwest::Client,
-    address: String,
+    agent: AgentApi,
     peer: String,
     container_id: v1::ContainerId,
 }
 
 impl Session {
-    pub fn new(address: String, container_id: v1::ContainerId) -> Result<Self, String> {
-        let http = client::builder().build().map_err(|error| format!("cannot start: {error}"))?;
-        Ok(Self { http, peer: format!("the agent at {address}"), address, container_id })
+    pub fn new(agent: AgentApi, container_id: v1::ContainerId) -> Result<Self, String> {
+        let tls = agent.target.tls().map_err(|fault| fault.to_string())?;
+        let http = client::builder(tls).build().map_err(|error| format!("cannot start: {error}"))?;
+        Ok(Self { http, peer: agent.peer(), agent, container_id })
     }
 
     /// Returns the exit code. However it returns, the connection closes, at which the agent kills the command.
@@ -84,7 +85,7 @@ impl Session {
         let is_read = tokio::select! {
             biased;
             is_read = self.show(output) => is_read?,
-            Err(fault) = input::attach(&self.address, &self.container_id, sources) => {
+            Err(fault) = input::attach(&self.agent, &self.container_id, sources) => {
                 return Err(format!("cannot pass input to {}: {fault}", self.peer));
             }
         };
@@ -128,7 +129,7 @@ impl Session {
 
     async fn call(&self, kind: call::Type, arguments: Call) -> Result<reqwest::Response, Fault> {
         let call = Call { r#type: Some(kind.into()), ..arguments };
-        client::send(&self.peer, with_message(self.http.post(format!("http://{}/api/v1", self.address)), &call)).await
+        self.agent.call(&self.http, &call).await
     }
 
     fn decode<M: Wire>(&self, bytes: &[u8]) -> Result<M, String> {
