@@ -131,6 +131,7 @@ impl Plan {
             flags.read("master", str::parse::<Detector>)?.with_session_timeout(flags.get("zk_session_timeout"));
         let default_role = flags.read("default_role", Role::parse)?;
         let reach = if reach == Reach::Loopback { Reach::of(detector.host()) } else { reach };
+        let security = Security::read(&flags, &security::AGENT)?;
         Ok(Self {
             detector,
             declared: flags.read("resources", |text| Declared::parse(text, default_role))?,
@@ -138,8 +139,8 @@ impl Plan {
             domain: crate::sharing::domain(&flags)?,
             variables: flags.read("executor_environment_variables", variables)?,
             hooks: hooks::load::chain(&flags, registry, Daemon::Agent)?,
-            security: Security::read(&flags, &security::AGENT)?,
-            libprocess: crate::libprocess::read(&flags)?,
+            libprocess: crate::libprocess::read(&flags, &security)?,
+            security,
             endpoint: Endpoint::resolve(&flags, reach)?,
             containers: crate::containers::settings(&flags)?,
             flags,

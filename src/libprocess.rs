@@ -2,8 +2,12 @@
 
 use mesolith_libprocess::Settings;
 
-use crate::{Error, flags::Flags};
+use crate::{Error, flags::Flags, security::Security};
 
-pub(crate) fn read(flags: &Flags) -> Result<Settings, Error> {
-    Ok(Settings { is_on: flags.get("libprocess"), networks: flags.read("libprocess_networks", str::parse)? })
+pub(crate) fn read(flags: &Flags, security: &Security) -> Result<Settings, Error> {
+    Ok(Settings {
+        is_on: flags.get("libprocess"),
+        networks: flags.read("libprocess_networks", str::parse)?,
+        tls: security.tls().map(|server| server.client().clone()),
+    })
 }

@@ -106,14 +106,15 @@ impl Plan {
                 .read("fair_sharing_excluded_resource_names", |text| list(text, ',', Name::parse))?,
         };
         let zk = read_zk(&flags)?;
+        let security = Security::read(&flags, &security::MASTER)?;
         Ok(Self {
             allocator,
             hooks: hooks::load::chain(&flags, registry, Daemon::Master)?,
             sharing: crate::sharing::read(&flags)?,
             recovery: crate::recovery::read(&flags)?,
             serving: crate::serving::read(&flags)?,
-            security: Security::read(&flags, &security::MASTER)?,
-            libprocess: crate::libprocess::read(&flags)?,
+            libprocess: crate::libprocess::read(&flags, &security)?,
+            security,
             endpoint: Endpoint::resolve(&flags, if zk.is_some() { Reach::Network } else { reach })?,
             zk,
             flags,

@@ -7,7 +7,10 @@ use serde_json::value::RawValue;
 use super::{
     Master,
     format::{self, span},
-    frameworks, names, options,
+    frameworks,
+    names::{self, Named},
+    options,
+    unanswered::Drivers,
 };
 use crate::terminal::printable;
 
@@ -66,19 +69,28 @@ struct Refused {
 
 pub fn command() -> Command {
     options::command("explain", "Say why a framework gets no offers")
-        .after_help("It also lists the framework's operations that were refused.")
+        .after_help(
+            "It also lists the framework's operations that were refused, and says why a scheduler on the v0 \
+            protocol gets no answer.",
+        )
         .arg(options::subject("framework"))
         .arg(Arg::new("role").long("role").value_name("ROLE").help("Explain only this role"))
 }
 
 pub fn run(master: &Master, matches: &ArgMatches) -> Result<String, String> {
     let all = frameworks::fetch(master)?;
-    let framework = &names::find(options::word(matches, "framework").unwrap_or_default(), &all)?.id;
-    let role = options::word(matches, "role");
-    match matches.get_flag("json") {
-        true => fetch::<Box<RawValue>>(master, framework, role).map(|page| format::json(&page)),
-        false => fetch::<Explanation>(master, framework, role).map(|page| page.in_full()),
+    let (word, role) = (options::word(matches, "framework").unwrap_or_default(), options::word(matches, "role"));
+    let (drivers, as_json) = (Drivers::fetch(master)?, matches.get_flag("json"));
+    let framework = match names::find(word, &all) {
+        Ok(framework) if !framework.has_ended() || drivers.of(word, word).is_empty() => framework,
+        // A driver that cannot be answered never becomes a framework.
+        found => return drivers.instead_of(word, found.err().unwrap_or_default(), as_json),
+    };
+    if as_json {
+        return fetch::<Box<RawValue>>(master, &framework.id, role).map(|page| format::json(&page));
     }
+    let page = fetch::<Explanation>(master, &framework.id, role)?.in_full();
+    Ok(drivers.of(&framework.id, &framework.name).describe().into_iter().fold(page, |page, own| page + "\n" + &own))
 }
 
 /// The master's page on the framework with that id.
@@ -138,7 +150,7 @@ impl Explanation {
     }
 }
 
-fn text(lines: impl Iterator<Item = String>) -> String {
+pub(super) fn text(lines: impl Iterator<Item = String>) -> String {
     lines.map(|line| printable(&line, LONGEST_LINE) + "\n").collect()
 }
 

@@ -27,6 +27,7 @@ pub mod status;
 pub mod task;
 pub mod tasks;
 pub mod teardown;
+mod unanswered;
 pub mod weights;
 
 use std::process::ExitCode;

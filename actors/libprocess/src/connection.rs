@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, pin::pin, time::Duration};
 
 use mesolith_model::quoted;
+use mesolith_tls::{Client, Stream};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
@@ -18,9 +19,8 @@ use crate::{
 /// How long a connection may take to come about.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub(crate) async fn run(address: SocketAddr, outbox: &Outbox) {
-    let late = |_| Err(format!("it did not answer within {} s", PATIENCE.as_secs()));
-    let stream = match timeout(PATIENCE, dial(address)).await.unwrap_or_else(late) {
+pub(crate) async fn run(address: SocketAddr, tls: Option<&Client>, outbox: &Outbox) {
+    let stream = match dial(address, tls).await {
         Ok(stream) => stream,
         Err(cause) => return outbox.end(Break::Unreachable(cause)),
     };
@@ -41,12 +41,20 @@ pub(crate) async fn run(address: SocketAddr, outbox: &Outbox) {
 }
 
 /// A driver sends no heartbeats, so only TCP's probes find one that has vanished.
-async fn dial(address: SocketAddr) -> Result<TcpStream, String> {
-    let stream = TcpStream::connect(address).await.map_err(|error| error.to_string())?;
+async fn dial(address: SocketAddr, tls: Option<&Client>) -> Result<Stream, String> {
+    let late = |_| format!("it did not answer within {} s", PATIENCE.as_secs());
+    let socket = timeout(PATIENCE, TcpStream::connect(address)).await.map_err(late)?;
+    let stream = match (socket.map_err(|error| error.to_string())?, tls) {
+        (socket, None) => socket.into(),
+        (socket, Some(tls)) => {
+            let host = address.ip().to_canonical().to_string();
+            tls.secure(socket, &host).await.map_err(|error| format!("TLS is on, and {error}"))?
+        }
+    };
     let probes = TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10));
-    _ = SockRef::from(&stream).set_tcp_keepalive(&probes.with_retries(6));
-    _ = SockRef::from(&stream).set_tcp_notsent_lowat(256 << 10);
-    _ = stream.set_nodelay(true);
+    _ = SockRef::from(stream.tcp()).set_tcp_keepalive(&probes.with_retries(6));
+    _ = SockRef::from(stream.tcp()).set_tcp_notsent_lowat(256 << 10);
+    _ = stream.tcp().set_nodelay(true);
     Ok(stream)
 }
 

@@ -81,3 +81,10 @@ impl Letter {
         Refusal::not_supported(format_args!("the message {}", quoted(&self.kind)))
     }
 }
+
+/// A message as it arrives from a driver on this host.
+#[cfg(test)]
+pub(crate) fn of<M: Message>(message: &M) -> Letter {
+    let (from, source) = ("scheduler(1)@127.0.0.1:1".parse().unwrap(), [127, 0, 0, 1].into());
+    Letter { from, source, line: Line::stand_in().0, to: None, kind: M::NAME.into(), body: message.encode().into() }
+}

@@ -11,6 +11,7 @@ mod networks;
 mod peer;
 mod pid;
 mod post;
+pub mod schedulers;
 
 pub use executors::{Executors, Host};
 pub use letter::{Letter, ROUTE, is_message};
@@ -27,11 +28,13 @@ pub struct Settings {
     pub is_on: bool,
     /// `--libprocess_networks`.
     pub networks: Networks,
+    /// What a daemon with TLS dials with. A driver's certificate must be for the IP address in its pid.
+    pub tls: Option<mesolith_tls::Client>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { is_on: true, networks: Networks::default() }
+        Self { is_on: true, networks: Networks::default(), tls: None }
     }
 }
 

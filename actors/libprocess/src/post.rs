@@ -56,7 +56,7 @@ impl Post {
         drop(outboxes);
         let lease = Lease { post: self.clone(), key, outbox };
         tokio::spawn(async move {
-            connection::run(lease.key.1.address(), &lease.outbox).await;
+            connection::run(lease.key.1.address(), lease.post.0.settings.tls.as_ref(), &lease.outbox).await;
             drop((lease, place));
         });
         Ok(peer)

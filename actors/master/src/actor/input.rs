@@ -4,7 +4,7 @@ use mesolith_access::Caller;
 use mesolith_allocator::{AgentKey, Proposals};
 use mesolith_hooks::Answer;
 use mesolith_model::{
-    CallError, Invalid, Operation,
+    CallError, Invalid, OfferId, Operation,
     scheduler::{Call, Subscription},
 };
 use mesolith_registry::Recorded;
@@ -16,7 +16,8 @@ use mesolith_wire::{
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
-    Command, CommandError, Master, PolicyChange, PolicyError, Registration, StreamId, state::watch::Happening,
+    Command, CommandError, Master, PolicyChange, PolicyError, Registration, StreamId,
+    state::{addresses::Origin, watch::Happening},
 };
 
 /// A RECONCILE of more tasks, or of all, is left to the master's own thread.
@@ -29,6 +30,15 @@ pub(crate) enum Input {
         events: EventSender<Event>,
         subscription: Result<Box<Subscription>, Invalid>,
     },
+    /// The same from a scheduler that listens at an address. `void` gets what [`Master::subscribe_from`] returns.
+    SubscribeFrom {
+        stream: StreamId,
+        events: EventSender<Event>,
+        subscription: Result<Box<Subscription>, Invalid>,
+        origin: Origin,
+        void: oneshot::Sender<Option<Vec<OfferId>>>,
+    },
+    Deactivate(StreamId),
     Call {
         framework: String,
         stream: Option<StreamId>,

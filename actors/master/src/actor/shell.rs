@@ -74,6 +74,11 @@ impl Worker for Shell {
                 self.streams.insert(stream, events);
                 self.state.subscribe(stream, subscription, now);
             }
+            Input::SubscribeFrom { stream, events, subscription, origin, void } => {
+                self.streams.insert(stream, events);
+                _ = void.send(self.state.subscribe_from(stream, subscription, origin, now));
+            }
+            Input::Deactivate(stream) => self.state.deactivate_subscriber(stream, now),
             Input::Call { framework, stream, call, verdict } => return self.call(&framework, stream, call, verdict),
             Input::Calls { stream, calls, verdicts } => {
                 let outcomes =

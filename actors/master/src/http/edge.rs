@@ -12,6 +12,7 @@ use futures::future::LocalBoxFuture;
 use mesolith_access::Caller;
 use mesolith_allocator::{AllocatorActor, Measure};
 use mesolith_hooks::Hooks;
+use mesolith_libprocess::schedulers::Schedulers;
 use mesolith_runtime::{
     Time,
     http::{Daemon, Gate, Refusal},
@@ -35,6 +36,7 @@ pub(crate) struct Edge {
     pub(super) hooks: Hooks,
     pub(super) config: Arc<Config>,
     pub(super) admission: Arc<Admission>,
+    pub(super) drivers: Arc<Schedulers>,
     pub(super) tickets: Tickets,
     pub(super) relays: Relays,
     pub(super) subscribers: Subscribers,
@@ -53,7 +55,8 @@ impl Edge {
             Subscribers::start(master.clone(), config.gate.guard.clone(), config.serving.max_subscribers)?;
         let (tickets, relays, readers) = Default::default();
         let admission = Arc::new(Admission::new(master.clone(), &config));
-        Ok(Self { master, allocator, hooks, config, admission, tickets, relays, subscribers, readers })
+        let drivers = super::libprocess::adapter(master.clone(), admission.clone(), &config);
+        Ok(Self { master, allocator, hooks, config, admission, drivers, tickets, relays, subscribers, readers })
     }
 
     /// Looks at the state, on the master's thread.
@@ -130,6 +133,7 @@ impl Daemon for Edge {
                 .await?;
             let others = [self.allocator.send(Measure).await.map_err(Refusal::stopping)?, self.hooks.metrics().await];
             metrics.gauge("master/operator_event_stream_subscribers", self.subscribers.count() as f64);
+            metrics.counter("master/messages_authenticate", self.drivers.authentications() as f64);
             let admission = self.admission.clone();
             let complete = move || {
                 admission.add_to(&mut metrics);

@@ -7,6 +7,7 @@ mod edge;
 mod explain;
 mod exported;
 mod holdings;
+pub(crate) mod libprocess;
 mod link;
 mod operator;
 mod pages;
@@ -37,6 +38,8 @@ pub(crate) const ENDPOINTS: &[Endpoint] = &[
         .needs(Action::RegisterAgent).to(|| web::to(link::open)),
     Endpoint::action("GET", channel::ROUTE, Who::Holder, "An agent's WebSocket for bulk data.")
         .to(|| web::to(channel::accept)),
+    Endpoint::action("POST", mesolith_libprocess::ROUTE, Who::Holder, "A message of a scheduler on the v0 protocol.")
+        .to(|| web::to(libprocess::receive)),
 
     Endpoint::page("/state", Who::READERS, "All agents, frameworks and tasks.").to(|| web::to(pages::state)),
     Endpoint::page("/state-summary", Who::READERS, "Agents and frameworks, with counts of tasks.")
@@ -51,6 +54,8 @@ pub(crate) const ENDPOINTS: &[Endpoint] = &[
         .to(|| web::to(roles::page)),
     Endpoint::page("/explain", Who::READERS, "Why a framework gets no offers. ?framework_id=&role=")
         .to(|| web::to(explain::page)),
+    Endpoint::page("/explain/drivers", Who::READERS, "The v0 drivers that the master's answers do not reach.")
+        .to(|| web::to(libprocess::troubles)),
     Endpoint::page("/reservations", Who::READERS, "The dynamic reservations and their owners.")
         .to(|| web::to(reservations::list)),
     Endpoint::page("/maintenance/status", Who::READERS, "The machines that are scheduled or down.")

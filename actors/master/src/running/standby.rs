@@ -11,6 +11,7 @@ use actix_web::{
     web,
 };
 use futures::future::LocalBoxFuture;
+use mesolith_libprocess::schedulers::Fault;
 use mesolith_runtime::{
     Clock, Time,
     http::{self, Daemon, Endpoint, Endpoints, Gate, Refusal, Server},
@@ -64,12 +65,21 @@ impl Daemon for Standby {
     fn metrics(&self) -> LocalBoxFuture<'_, Result<Metrics, Refusal>> {
         let mut metrics = Master::new(self.config.clone(), Uuid::nil(), self.started).metrics(self.clock.now());
         metrics.gauge("master/elected", 0.0);
+        metrics.counter("master/messages_authenticate", 0.0);
         metrics.add_system();
         Box::pin(async { Ok(metrics) })
     }
 }
 
 async fn redirect(request: HttpRequest, standby: web::Data<Standby>) -> HttpResponse {
+    // A driver that followed a redirect would ignore the leader's answers, and this master may be about to lead.
+    if mesolith_libprocess::is_message(&request) {
+        let cause = match &*standby.directions.borrow() {
+            Ok(leader) => format!("the leading master is {leader}; give the scheduler the masters' zk:// URL"),
+            Err(cause) => format!("no master leads: {cause}"),
+        };
+        return crate::http::libprocess::answer(&request, Err(Fault::Dropped(cause)));
+    }
     let rest = match request.path() {
         "/redirect" => "",
         _ => request.uri().path_and_query().map_or("", |own| own.as_str()),

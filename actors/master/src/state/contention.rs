@@ -38,7 +38,8 @@ impl Master {
         let seen: Vec<_> = self.offers.after(self.contention.cursor.as_ref()).take(OFFERS_PER_LOOK).collect();
         self.contention.cursor = seen.get(OFFERS_PER_LOOK - 1).map(|last| last.id.clone());
         let is_hungry = |entry: &&FrameworkEntry| {
-            entry.offers.is_empty() && entry.stream().is_some_and(|own| own.suppressed.len() < entry.spec.roles().len())
+            entry.offers.is_empty()
+                && entry.stream().is_some_and(|own| own.is_active && own.suppressed.len() < entry.spec.roles().len())
         };
         let hungry: BTreeSet<_> = self.frameworks.values().filter(is_hungry).map(|entry| entry.id.clone()).collect();
         let old = seen.into_iter().filter(|offer| !hungry.is_empty() && offer.made + timeout <= self.now);

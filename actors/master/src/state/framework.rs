@@ -23,6 +23,8 @@ pub(super) struct FrameworkEntry {
     pub spec: Arc<Framework>,
     pub constraints: Arc<OfferConstraints>,
     pub presence: Presence,
+    /// Where its latest scheduler listens, if that is one that does.
+    pub address: Option<Arc<str>>,
     pub registered: Time,
     pub reregistered: Option<Time>,
     /// When its failover timeout began, as the registry has it.
@@ -55,6 +57,7 @@ pub(super) enum Presence {
 #[derive(Debug)]
 pub(super) struct Stream {
     pub id: StreamId,
+    pub is_active: bool,
     pub suppressed: BTreeSet<Role>,
     pub questions: Questions,
     pub backlog: super::backlog::Backlog,
@@ -102,6 +105,7 @@ impl FrameworkEntry {
             spec,
             constraints: Arc::default(),
             presence: Presence::Recovered,
+            address: None,
             registered: now,
             reregistered: None,
             away_since: None,
@@ -126,10 +130,14 @@ impl FrameworkEntry {
         if let Presence::Subscribed(stream) = &mut self.presence { Some(stream) } else { None }
     }
 
+    pub fn is_active(&self) -> bool {
+        self.stream().is_some_and(|stream| stream.is_active)
+    }
+
     pub fn wants_offers(&self, role: &Role) -> bool {
         !self.is_in_arrears
             && self.spec.roles().contains(role)
-            && self.stream().is_some_and(|stream| !stream.suppressed.contains(role))
+            && self.stream().is_some_and(|stream| stream.is_active && !stream.suppressed.contains(role))
     }
 
     pub fn executor(&self, agent: &str, id: &str) -> Option<&Arc<Executor>> {

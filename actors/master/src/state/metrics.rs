@@ -21,6 +21,7 @@ counters! {
     RegisterFramework = "messages_register_framework",
     ReregisterFramework = "messages_reregister_framework",
     UnregisterFramework = "messages_unregister_framework",
+    DeactivateFramework = "messages_deactivate_framework",
     UpdateFramework = "messages_update_framework",
     OfferContended = "offers_rescinded_for_contention",
     LaunchTasks = "messages_launch_tasks",
@@ -72,14 +73,8 @@ const ALIASES: [(&str, Counter); 3] = [
     ("messages_unregister_slave", Counter::AgentLeft),
 ];
 
-/// Counts of what cannot happen here: messages of the v0 protocol, and shutting an agent down for its silence.
-const NEVER: [&str; 5] = [
-    "messages_authenticate",
-    "messages_deactivate_framework",
-    "slave_shutdowns_scheduled",
-    "slave_shutdowns_completed",
-    "slave_shutdowns_canceled",
-];
+/// Counts of what cannot happen here: shutting an agent down for its silence.
+const NEVER: [&str; 3] = ["slave_shutdowns_scheduled", "slave_shutdowns_completed", "slave_shutdowns_canceled"];
 
 impl Counter {
     pub fn of_call(call: &Call) -> Self {
@@ -152,6 +147,7 @@ impl Master {
         metrics.add_tasks("master", &self.counters.tasks, &ends);
 
         let (frameworks, agents) = (self.streams.len(), self.links.len());
+        let active_frameworks = self.frameworks.values().filter(|own| own.is_active()).count();
         let active = self.agents.unordered().filter(|own| own.connected && !own.facts.record.deactivated()).count();
         let (reserved, takers) = self.reservations();
         let claims = || reserved.iter().flat_map(|agent| agent.ledger.claims());
@@ -160,10 +156,10 @@ impl Master {
             ("reservations_orphaned", claims().filter(|claim| takers.is_orphan(claim)).count()),
             ("elected", 1),
             ("outstanding_offers", self.offers.len()),
-            ("frameworks_active", frameworks),
+            ("frameworks_active", active_frameworks),
             ("frameworks_connected", frameworks),
             ("frameworks_disconnected", self.frameworks.len() - frameworks),
-            ("frameworks_inactive", self.frameworks.len() - frameworks),
+            ("frameworks_inactive", self.frameworks.len() - active_frameworks),
             ("slaves_active", active),
             ("slaves_connected", agents),
             ("slaves_disconnected", self.agents.len() - agents),

@@ -2,6 +2,7 @@
 
 mod abilities;
 mod accept;
+pub(crate) mod addresses;
 mod agent;
 mod arrears;
 mod audit;

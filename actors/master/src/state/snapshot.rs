@@ -43,6 +43,8 @@ pub(crate) struct AgentView {
 pub(crate) struct FrameworkView {
     pub spec: Arc<Framework>,
     pub constraints: Arc<v1::scheduler::OfferConstraints>,
+    pub address: Option<Arc<str>>,
+    pub active: bool,
     pub connected: bool,
     pub recovered: bool,
     pub registered: Time,
@@ -97,6 +99,8 @@ impl Master {
         FrameworkView {
             spec: framework.spec.clone(),
             constraints: framework.constraints.clone(),
+            address: framework.address.clone(),
+            active: framework.is_active(),
             connected: framework.stream().is_some(),
             recovered: matches!(framework.presence, Presence::Recovered),
             registered: framework.registered,

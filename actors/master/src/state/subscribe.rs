@@ -108,8 +108,10 @@ impl Master {
         let is_new = !self.frameworks.contains_key(&id);
         let entry = self.frameworks.entry(id.clone()).and_modify(|entry| entry.reregistered = Some(now));
         let entry = entry.or_insert_with(|| FrameworkEntry::new(id.clone(), spec(), &self.config, now));
+        entry.address = None;
         entry.presence = Presence::Subscribed(Stream {
             id: stream,
+            is_active: true,
             suppressed: Default::default(),
             questions: Questions::default(),
             backlog: Default::default(),

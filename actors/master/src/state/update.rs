@@ -50,7 +50,7 @@ impl Master {
         if earlier != spec {
             self.outbox.commit(entry.to_fact());
         }
-        entry.stream_mut().into_iter().for_each(|stream| stream.suppressed.clone_from(&suppressed));
+        entry.stream_mut().into_iter().for_each(|own| (own.is_active, own.suppressed) = (true, suppressed.clone()));
         let mut void = Vec::new();
         if !earlier.roles().is_subset(spec.roles()) {
             let is_void = |offer: &&_| !spec.roles().contains(&self.offers[*offer].holding.role);

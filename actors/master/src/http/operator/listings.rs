@@ -74,7 +74,7 @@ pub(super) fn frameworks(fields: &mut Fields, snapshot: &Snapshot, sight: &Sight
 pub(super) fn framework(view: &FrameworkView) -> Framework {
     Framework {
         framework_info: view.spec.info().clone(),
-        active: view.connected,
+        active: view.active,
         connected: view.connected,
         recovered: view.recovered,
         registered_time: Some(listed::time(view.registered)),

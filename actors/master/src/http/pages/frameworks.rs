@@ -44,6 +44,8 @@ pub(super) fn outline(view: &FrameworkView) -> impl Serialize {
     struct Page<'a> {
         #[serde(flatten)]
         info: Legacy<&'a Framework>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pid: Option<&'a str>,
         active: bool,
         connected: bool,
         recovered: bool,
@@ -59,7 +61,8 @@ pub(super) fn outline(view: &FrameworkView) -> impl Serialize {
     let offered = holdings::sum(holdings::offered(&view.offers));
     Page {
         info: Legacy(&view.spec),
-        active: view.connected,
+        pid: view.address.as_deref(),
+        active: view.active,
         connected: view.connected,
         recovered: view.recovered,
         registered_time: view.registered.as_secs_f64(),

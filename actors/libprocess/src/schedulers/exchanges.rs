@@ -1,0 +1,166 @@
+//! Authentication. A second pid runs the exchange on behalf of a driver, which then has a grant.
+
+use std::{
+    collections::BTreeMap,
+    net::IpAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use mesolith_model::quoted;
+use mesolith_runtime::http::Refusal;
+use tokio::{sync::mpsc, time::timeout};
+use tracing::{info, warn};
+
+use super::{Fault, Schedulers, cram_md5, lock, troubles::Subject};
+use crate::{Letter, Message, Peer, Pid, messages::*};
+
+const MOST_EXCHANGES: usize = 1024;
+const MOST_OF_ONE_HOST: usize = 64;
+const LARGEST_MESSAGE: usize = 4096;
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// The exchanges under way.
+#[derive(Default)]
+pub(super) struct Exchanges {
+    pub begun: u64,
+    open: BTreeMap<(IpAddr, Pid), mpsc::Sender<Letter>>,
+}
+
+impl Exchanges {
+    /// It ends an earlier exchange with the same client.
+    fn open(&mut self, source: IpAddr, client: &Pid) -> Option<mpsc::Receiver<Letter>> {
+        self.begun += 1;
+        let key = (source, client.clone());
+        self.open.retain(|own, letters| *own != key && !letters.is_closed());
+        let of_host = self.open.keys().filter(|own| own.0 == source).count();
+        if self.open.len() >= MOST_EXCHANGES || of_host >= MOST_OF_ONE_HOST {
+            return None;
+        }
+        let (sender, letters) = mpsc::channel(2);
+        self.open.insert(key, sender);
+        Some(letters)
+    }
+}
+
+/// Why an exchange has given no grant.
+enum Failure {
+    /// The driver gives up.
+    Denied(String),
+    /// The driver tries again.
+    Confused(String),
+    Replaced,
+}
+
+impl Schedulers {
+    pub(super) fn begin_exchange(self: &Arc<Self>, letter: &Letter) -> Result<(), Fault> {
+        check_size(letter)?;
+        let driver = letter.open::<AuthenticateMessage>()?.pid.parse();
+        let driver: Pid = driver.map_err(|fault| Refusal::bad_request(format!("pid: {fault}")))?;
+        let letters = lock(&self.exchanges).open(letter.source, &letter.from);
+        let letters = letters.ok_or_else(|| Fault::Dropped("too many drivers are authenticating at once".into()))?;
+        let (own, first) = (self.clone(), letter.clone());
+        actix::spawn(async move { own.run_exchange(first, driver, letters).await });
+        Ok(())
+    }
+
+    pub(super) fn continue_exchange(&self, letter: &Letter) -> Result<(), Fault> {
+        check_size(letter)?;
+        let exchanges = lock(&self.exchanges);
+        let sent =
+            exchanges.open.get(&(letter.source, letter.from.clone())).and_then(|own| own.try_send(letter.clone()).ok());
+        sent.ok_or_else(|| Fault::Dropped("no authentication awaits it".into()))
+    }
+
+    async fn run_exchange(&self, first: Letter, driver: Pid, mut letters: mpsc::Receiver<Letter>) {
+        // A client has a new pid for each attempt, so a trouble is the driver's.
+        let subject = Subject { pid: driver.clone(), ..Subject::new(&first, None) };
+        let Some(peer) = self.reach(&first, &subject).await else { return };
+        let outcome = timeout(PATIENCE, self.converse(&peer, &first, &driver, &mut letters)).await;
+        let late = |_| Err(Failure::Confused(format!("it did not answer within {} s", PATIENCE.as_secs())));
+        match outcome.unwrap_or_else(late) {
+            Ok(principal) => {
+                info!(principal, pid = %driver, "a v0 driver has authenticated");
+                peer.send(&AuthenticationCompletedMessage {});
+            }
+            Err(Failure::Denied(cause)) => {
+                warn!(pid = %driver, peer = %first.source, "refused: a v0 driver failed to authenticate: {cause}");
+                peer.send(&AuthenticationFailedMessage {});
+            }
+            Err(Failure::Confused(cause)) => {
+                warn!(pid = %driver, peer = %first.source, "gave up the authentication of a v0 driver: {cause}");
+                peer.send(&AuthenticationErrorMessage { error: Some(cause) });
+            }
+            Err(Failure::Replaced) => {}
+        }
+    }
+
+    /// Returns the principal.
+    async fn converse(
+        &self,
+        peer: &Peer,
+        first: &Letter,
+        driver: &Pid,
+        letters: &mut mpsc::Receiver<Letter>,
+    ) -> Result<String, Failure> {
+        peer.send(&AuthenticationMechanismsMessage { mechanisms: vec![cram_md5::NAME.into()] });
+        let AuthenticationStartMessage { mechanism, .. } = self.expect(first, letters).await?;
+        if mechanism != cram_md5::NAME {
+            return Err(Failure::Denied(format!("it chose {}, and only CRAM-MD5 is offered", quoted(&mechanism))));
+        }
+        let challenge = cram_md5::challenge();
+        peer.send(&AuthenticationStepMessage { data: challenge.clone().into() });
+        let AuthenticationStepMessage { data } = self.expect(first, letters).await?;
+        let credential = cram_md5::verify(&challenge, &data, &self.config.guard.policy().credentials);
+        let credential = credential.map_err(|principal| match principal {
+            Some(principal) => Failure::Denied(format!("the secret of the principal {} is wrong", quoted(&principal))),
+            None => Failure::Denied("its principal is not in --credentials".into()),
+        })?;
+        // Two pids at one address are one program, which has one connection for both.
+        let line = (self.config.is_closed && first.from.address() == driver.address()).then(|| first.line.clone());
+        let principal = credential.principal().into();
+        match lock(&self.grants).add(driver, first.source, line, credential, Instant::now()) {
+            true => Ok(principal),
+            false => Err(Failure::Denied("too many drivers are authenticated".into())),
+        }
+    }
+
+    /// A proof counts only for the one who has said which driver it is for.
+    async fn expect<M: Message>(&self, first: &Letter, letters: &mut mpsc::Receiver<Letter>) -> Result<M, Failure> {
+        let letter = letters.recv().await.ok_or(Failure::Replaced)?;
+        if self.config.is_closed && letter.line != first.line {
+            return Err(Failure::Denied("it has changed its connection during the exchange".into()));
+        }
+        if letter.kind != M::NAME {
+            return Err(Failure::Confused(format!("expected a {}", M::NAME)));
+        }
+        letter.open().map_err(|refusal| Failure::Confused(refusal.to_string()))
+    }
+}
+
+fn check_size(letter: &Letter) -> Result<(), Refusal> {
+    let fault = || Refusal::bad_request(format!("a message of authentication has at most {LARGEST_MESSAGE} bytes"));
+    (letter.body.len() <= LARGEST_MESSAGE).then_some(()).ok_or_else(fault)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_host_takes_only_its_share_and_a_finished_or_repeated_exchange_makes_room() {
+        let mut exchanges = Exchanges::default();
+        let mut open = |host: usize, client: usize| {
+            exchanges.open([192, 0, 2, host as u8].into(), &format!("c({client})@192.0.2.1:1").parse().unwrap())
+        };
+        let mut held: Vec<_> = (0..MOST_OF_ONE_HOST).map(|client| open(0, client).unwrap()).collect();
+        assert!(open(0, 999).is_none());
+        let _again = open(0, 0).unwrap();
+        assert!(held[0].is_closed());
+
+        held.extend((MOST_OF_ONE_HOST..MOST_EXCHANGES).map(|client| open(client / MOST_OF_ONE_HOST, client).unwrap()));
+        assert!(open(200, 0).is_none());
+        held.pop();
+        assert!(open(200, 0).is_some());
+    }
+}

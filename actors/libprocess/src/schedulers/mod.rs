@@ -1,0 +1,239 @@
+//! Schedulers on the v0 protocol. To the master, each is a subscriber like one of the v1 API.
+
+mod calls;
+mod cram_md5;
+mod events;
+mod exchanges;
+mod grants;
+mod session;
+mod troubles;
+
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Instant,
+};
+
+use actix_web::http::StatusCode;
+use futures::future::{BoxFuture, LocalBoxFuture};
+use mesolith_access::Guard;
+use mesolith_model::{
+    Invalid, OfferId, quoted,
+    scheduler::{Call, Subscription},
+};
+use mesolith_runtime::http::{EventSender, Refusal};
+use mesolith_wire::v1::scheduler::Event;
+
+pub use self::troubles::{Subject, Trouble};
+use self::{calls::Wish, exchanges::Exchanges, grants::Grants, session::Session, troubles::Troubles};
+use crate::{
+    Letter, Message, Peer, Pid, Post,
+    messages::{
+        AuthenticateMessage, AuthenticationStartMessage, AuthenticationStepMessage, FrameworkErrorMessage,
+        ShutdownMessage,
+    },
+};
+
+/// The largest message that is decoded for a sender that must authenticate, and has not.
+const LARGEST_UNPROVEN: usize = 1 << 20;
+const NO_AGENTS: &str = "this master is Mesolith, which takes no agents of Apache Mesos: run `mesolith agent` instead";
+
+/// What the adapter needs of the leading master.
+pub trait Leader: Send + Sync {
+    /// Hands in a SUBSCRIBE, whose outcome is the first of its events. If the same scheduler had the framework last,
+    /// the future gives the offers that it still held, which are void now.
+    fn subscribe(&self, application: Application) -> (Box<dyn Seat>, BoxFuture<'static, Option<Vec<OfferId>>>);
+
+    /// What has become of a framework that the scheduler at `address` believes to be its own.
+    fn fate(&self, framework: String, address: String) -> LocalBoxFuture<'_, Option<Fate>>;
+}
+
+/// One subscription at the master. Dropping it is a disconnect.
+pub trait Seat: Send + Sync {
+    /// Carries out a call whose message had `size` bytes. A remark says why it had no effect.
+    fn call(&self, framework: String, call: Call, size: usize) -> LocalBoxFuture<'_, Result<Option<String>, Refusal>>;
+
+    /// Stops the framework's offers until it subscribes again.
+    fn deactivate(&self);
+}
+
+/// A SUBSCRIBE.
+pub struct Application {
+    /// What it asks for, or what is wrong with that.
+    pub subscription: Result<Box<Subscription>, Invalid>,
+    /// Where its events go.
+    pub events: EventSender<Event>,
+    /// The scheduler's pid.
+    pub address: String,
+    /// Whether it may take the framework from a scheduler at another address.
+    pub takes_over: bool,
+}
+
+/// Why a scheduler has no subscription any more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// Its connection broke, and nobody has taken its place.
+    Disconnected,
+    /// The framework has ended.
+    Removed,
+}
+
+/// How a master serves drivers.
+pub struct Config {
+    /// Its own pid. Drivers ignore messages from any other.
+    pub pid: Pid,
+    /// Its way out.
+    pub post: Post,
+    /// Its credentials.
+    pub guard: Guard,
+    /// Whether frameworks must authenticate, on either protocol.
+    pub is_closed: bool,
+    /// `--max_stream_buffer`.
+    pub max_stream_buffer: usize,
+}
+
+/// A master's side of the protocol.
+pub struct Schedulers {
+    config: Config,
+    leader: Box<dyn Leader>,
+    sessions: Mutex<HashMap<Pid, Arc<Session>>>,
+    exchanges: Mutex<Exchanges>,
+    grants: Mutex<Grants>,
+    troubles: Mutex<Troubles>,
+}
+
+/// Why a message was not acted on.
+#[derive(Debug, PartialEq)]
+pub enum Fault {
+    /// It is well formed. Drivers in Go abort on any status but 202, so that is the answer to this too.
+    Dropped(String),
+    /// It is faulty, or not supported.
+    Refused(Refusal),
+}
+
+impl From<Refusal> for Fault {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+fn no_agents() -> Fault {
+    Refusal::new(StatusCode::NOT_IMPLEMENTED, NO_AGENTS).into()
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Schedulers {
+    /// One that knows no driver yet.
+    pub fn new(config: Config, leader: impl Leader + 'static) -> Arc<Self> {
+        let (sessions, exchanges, grants, troubles) = Default::default();
+        Arc::new(Self { config, leader: Box::new(leader), sessions, exchanges, grants, troubles })
+    }
+
+    /// Acts on a message. It must be called within an actix `System`.
+    pub async fn receive(self: &Arc<Self>, letter: &Letter) -> Result<(), Fault> {
+        match letter.kind.as_str() {
+            AuthenticateMessage::NAME => self.begin_exchange(letter),
+            AuthenticationStartMessage::NAME | AuthenticationStepMessage::NAME => self.continue_exchange(letter),
+            "mesos.internal.RegisterSlaveMessage" => {
+                self.peer(letter).send(&ShutdownMessage { message: Some(NO_AGENTS.into()) });
+                Err(no_agents())
+            }
+            // An agent that has had a master may run tasks, which the order to shut down would kill.
+            "mesos.internal.ReregisterSlaveMessage" => Err(no_agents()),
+            _ => self.serve(letter).await,
+        }
+    }
+
+    /// The drivers that could not be answered lately, latest first.
+    pub fn troubles(&self) -> Vec<Trouble> {
+        lock(&self.troubles).list(Instant::now())
+    }
+
+    /// How many times a driver has begun to authenticate.
+    pub fn authentications(&self) -> u64 {
+        lock(&self.exchanges).begun
+    }
+
+    async fn serve(self: &Arc<Self>, letter: &Letter) -> Result<(), Fault> {
+        let principal = self.principal(letter);
+        if self.config.is_closed && principal.is_none() {
+            return Err(self.turn_away(letter).await);
+        }
+        let (framework, call) = match calls::read(letter)? {
+            Wish::Subscribe { subscription, force } => {
+                return self.subscribe(letter, principal, subscription, force).await;
+            }
+            Wish::Call { framework, call } => (framework, call),
+        };
+        match self.session(&letter.from).filter(|session| session.admit(letter, principal.as_deref(), &self.config)) {
+            Some(session) => session.carry_out(framework, call, letter.body.len()).await,
+            None => {
+                self.tell_if_disconnected(letter, framework.clone()).await;
+                return Err(Fault::Dropped(format!("it is not subscribed as the framework {}", quoted(&framework))));
+            }
+        }
+        Ok(())
+    }
+
+    /// Who has authenticated for the sender, if that credential still holds.
+    fn principal(&self, letter: &Letter) -> Option<String> {
+        let credential = lock(&self.grants).find(letter, Instant::now())?;
+        self.config.guard.authenticate(&credential).map(|_| credential.principal().into())
+    }
+
+    /// Answers a sender that must authenticate. Anybody can claim the pid of a subscribed driver, so that driver is
+    /// left alone for as long as its own connection stands and its credential holds.
+    async fn turn_away(&self, letter: &Letter) -> Fault {
+        let cause = "it has not authenticated on this connection: this master needs a principal and its secret";
+        if let Some(session) = self.session(&letter.from) {
+            if session.has_lost_proof(letter) {
+                session.expel("Framework disconnected: its connection or its credential has changed");
+            }
+        } else if letter.body.len() <= LARGEST_UNPROVEN {
+            match calls::read(letter) {
+                Ok(Wish::Subscribe { .. }) => self.abort(letter, format!("Framework is not authenticated: {cause}")),
+                Ok(Wish::Call { framework, .. }) => self.tell_if_disconnected(letter, framework).await,
+                Err(refusal) => return refusal.into(),
+            }
+        }
+        Fault::Dropped(cause.into())
+    }
+
+    /// A driver has no heartbeat, and would go on calling for ever. One that a new master has yet to hear from gets
+    /// no error, since it subscribes again by itself.
+    async fn tell_if_disconnected(&self, letter: &Letter, framework: String) {
+        if self.leader.fate(framework, letter.from.to_string()).await == Some(Fate::Disconnected) {
+            self.abort(letter, "Framework disconnected: the master's connection to it has broken".into());
+        }
+    }
+
+    fn abort(&self, letter: &Letter, message: String) {
+        self.peer(letter).send(&FrameworkErrorMessage { message });
+    }
+
+    fn peer(&self, letter: &Letter) -> Peer {
+        self.config.post.peer(&self.config.pid, &letter.from, letter.source)
+    }
+
+    fn session(&self, pid: &Pid) -> Option<Arc<Session>> {
+        lock(&self.sessions).get(pid).cloned()
+    }
+
+    /// Dials the sender of a first message, and notes whatever keeps an answer from getting through.
+    async fn reach(&self, letter: &Letter, subject: &Subject) -> Option<Peer> {
+        let peer = self.peer(letter);
+        let outcome = peer.connected().await;
+        let (own, mut troubles) = (&self.config.pid, lock(&self.troubles));
+        let is_other = |to: &SocketAddr| (to.ip().to_canonical(), to.port()) != (own.ip(), own.address().port());
+        match (&outcome, letter.to.filter(is_other)) {
+            (Err(cause), _) => troubles.note_break(subject, cause, Instant::now()),
+            (Ok(()), Some(to)) => troubles.note_alias(subject, to, own, Instant::now()),
+            (Ok(()), None) => troubles.clear(subject),
+        }
+        outcome.ok().map(|()| peer)
+    }
+}
