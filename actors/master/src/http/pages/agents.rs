@@ -58,7 +58,7 @@ pub(super) fn identity(facts: &AgentFacts) -> impl Serialize {
     Page { id, hostname: &node.hostname, port, attributes: Legacy(attributes), domain: domain.as_ref() }
 }
 
-pub(super) fn agent<'a>(view: &'a AgentView, sight: &Sight) -> impl Serialize {
+pub(super) fn agent(view: &AgentView, sight: &Sight) -> impl Serialize {
     #[derive(Serialize)]
     struct Page<'a, I> {
         #[serde(flatten)]
