@@ -99,15 +99,11 @@ impl Hooks {
     }
 }
 
-/// Where a hook is comes from the flags, and its failures are lines of the log, which may name any task.
-fn shown_to(caller: &Caller, mut page: serde_json::Value) -> serde_json::Value {
-    for hook in page.get_mut("hooks").and_then(|all| all.as_array_mut()).into_iter().flatten() {
-        if !caller.may(Action::ViewFlags, None) {
-            hook["target"] = "".into();
-        }
-        if !caller.may(Action::AccessLog, None) {
-            hook["latest_failures"] = serde_json::json!([]);
-        }
+/// A hook's failures are lines of the log, which may name any task.
+fn shown_to(caller: &Caller, mut page: Value) -> Value {
+    if !caller.may(Action::AccessLog, None) {
+        let hooks = page.get_mut("hooks").and_then(Value::as_array_mut).into_iter().flatten();
+        hooks.for_each(|hook| hook["latest_failures"] = Value::Array(Vec::new()));
     }
     page
 }

@@ -1,9 +1,13 @@
 //! The ACLs of an agent, and those of a master that relays its pages.
 
-use std::fs;
+use std::{fs, net::TcpStream};
 
+use mesolith_model::link::{PATH as LINK, PROTOCOL, READERS_REVISION};
+use mesolith_wire::{link, v1};
+use prost::Message;
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use tokio_tungstenite::tungstenite;
 
 use super::{closed_agent, credentials_file, get_as, login, post_as, private_file, rule};
 use crate::harness::{Cluster, Daemon, Events, Scheduler, eventually, request};
@@ -89,10 +93,8 @@ fn roles_flags_and_logs_are_hidden_from_those_without_their_rules() {
         ("view_flags", "flags", json!("NONE")),
         ("access_mesos_logs", "logs", json!("NONE")),
     ];
-    let hook = json!({"hooks": [{"name": "h", "program": ["/bin/cat"], "points": ["agent_lost"]}]});
-    let modules = format!("--modules={}", private_file(&cluster, "modules", hook));
     let (acls, logs) = (acls(&cluster, "acls", &keys), format!("--log_dir={}", cluster.path("logs").display()));
-    let master = master_of_readers(&cluster, &[&acls, &logs, &modules, "--hooks=h"]);
+    let master = master_of_readers(&cluster, &[&acls, &logs]);
     let agent = closed_agent(&cluster, &master, &[&acls, &logs, "--resources=cpus(dev):2;cpus(hidden):2;mem:512"]);
     let mut scheduler = Scheduler::subscribe(&master, json!({"roles": ["hidden"]}));
     let offer = scheduler.offer(1.0);
@@ -116,8 +118,22 @@ fn roles_flags_and_logs_are_hidden_from_those_without_their_rules() {
         }
         let read = call("READ_FILE", json!({"path": "/slave/log", "offset": 0}));
         assert_eq!(post_as(principal, &agent, API, &read).status, status);
-        assert_eq!(get_as(principal, &master, "/hooks").text().contains("/bin/cat"), may);
     }
+}
+
+#[test]
+fn the_failures_of_a_hook_are_for_those_who_may_read_the_log() {
+    let cluster = Cluster::new();
+    let master = cluster.master(&[]);
+    let hook = json!({"hooks": [{"name": "h", "program": ["/bin/false"], "points": ["pre_agent_launch_task"]}]});
+    let modules = format!("--modules={}", private_file(&cluster, "modules", hook));
+    let acls = acls(&cluster, "acls", &[("access_mesos_logs", "logs", json!("NONE"))]);
+    let agent = closed_agent(&cluster, &master, &[&acls, &modules, "--hooks=h"]);
+    let mut scheduler = Scheduler::subscribe(&master, json!({}));
+    scheduler.launch("t", "true");
+    let failures = |who| get_as(who, &agent, "/hooks").json()["hooks"][0]["latest_failures"].as_array().unwrap().len();
+    eventually("a failure", || (failures("ops") > 0).then_some(()));
+    assert_eq!(failures("alice"), 0);
 }
 
 #[test]
@@ -244,6 +260,50 @@ fn a_closed_agent_gives_nothing_to_a_master_that_has_authenticated_nobody() {
 }
 
 #[test]
+fn an_agent_that_is_too_old_to_filter_is_not_asked_for_a_reader_with_limits() {
+    let cluster = Cluster::new();
+    let master = master_of_readers(&cluster, &[&acls(&cluster, "acls", &by_user(&VIEWS, &["alice"]))]);
+    let register = link::Register {
+        protocol: PROTOCOL,
+        revision: Some(READERS_REVISION - 1),
+        info: v1::AgentInfo { hostname: "old".into(), ..Default::default() },
+        address: v1::Address { hostname: Some("old".into()), ip: Some("127.0.0.1".into()), port: 1 },
+        ..Default::default()
+    };
+    let greeting = link::ToMaster { message: Some(link::to_master::Message::Register(register)) };
+    let socket = TcpStream::connect(&master.address).unwrap();
+    let url = format!("ws://{}{LINK}", master.address).parse().unwrap();
+    let upgrade = tungstenite::ClientRequestBuilder::new(url).with_sub_protocol("mesolith");
+    let (mut link, _) = tungstenite::client(upgrade, socket).unwrap();
+    link.send(greeting.encode_length_delimited_to_vec().into()).unwrap();
+    let id: String =
+        eventually("the agent", || Some(master.get("/slaves").json()["slaves"][0]["id"].as_str()?.to_owned()));
+
+    let refused = get_as("alice", &master, &format!("/agents/{id}/state"));
+    assert!(refused.status == 403 && refused.text().contains("its version"), "{}", refused.text());
+    let exports = get_as("alice", &master, EXPORTS);
+    assert_eq!((exports.json(), exports.header("Mesolith-Agents-Unasked")), (json!([]), Some("1")));
+}
+
+#[test]
+fn new_rules_hold_from_a_sighup_on_for_what_runs_already() {
+    let cluster = Cluster::new();
+    let master = cluster.master(&[]);
+    let allow = |user| acls(&cluster, "acls", &by_user(&VIEWS, &[user]));
+    let agent = closed_agent(&cluster, &master, &[&allow("alice")]);
+    let users = ["alice", "carol"];
+    let tenants = users.map(|user| tenant(&master, &agent, user).0);
+    allow("carol");
+    agent.signal(Signal::HUP);
+    eventually("the reload", || agent.log().contains("reloaded on SIGHUP").then_some(()));
+    for page in PAGES {
+        assert_eq!(named(&get_as("alice", &agent, page).text(), &users), ["carol"], "{page}");
+    }
+    let paths = [0, 1].map(|at| sandbox(&tenants[at], &format!("{}-task", users[at])));
+    assert_eq!(paths.map(|path| get_as("alice", &agent, &format!("/files/browse?path={path}")).status), [403, 200]);
+}
+
+#[test]
 fn a_provider_needs_credentials_and_its_rule_and_stays_its_principals_across_a_restart() {
     const PATH: &str = "/api/v1/resource_provider";
     let cluster = Cluster::new();
@@ -283,4 +343,21 @@ fn a_provider_needs_credentials_and_its_rule_and_stays_its_principals_across_a_r
     Events::open_with(&agent.address, PATH, &[("Authorization", &alice)], &subscribe(&id)).next("SUBSCRIBED");
     let gone = call("MARK_RESOURCE_PROVIDER_GONE", json!({"resource_provider_id": id}));
     assert_eq!(["alice", "ops"].map(|who| post_as(who, &agent, API, &gone).status), [403, 200]);
+}
+
+#[test]
+fn the_manuals_rules_for_an_agent_let_alice_read_the_task_of_web_and_run_no_other_user() {
+    let section = include_str!("../../../docs/acls.md").split_once("## On an agent").unwrap().1;
+    let example = section.split("```").nth(1).unwrap().strip_prefix("json").unwrap();
+    let cluster = Cluster::new();
+    let master = cluster.master(&[]);
+    let agent = closed_agent(&cluster, &master, &[&format!("--acls={}", private_file(&cluster, "acls", example))]);
+    let (web, _) = tenant(&master, &agent, "web");
+    let path = format!("/files/browse?path={}", sandbox(&web, "web-task"));
+    assert_eq!(["alice", "ops"].map(|who| get_as(who, &agent, &path).status), [200, 403]);
+    assert_eq!(named(&get_as("alice", &agent, "/state").text(), &["web"]), ["web"]);
+
+    let mut other = Scheduler::subscribe(&master, json!({"user": "carol"}));
+    other.launch("t", "true");
+    assert_eq!(other.until("t", "TASK_ERROR")["reason"], "REASON_TASK_UNAUTHORIZED");
 }

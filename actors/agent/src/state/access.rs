@@ -80,7 +80,7 @@ impl Agent {
 
     /// Refuses a call of the executor API that comes with the token of an ended container.
     pub(crate) fn vouch(&self, caller: &Caller) -> Result<(), CallError> {
-        self.bearer(caller).map(drop).map_err(|denied| CallError::NotSubscribed(denied.0))
+        Ok(self.bearer(caller).map(drop)?)
     }
 
     /// The executor whose token a caller has shown, if it has shown one. That of an ended container is refused.
