@@ -305,7 +305,7 @@ fn an_operation_is_listed_until_it_is_acknowledged() {
 }
 
 /// An address at which nothing listens while the socket is held.
-fn closed_port() -> (tokio::net::TcpSocket, String) {
+pub fn closed_port() -> (tokio::net::TcpSocket, String) {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let address = socket.local_addr().unwrap().to_string();

@@ -54,7 +54,7 @@ fn await_redirect(standby: &Daemon, leader: &Daemon) {
 }
 
 /// A leader and a standby.
-fn pair(cluster: &Cluster, flags: &[&str]) -> (Daemon, Daemon) {
+pub fn pair(cluster: &Cluster, flags: &[&str]) -> (Daemon, Daemon) {
     let leader = cluster.master(flags);
     await_lead(&leader);
     let standby = cluster.master(flags);

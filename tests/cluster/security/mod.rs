@@ -3,6 +3,7 @@
 mod agent;
 mod agent_machine;
 mod agent_tokens;
+mod libprocess;
 mod master;
 mod master_reads;
 mod routes;

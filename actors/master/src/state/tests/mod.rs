@@ -1,5 +1,6 @@
 //! The master's state, driven together with the real allocator's. Both are checked after every step.
 
+mod addresses;
 mod agents;
 mod careless;
 mod commands;

@@ -1,0 +1,181 @@
+//! Schedulers on the v0 protocol, under the credentials and ACLs of the v1 API.
+
+use md5::{Digest, Md5};
+use mesolith_libprocess::messages::*;
+use mesolith_wire::v1::{self, TaskState};
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::{closed_master, get_as, private_file, rule, secret};
+use crate::{
+    cli::closed_port,
+    harness::{Cluster, eventually},
+    libprocess::{
+        driver::{Driver, await_flag, frameworks},
+        party::Party,
+    },
+};
+
+fn response(principal: &str, secret: &str, challenge: &[u8]) -> Vec<u8> {
+    let key = |pad: u8| Vec::from_iter(secret.bytes().chain([0; 64]).take(64).map(|byte| byte ^ pad));
+    let inner = Md5::digest([&key(0x36), challenge].concat());
+    let proof: String = Md5::digest([&key(0x5c), &inner[..]].concat()).iter().map(|own| format!("{own:02x}")).collect();
+    format!("{principal} {proof}").into()
+}
+
+/// Runs an exchange for the driver at `pid`, up to the verdict.
+fn prove(client: &mut Party, leader: &str, pid: &str, principal: &str, secret: &str) {
+    client.send(leader, &AuthenticateMessage { pid: pid.into() });
+    assert_eq!(client.next::<AuthenticationMechanismsMessage>().mechanisms, ["CRAM-MD5"]);
+    client.send(leader, &AuthenticationStartMessage { mechanism: "CRAM-MD5".into(), data: None });
+    let data = response(principal, secret, &client.next::<AuthenticationStepMessage>().data);
+    client.send(leader, &AuthenticationStepMessage { data });
+}
+
+/// From a pid of its own, as in Go.
+fn authenticate(driver: &Driver, principal: &str) {
+    let mut client = Party::new("sasl_authenticatee(1)");
+    prove(&mut client, &driver.leader, &driver.party.pid, principal, &secret(principal));
+    client.next::<AuthenticationCompletedMessage>();
+}
+
+fn join(mut driver: Driver, principal: &str) -> Driver {
+    authenticate(&driver, principal);
+    driver.register();
+    driver.welcome();
+    driver
+}
+
+#[test]
+fn closing_the_v1_api_closes_v0_and_only_the_right_secret_opens_it() {
+    let cluster = Cluster::new();
+    let master = closed_master(&cluster, &[]);
+    let mut driver = Driver::new(&master);
+    for (principal, guess) in [("alice", "guess"), ("hush:alice", "")] {
+        let mut client = Party::new("client");
+        prove(&mut client, &driver.leader, &driver.party.pid, principal, guess);
+        client.next::<AuthenticationFailedMessage>();
+        assert!(driver.dropped(&driver.registration()).contains("not authenticated"));
+        assert!(driver.error().starts_with("Framework is not authenticated"));
+    }
+    authenticate(&driver, "alice");
+    driver.info.principal = Some("bob".into());
+    driver.register();
+    assert!(driver.error().contains("is not the framework's"));
+    assert!(frameworks(&master).is_empty());
+
+    driver.info.principal = None;
+    join(driver, "alice");
+    assert_eq!(frameworks(&master)[0]["principal"], "alice");
+    assert_eq!(master.metric("master/messages_authenticate"), 4.0);
+    assert!(!master.log().contains("hush"));
+}
+
+#[test]
+fn an_exchange_out_of_order_or_on_two_connections_grants_nothing() {
+    let cluster = Cluster::new();
+    let master = closed_master(&cluster, &[]);
+    let mut driver = Driver::new(&master);
+    let begin = AuthenticateMessage { pid: driver.party.pid.clone() };
+    let start = |mechanism: &str| AuthenticationStartMessage { mechanism: mechanism.into(), data: None };
+    assert!(driver.dropped(&start("CRAM-MD5")).contains("no authentication awaits"));
+    driver.send(&begin);
+    driver.send(&AuthenticationStepMessage { data: response("alice", &secret("alice"), b"") });
+    driver.party.next::<AuthenticationErrorMessage>();
+    driver.send(&begin);
+    driver.send(&start("PLAIN"));
+    driver.party.next::<AuthenticationFailedMessage>();
+    driver.send(&begin);
+    driver.party.close_outbound();
+    driver.send(&start("CRAM-MD5"));
+    driver.party.next::<AuthenticationFailedMessage>();
+    driver.dropped(&driver.registration());
+}
+
+#[test]
+fn a_pid_on_another_connection_neither_speaks_for_a_driver_nor_disturbs_it() {
+    let cluster = Cluster::new();
+    let master = closed_master(&cluster, &[]);
+    let mut driver = Driver::new(&master);
+    let mut other = driver.successor();
+    other.party.pid.clone_from(&driver.party.pid);
+    // As libmesos does, on the driver's own connection.
+    prove(&mut driver.party, &driver.leader, &other.party.pid, "alice", &secret("alice"));
+    driver.party.next::<AuthenticationCompletedMessage>();
+    driver.register();
+    driver.welcome();
+
+    other.info = driver.info.clone();
+    other.dropped(&other.teardown());
+    authenticate(&other, "bob");
+    other.dropped(&other.teardown());
+    assert!(
+        other
+            .dropped(&ReregisterFrameworkMessage { framework: other.info.clone(), failover: true })
+            .contains("another")
+    );
+    driver.reregister(false);
+    driver.party.next::<FrameworkReregisteredMessage>();
+    assert_eq!(driver.party.unread(), [""; 0]);
+
+    let mut thief = driver.successor();
+    authenticate(&thief, "bob");
+    thief.reregister(true);
+    assert!(thief.error().contains("cannot change its principal"));
+}
+
+#[test]
+fn a_driver_whose_connection_or_credential_is_gone_is_disconnected() {
+    let cluster = Cluster::new();
+    let master = closed_master(&cluster, &[]);
+    let mut driver = join(Driver::new(&master), "alice");
+    driver.party.close_outbound();
+    eventually("the disconnect", || {
+        driver.dropped(&driver.teardown());
+        (frameworks(&master)[0]["connected"] == false).then_some(())
+    });
+    assert!(driver.error().starts_with("Framework disconnected"));
+
+    let mut driver = driver.successor();
+    authenticate(&driver, "alice");
+    driver.reregister(true);
+    driver.welcome();
+    private_file(&cluster, "credentials", format!("ops {}", secret("ops")));
+    master.signal(Signal::HUP);
+    eventually("the reload", || master.log().contains("reloaded").then_some(()));
+    driver.dropped(&driver.teardown());
+    assert!(driver.error().starts_with("Framework disconnected"));
+    await_flag(&master, "connected", false);
+}
+
+#[test]
+fn acls_bind_a_driver_and_its_messages_go_through_the_master() {
+    let cluster = Cluster::new();
+    let acls = json!({
+        "register_frameworks": [rule(json!(["bob"]), "roles", json!("NONE"))],
+        "run_tasks": [rule(json!(["alice"]), "users", json!("NONE"))],
+        "view_frameworks": [rule(json!(["bob"]), "users", json!("NONE"))],
+    });
+    let master = closed_master(&cluster, &[&format!("--acls={acls}")]);
+    let _agent = cluster.agent(&master, &[]);
+    let mut bob = Driver::new(&master);
+    authenticate(&bob, "bob");
+    bob.register();
+    assert!(bob.error().contains("register_frameworks"));
+
+    let mut alice = join(Driver::new(&master), "alice");
+    let ResourceOffersMessage { mut offers, pids } = alice.party.next();
+    assert_eq!(pids, [alice.leader.clone()]);
+    let (slave_id, executor_id) = (offers[0].agent_id.clone(), v1::ExecutorId { value: "e".into() });
+    alice.send(&FrameworkToExecutorMessage { slave_id, framework_id: alice.id(), executor_id, data: Vec::new() });
+    assert_eq!(master.metric("master/messages_framework_to_executor"), 1.0);
+    alice.launch(offers.remove(0), "web", "true");
+    assert!(alice.until(TaskState::TaskError).update.status.message().contains("run_tasks"));
+
+    let (_socket, nowhere) = closed_port();
+    bob.party.pid = format!("client@{nowhere}");
+    bob.send(&AuthenticateMessage { pid: bob.party.pid.clone() });
+    let is_listed = |principal| !get_as(principal, &master, "/explain/drivers").json()["drivers"][0].is_null();
+    eventually("the trouble", || is_listed("ops").then_some(()));
+    assert!(!is_listed("bob"));
+}
