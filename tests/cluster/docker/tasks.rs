@@ -201,3 +201,15 @@ fn run_takes_an_image_on_a_cluster_and_on_its_own() {
     assert_eq!(scene.site.run(&["--image", &scene.image, "--", "echo", "a  b"]).end().1, "a  b\n");
     assert_eq!(Run::start(&["--local", "--image", &scene.image], None).end().1, "usual\n");
 }
+
+#[test]
+fn a_task_in_an_image_reads_the_authority_of_an_agent_with_tls_and_cannot_change_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let own = mesolith_tls::testing::Authority::new(folder.path(), "ca").issue("own");
+    let flags = mesolith_tls::testing::flags(&own);
+    let flags: Vec<_> = flags.iter().map(String::as_str).chain(["--tls_support_downgrade"]).collect();
+    let Some(mut scene) = Scene::new(&flags) else { return };
+    let command = json!({"value": "rm -f $LIBPROCESS_SSL_CA_FILE; cat $LIBPROCESS_SSL_CA_FILE"});
+    let output = scene.output("t", json!({"container": scene.container(json!({})), "command": command}));
+    assert_eq!(output, fs::read_to_string(own.ca_file.unwrap()).unwrap());
+}

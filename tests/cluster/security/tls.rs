@@ -1,6 +1,6 @@
 //! Daemons that speak TLS, and agents that authenticate on their link.
 
-use std::fs;
+use std::{fs, io::Write, net::TcpListener};
 
 use mesolith_tls::{
     Settings,
@@ -102,7 +102,7 @@ fn sighup_replaces_the_certificates_and_a_bad_file_changes_nothing() {
     let cluster = Cluster::new();
     let own = Authority::new(&cluster.path(""), "ca").issue("own");
     speak_tls(Some(&own));
-    let master = cluster.master(&words(&flags(&own, &[])));
+    let mut master = cluster.master(&words(&flags(&own, &[])));
     let agent = cluster.agent(&master, &words(&flags(&own, &[])));
     fs::write(cluster.path("own.key"), "").unwrap();
     master.signal(Signal::HUP);
@@ -118,7 +118,6 @@ fn sighup_replaces_the_certificates_and_a_bad_file_changes_nothing() {
     speak_tls(Some(&own));
     assert_eq!(fs::read(agent.work_dir.join("tls/ca.pem")).unwrap(), fs::read(cluster.path("ca.pem")).unwrap());
     assert_eq!((master.metric("master/slaves_connected"), agent.metric("slave/registered")), (1.0, 1.0));
-    let mut master = master;
     master.stop(Signal::KILL);
     master.start(&[]);
     eventually("the agent's return", || (master.metric("master/slaves_connected") == 1.0).then_some(()));
@@ -137,4 +136,29 @@ fn an_agent_waits_without_a_credential_and_exits_with_a_wrong_one() {
     assert!(wrong.log().contains("has refused the authentication of \"node\""));
     assert!(!wrong.log().contains("hunter2") && !master.log().contains("hunter2"));
     assert_eq!(master.metric("master/slaves_connected"), 0.0);
+}
+
+#[test]
+fn the_credential_follows_a_standbys_redirect() {
+    let (cluster, standby) = (Cluster::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let master = cluster.master(&[&format!("--credentials={}", credentials_file(&cluster)), "--authenticate_agents"]);
+    let flags = [format!("--master={}", standby.local_addr().unwrap()), credential_flag(&cluster, &secret("node"))];
+    let agent = cluster.unregistered_agent(&master, &words(&flags));
+    let answer = format!("HTTP/1.1 307 Moved\r\nServer: Mesolith\r\nLocation: //{}/link\r\n\r\n", master.address);
+    let (mut socket, _) = standby.accept().unwrap();
+    socket.write_all(answer.as_bytes()).unwrap();
+    await_line(&agent, "registered with the master");
+}
+
+#[test]
+fn tasks_dial_the_agent_by_name_if_its_certificate_lacks_its_address() {
+    let cluster = Cluster::new();
+    let own = Authority::new(&cluster.path(""), "ca").issue_with("own", |facts| facts.subject_alt_names.truncate(1));
+    let master = cluster.master(&[]);
+    let agent = cluster.agent(&master, &words(&flags(&own, &["--tls_support_downgrade"])));
+    let mut scheduler = Scheduler::subscribe(&master, json!({}));
+    scheduler.launch("t", &format!(r#"echo $MESOS_AGENT_ENDPOINT; {BINARY} export '{{}}'"#));
+    scheduler.until("t", "TASK_FINISHED");
+    let output = fs::read_to_string(agent.sandbox(&scheduler.id, "t").join("stdout")).unwrap();
+    assert_eq!(output.trim(), agent.address.replace("127.0.0.1", "localhost"));
 }
