@@ -10,25 +10,30 @@ use crate::{
 };
 
 const FRAMEWORKS: usize = 20;
-const TASKS_ON_EACH: usize = 200;
 const RUNS: usize = 5;
 
-/// A master's means of starting.
-type Start = fn() -> Result<Stage>;
+#[derive(Clone, Copy)]
+struct Load {
+    agents: usize,
+    tasks_on_each: usize,
+    /// How many tasks an ACCEPT has.
+    batch: usize,
+}
 
 pub fn run(size: Size) -> Result<Vec<Row>> {
-    Ok(vec![compare(size.of(1000), TASKS_ON_EACH)?, compare(size.of(250), 1)?])
+    let load = |(agents, tasks_on_each, batch)| Load { agents: size.of(agents), tasks_on_each, batch };
+    [(1000, 200, 200), (2500, 8, 1)].map(load).into_iter().map(compare).collect()
 }
 
 /// Open and closed runs take turns, so that a change in the machine's load affects both.
-fn compare(agents: usize, batch: usize) -> Result<Row> {
+fn compare(load @ Load { agents, tasks_on_each, batch }: Load) -> Result<Row> {
     let (mut open, mut closed) = (Vec::new(), Vec::new());
     for _ in 0..RUNS {
-        open.push(measure(Stage::new, agents, batch)?);
-        closed.push(measure(Stage::closed, agents, batch)?);
+        open.push(measure(Stage::new()?, load)?);
+        closed.push(measure(Stage::closed()?, load)?);
     }
     let ([open_time, open_cpu], [closed_time, closed_cpu]) = (medians(&open), medians(&closed));
-    let tasks = agents * TASKS_ON_EACH;
+    let tasks = agents * tasks_on_each;
     Ok(Row::new(format!("{batch} to an ACCEPT"))
         .count("batch", batch)
         .count("agents", agents)
@@ -41,11 +46,10 @@ fn compare(agents: usize, batch: usize) -> Result<Row> {
 }
 
 /// The time until every update is acknowledged, and the master's CPU.
-fn measure(start: Start, agents: usize, batch: usize) -> Result<[Duration; 2]> {
-    let mut stage = start()?;
-    let team = stage.cluster.populate(FRAMEWORKS, ANY, agents, TASKS_ON_EACH)?;
+fn measure(mut stage: Stage, Load { agents, tasks_on_each, batch }: Load) -> Result<[Duration; 2]> {
+    let team = stage.cluster.populate(FRAMEWORKS, ANY, agents, tasks_on_each)?;
     let cost = stage.measure(|cluster| {
-        cluster.launch(team, Pace::at_once(agents * TASKS_ON_EACH, batch))?;
+        cluster.launch(team, Pace::at_once(agents * tasks_on_each, batch))?;
         cluster.settle().map(drop)
     })?;
     stage.cluster.verify().map(|()| [cost.time, cost.master])

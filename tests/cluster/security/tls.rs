@@ -59,7 +59,8 @@ fn a_task_runs_and_exports_over_tls_and_gets_the_authority_but_no_key() {
     assert!(read("env").contains(&format!("MESOS_EXPORT_URL=https://{}/", agent.address)));
     assert!(!read("env").contains("KEY_FILE") && !read("env").contains("agent.key"));
     // The master gathers this over the agent's channel.
-    assert!(master.get("/executors/exported.json").text().contains("\"rows\":42"));
+    let gathered = master.get("/executors/exported.json").json().to_string();
+    assert!(gathered.contains("\"rows\":42"), "{gathered}");
 
     speak_tls(Some(&authority.trusted()));
     assert!(health(&master).contains("requires a TLS client certificate") && health(&agent).starts_with("200"));
