@@ -138,7 +138,7 @@ fn advice(target: &Detector, response: &Response) -> Option<String> {
              who it is. Use TLS, or list it in --trusted_hosts or {TRUSTED_HOSTS_VARIABLE}."
         ),
         (401, Some(principal)) => format!("\nIt does not know the principal {principal} with this secret."),
-        (403, Some(_)) => format!("\nIf its --acls are meant so, act as another principal {give}."),
+        (403, Some(_)) => format!("\nTo act as another principal, name its credential {give}."),
         (307, _) if target.is_tls() && location(response).is_some_and(|url| url.scheme() != "https") => {
             "\nA redirect from https to http is not followed.".into()
         }

@@ -93,7 +93,7 @@ impl Plan {
             return Err(format!("--host: a certificate may have {MOST_HOSTS} names and addresses; use *.DOMAIN"));
         }
         let mut users = Vec::from_iter(listed("user"));
-        users.extend(users.is_empty().then(|| mesolith_driver::Framework::new("").info.user));
+        users.extend(users.is_empty().then(own_name));
         let keys = Keys::at(matches.get_one::<PathBuf>("dir").expect("it is required"))?;
         Ok(Self { keys, master, hosts, users })
     }
@@ -128,12 +128,18 @@ impl Plan {
     fn instructions(&self, now: OffsetDateTime) -> String {
         let Self { keys, hosts, users, .. } = self;
         let (folder, file) = (keys.word(""), |name| keys.word(name));
+        let caution = match users.iter().any(|user| user == "root" || *user == own_name()) {
+            true => {
+                "Caution:      such tasks can read these keys. On a shared cluster, name another user with --user.\n"
+            }
+            false => "",
+        };
         format!(
             "Wrote the keys of a closed cluster to {folder}\n\n\
              Certificates: until {}, for {}\n\
-             Principals:   operator, viewer, framework (tasks as {}), agent, provider\n\n\
+             Principals:   operator, viewer, framework (tasks as {}), agent, provider\n{caution}\n\
              Start the cluster on this machine:\n\n    mesolith local --secure {folder}\n\n\
-             Or start each daemon, with --ip=ADDRESS if other machines are to reach it:\n\n    \
+             Or start each daemon. For other machines to reach it, add --ip with an address in the certificates:\n\n    \
              (. {} && mesolith master --work_dir=/var/lib/mesolith/master)\n    \
              (. {} && mesolith agent --work_dir=/var/lib/mesolith/agent)\n\n\
              Use it:\n\n    . {}\n    mesolith run -- echo hello\n\n\
@@ -169,6 +175,11 @@ fn this_machine() -> Vec<String> {
     let addresses = Vec::from_iter(dns_lookup::lookup_host(&name).into_iter().flatten());
     let names = addresses.iter().filter_map(|ip| dns_lookup::lookup_addr(ip).ok());
     [name].into_iter().chain(names).chain(addresses.iter().map(ToString::to_string)).collect()
+}
+
+/// The user that `mesolith run` and the drivers ask for.
+fn own_name() -> String {
+    mesolith_driver::Framework::new("").info.user
 }
 
 /// 256 bits.

@@ -1,6 +1,6 @@
 //! The web UI, in a browser.
 
-mod browser;
+pub mod browser;
 mod cluster;
 mod tasks;
 mod window;

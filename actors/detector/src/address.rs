@@ -32,7 +32,8 @@ impl Address {
     }
 
     pub fn shares_host(&self, other: &Self) -> bool {
-        self.host.eq_ignore_ascii_case(&other.host) || (self.is_loopback() && other.is_loopback())
+        let is_same_ip = self.host.parse::<IpAddr>().is_ok_and(|ip| other.host.parse() == Ok(ip));
+        is_same_ip || self.host.eq_ignore_ascii_case(&other.host) || (self.is_loopback() && other.is_loopback())
     }
 
     pub fn from_authority(authority: &str, usual_port: u16) -> Result<Self, &'static str> {

@@ -156,7 +156,7 @@ mod tests {
     async fn a_leader_that_is_not_listed_is_found_through_a_standby() {
         let ((_socket, down), leader) = (bound_socket(), master(&["200 OK"]).await);
         let standby = master(&[&format!("307 Go\r\nlocation: //{leader}/master/api/v1")]).await;
-        assert_eq!(detector(&[&down, &standby]).connect().await.unwrap().1, leader);
+        assert_eq!(detector(&[&down, &standby]).open().await.unwrap().1, leader);
     }
 
     #[tokio::test]

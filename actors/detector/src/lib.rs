@@ -168,23 +168,11 @@ impl Detector {
 
     /// A connection to the leader with Nagle's algorithm off and TLS if it is on, and the leader's `host:port`.
     pub async fn open(&self) -> Result<(Stream, String), Error> {
-        self.reach(|address| async move { self.dial(&address).await }).await
-    }
-
-    /// Like [`open`](Self::open), but the bare socket, on which no TLS has begun.
-    pub async fn connect(&self) -> Result<(TcpStream, String), Error> {
-        self.reach(|address| async move { dial(&address).await }).await
-    }
-
-    async fn reach<T, F: Future<Output = io::Result<T>>>(
-        &self,
-        dial: impl Fn(String) -> F,
-    ) -> Result<(T, String), Error> {
         loop {
             let address = self.leader().await?;
             let cause = tokio::select! {
                 biased;
-                dialled = dial(address.clone()) => match dialled {
+                dialled = self.dial(&address) => match dialled {
                     Ok(stream) => return Ok((stream, address)),
                     Err(cause) => cause,
                 },
@@ -278,15 +266,15 @@ mod tests {
     async fn a_connection_has_no_delay_and_comes_with_its_address() {
         let (socket, address) = bound_socket();
         let _listener = socket.listen(1).unwrap();
-        let (stream, reached) = address.parse::<Detector>().unwrap().connect().await.unwrap();
-        assert!(stream.nodelay().unwrap());
+        let (stream, reached) = address.parse::<Detector>().unwrap().open().await.unwrap();
+        assert!(stream.tcp().nodelay().unwrap());
         assert_eq!(reached, address);
     }
 
     #[tokio::test]
     async fn a_failure_to_connect_names_the_address() {
         let (_socket, address) = bound_socket();
-        let error = address.parse::<Detector>().unwrap().connect().await.unwrap_err().to_string();
+        let error = address.parse::<Detector>().unwrap().open().await.unwrap_err().to_string();
         assert!(error.starts_with(&format!("cannot reach the master at {address}: Connection refused")), "{error}");
     }
 
@@ -312,7 +300,7 @@ mod tests {
         let (_socket, address) = bound_socket();
         let detector: Detector = format!("zk://u:p@{address}/m").parse().unwrap();
         let expected = format!("no leading master at zk://***@{address}/m: no ZooKeeper server answers");
-        let connected = tokio::spawn(async move { detector.connect().await });
+        let connected = tokio::spawn(async move { detector.open().await });
         assert_eq!(connected.await.unwrap().unwrap_err().to_string(), expected);
     }
 }

@@ -3,11 +3,14 @@
 mod agent;
 mod agent_machine;
 mod agent_tokens;
+mod clients;
+mod init;
 mod libprocess;
 mod master;
 mod master_reads;
 mod routes;
 mod tls;
+mod web_ui;
 
 use std::{fs, os::unix::fs::PermissionsExt};
 

@@ -53,6 +53,9 @@ pub struct Browser {
     socket: WebSocket<TcpStream>,
     session: Option<Value>,
     calls: u64,
+    /// What is typed into a prompt for a name and a password, and how many there have been.
+    answer: Value,
+    pub prompts: usize,
     _process: Process,
 }
 
@@ -83,7 +86,7 @@ impl Browser {
         let stream = TcpStream::connect(&address).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         let (socket, _) = tungstenite::client(format!("ws://{address}/{path}"), stream).unwrap();
-        let mut browser = Self { socket, session: None, calls: 0, _process: process };
+        let mut browser = Self { socket, session: None, calls: 0, answer: Value::Null, prompts: 0, _process: process };
         let tab = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
         let mut attached = browser.call("Target.attachToTarget", json!({"targetId": tab, "flatten": true}));
         browser.session = Some(attached["sessionId"].take());
@@ -97,19 +100,43 @@ impl Browser {
     /// The result of a method, or null if it failed, as one does that meets a navigation.
     #[track_caller]
     pub fn call(&mut self, method: &str, params: Value) -> Value {
-        self.calls += 1;
-        let mut call = json!({"id": self.calls, "method": method, "params": params});
-        self.session.iter().for_each(|session| call["sessionId"] = session.clone());
-        self.socket.send(Message::text(call.to_string())).unwrap();
+        let id = self.send(method, params);
         loop {
             let mut message: Value = serde_json::from_slice(&self.socket.read().unwrap().into_data()).unwrap();
-            if message["id"] == self.calls {
+            if message["id"] == id {
                 return message["result"].take();
             }
             let is_fault = ["Runtime.exceptionThrown", "Page.javascriptDialogOpening"].map(Value::from);
             let is_fault = is_fault.contains(&message["method"]) || message["params"]["entry"]["source"] == "security";
             assert!(!is_fault, "{message:#}");
+            let request = &message["params"]["requestId"];
+            if message["method"] == "Fetch.requestPaused" {
+                self.send("Fetch.continueRequest", json!({"requestId": request}));
+            } else if message["method"] == "Fetch.authRequired" {
+                self.prompts += 1;
+                self.send(
+                    "Fetch.continueWithAuth",
+                    json!({"requestId": request, "authChallengeResponse": self.answer}),
+                );
+            }
         }
+    }
+
+    fn send(&mut self, method: &str, params: Value) -> u64 {
+        self.calls += 1;
+        let mut call = json!({"id": self.calls, "method": method, "params": params});
+        self.session.iter().for_each(|session| call["sessionId"] = session.clone());
+        self.socket.send(Message::text(call.to_string())).unwrap();
+        self.calls
+    }
+
+    /// From now on it types this name and password into each prompt for them, or with `None` dismisses it.
+    pub fn answer_prompts(&mut self, login: Option<(&str, &str)>) {
+        self.answer = match login {
+            Some((name, password)) => json!({"response": "ProvideCredentials", "username": name, "password": password}),
+            None => json!({"response": "CancelAuth"}),
+        };
+        self.call("Fetch.enable", json!({"handleAuthRequests": true}));
     }
 
     /// The value of an expression, which may be a promise.

@@ -24,7 +24,7 @@ use crate::{
 
 const DEPOSED: &str = "no longer leads";
 const WITHHELD: &str = "only a redirect in plain text has named this master, so it is not sent the credential that it \
-    asks for; add it to the master's address, or use TLS";
+    asks for; use TLS, or list its host in MESOLITH_TRUSTED_HOSTS";
 const PATH: &str = "/api/v1/scheduler";
 /// With this many events waiting for the scheduler, the driver stops reading.
 const QUEUED_EVENTS: usize = 16_384;
@@ -168,7 +168,7 @@ impl Session {
                 return Err(error);
             }
             // Time alone may not mend these, and yet a forged answer must not end a framework.
-            if (is_withheld || error.is_tls_fault()) && warned != error.to_string() {
+            if (is_withheld || error.is_tls_fault()) && start.elapsed() > LONGEST_PAUSE && warned != error.to_string() {
                 warned = error.to_string();
                 tracing::warn!("Will try to subscribe again: {error}");
             } else {

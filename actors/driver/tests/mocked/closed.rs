@@ -134,7 +134,7 @@ async fn a_host_that_only_a_plain_redirect_names_gets_no_credential() {
     assert!(!request.head.contains("Authorization"));
     request.reply(401, "", "");
     let error = connecting.await.unwrap().unwrap_err().to_string();
-    assert!(error.ends_with("add it to the master's address, or use TLS"), "{error}");
+    assert!(error.ends_with("use TLS, or list its host in MESOLITH_TRUSTED_HOSTS"), "{error}");
 }
 
 #[tokio::test]
