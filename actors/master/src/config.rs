@@ -56,9 +56,14 @@ impl Config {
         MasterInfo { domain: self.sharing.domain.as_ref().map(|own| own.to_wire()), ..self.node.master_info(id) }
     }
 
-    /// Whether a scheduler on either protocol must prove who it is. No message of one may then bypass the master.
+    /// Whether a scheduler on either protocol must prove who it is.
     pub(crate) fn authenticates_frameworks(&self) -> bool {
         [Realm::Frameworks, Realm::Drivers].into_iter().any(|realm| self.gate.guard.is_closed(realm))
+    }
+
+    /// Whether it keeps some schedulers out, so that no message for an executor may bypass it.
+    pub(crate) fn relays_all_messages(&self) -> bool {
+        self.authenticates_frameworks() || self.gate.tls.as_ref().is_some_and(|tls| tls.settings().require_client_cert)
     }
 }
 

@@ -3,12 +3,13 @@
 use std::fs;
 
 use mesolith_libprocess::messages::*;
+use mesolith_tls::testing::{self, Authority};
 use mesolith_wire::v1::{self, TaskState};
 use rustix::process::Signal;
 use serde_json::json;
 
 use super::party::Party;
-use crate::harness::{Cluster, Daemon, Scheduler, eventually};
+use crate::harness::{Cluster, Daemon, Scheduler, eventually, request, speak_tls};
 
 struct Scene {
     scheduler: Scheduler,
@@ -28,8 +29,11 @@ struct Executor {
 
 impl Scene {
     fn new(flags: &[&str]) -> Self {
-        let cluster = Cluster::new();
-        let master = cluster.master(&[]);
+        Self::with(Cluster::new(), &[], flags)
+    }
+
+    fn with(cluster: Cluster, master_flags: &[&str], flags: &[&str]) -> Self {
+        let master = cluster.master(master_flags);
         let agent = cluster.agent(&master, &[&["--executor_reregistration_timeout=1mins"], flags].concat());
         Self { scheduler: Scheduler::subscribe(&master, json!({"checkpoint": true})), agent, master, cluster }
     }
@@ -279,4 +283,22 @@ fn a_message_that_bypasses_a_master_which_authenticates_frameworks_is_refused() 
     let (mut scheduler, message) = (Party::new("scheduler"), executor.message_to("direct"));
     let cause = eventually("a refusal", || Some(scheduler.post(&executor.agent, &message)).filter(|own| own.0 == 403));
     assert!(cause.1.contains("through the master"), "{cause:?}");
+}
+
+#[test]
+fn an_agent_with_tls_refuses_a_driver_without_and_the_status_says_so() {
+    let cluster = Cluster::new();
+    let settings = Authority::new(&cluster.path(""), "ca").issue("all");
+    speak_tls(Some(&settings));
+    let flags = testing::flags(&settings);
+    let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+    let mut scene = Scene::with(cluster, &[&flags[..], &["--tls_require_client_cert"]].concat(), &flags);
+    let mut executor = scene.launch("e");
+    assert!(executor.register().1.contains("only TLS") && executor.party.unread().is_empty());
+    assert!(scene.last_words("e").contains("--tls_support_downgrade"));
+
+    // It would bypass the master's check of client certificates.
+    let (path, body) = (format!("/{}", FrameworkToExecutorMessage::NAME), executor.message_to("direct").encode());
+    let reply = request(&scene.agent.address, "POST", &path, &[("Libprocess-From", &executor.party.pid)], &body);
+    assert!(reply.unwrap().text().contains("through the master"));
 }

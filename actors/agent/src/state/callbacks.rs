@@ -74,7 +74,7 @@ impl Agent {
         matches!(self.contact(run), Some(Contact::Subscribed(_)))
     }
 
-    fn is_awaited(&self, run: Run) -> bool {
+    pub(super) fn is_awaited(&self, run: Run) -> bool {
         matches!(self.contact(run), Some(Contact::Awaited | Contact::Expected))
     }
 

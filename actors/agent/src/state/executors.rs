@@ -185,6 +185,13 @@ impl Agent {
         self.report(Message::ExecutorExited(link::ExecutorExited { run: run.0, status }));
     }
 
+    /// A connection that TLS turns away names no executor, so that cause can only be suggested.
+    fn remark_for(&self, run: Run) -> Option<&str> {
+        let needs_tls = self.config.gate.tls.as_ref().is_some_and(|tls| !tls.settings().support_downgrade);
+        let hint = "The agent refuses executors that do not speak TLS, since --tls_support_downgrade is off";
+        self.containers[&run].remark.as_deref().or((needs_tls && self.is_awaited(run)).then_some(hint))
+    }
+
     /// The last word on the tasks that an executor leaves behind.
     pub(super) fn explain_end(&self, run: Run, outcome: &Outcome) -> News {
         let container = &self.containers[&run];
@@ -223,7 +230,7 @@ impl Agent {
             }
             None => (TaskState::TaskFailed, Reason::ExecutorTerminated, exit),
         };
-        let what = container.remark.iter().fold(what, |what, remark| format!("{what}. {remark}"));
+        let what = self.remark_for(run).iter().fold(what, |what, remark| format!("{what}. {remark}"));
         let message = match stderr.trim() {
             "" => format!("The {name} {what}. Its stderr is empty"),
             tail => format!("The {name} {what}. Its stderr ends with:\n{tail}"),

@@ -1,4 +1,8 @@
+use std::{cell::RefCell, net::TcpListener, rc::Rc};
+
 use futures::FutureExt;
+use mesolith_model::AgentId;
+use mesolith_runtime::http::Line;
 use mesolith_wire::v1::{self, TaskState, task_status::Source};
 use proptest::prelude::*;
 use tokio::sync::oneshot;
@@ -17,6 +21,70 @@ fn pid() -> Pid {
 fn update(state: TaskState, uuid: &[u8]) -> StatusUpdate {
     let status = v1::TaskStatus { state: state.into(), ..Default::default() };
     StatusUpdate { status, timestamp: 7.0, uuid: Some(uuid.into()), ..Default::default() }
+}
+
+/// An agent with one executor.
+#[derive(Clone, Default)]
+struct OneExecutor {
+    subscribed: Rc<RefCell<Option<Subscribed>>>,
+    remarks: Rc<RefCell<Vec<String>>>,
+}
+
+type Subscribed = (String, EventSender<Event>);
+
+impl Host for OneExecutor {
+    async fn standing(&self, _: &Caller) -> Result<Standing, CallError> {
+        let callback = self.subscribed.borrow().as_ref().map(|own| own.0.clone());
+        let agent = AgentId::parse("a")?;
+        Ok(callback.map_or(Standing::Awaited, |callback| Standing::Called { callback, has_stream: true, agent }))
+    }
+
+    async fn subscribe(&self, _: &Caller, own: Subscription, events: EventSender<Event>) -> Result<(), CallError> {
+        self.subscribed.replace(own.callback.zip(Some(events)));
+        Ok(())
+    }
+
+    async fn call(&self, _: &Caller, callback: String, _: Call) -> Result<(), CallError> {
+        let is_own = self.subscribed.borrow().as_ref().is_some_and(|own| own.0 == callback);
+        is_own.then_some(()).ok_or(CallError::NotSubscribed(callback))
+    }
+
+    async fn relay(&self, _: &Caller, _: Vec<u8>) -> Result<(), CallError> {
+        Ok(())
+    }
+
+    fn remark(&self, _: &Caller, remark: String) {
+        self.remarks.borrow_mut().push(remark);
+    }
+}
+
+/// Has `executors` take an empty message, and returns the refusal, if any.
+async fn refusal<M: Message + Default>(executors: &Executors<OneExecutor>, from: &Pid, source: &str) -> String {
+    let (from, source, line) = (from.clone(), source.parse().unwrap(), Line::stand_in().0);
+    let letter = Letter { from, source, line, to: None, kind: M::NAME.into(), body: M::default().encode().into() };
+    executors.take(&letter).await.err().map(|own| own.to_string()).unwrap_or_default()
+}
+
+#[test]
+fn a_driver_is_dialled_and_heard_only_where_it_calls_from_and_a_further_address_is_for_executors_alone() {
+    actix::System::new().block_on(async {
+        let (host, listener) = (OneExecutor::default(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let driver: Pid = format!("executor(1)@{}", listener.local_addr().unwrap()).parse().unwrap();
+        let main = Executors::new(host.clone(), ([127, 0, 0, 1], 5051).into(), Settings::default(), 1 << 20);
+        let (door, here, far) = (main.at(([127, 0, 0, 2], 5051).into()), "127.0.0.1", "192.0.2.7");
+
+        assert!(refusal::<RegisterExecutorMessage>(&door, &driver, far).await.contains("--libprocess_networks"));
+        assert!(host.remarks.borrow()[0].contains("its message came from 192.0.2.7"));
+        listener.set_nonblocking(true).unwrap();
+        assert!(listener.accept().is_err());
+
+        assert_eq!(refusal::<RegisterExecutorMessage>(&door, &driver, here).await, "");
+        assert_eq!(host.subscribed.borrow().as_ref().unwrap().0, format!("{driver} 127.0.0.1 127.0.0.2:5051"));
+        assert_eq!(refusal::<ExecutorToFrameworkMessage>(&door, &driver, here).await, "");
+        assert!(refusal::<ExecutorToFrameworkMessage>(&door, &driver, far).await.contains("has not registered"));
+        assert_eq!(refusal::<FrameworkToExecutorMessage>(&main, &driver, here).await, "");
+        assert!(refusal::<FrameworkToExecutorMessage>(&door, &driver, here).await.contains("not supported"));
+    });
 }
 
 #[test]

@@ -27,7 +27,8 @@ pub(super) fn send(peer: &Peer, event: Event, framework: &v1::FrameworkId, confi
         peer.send(&update(status, framework_id, &config.pid));
     } else if let Some(event::Offers { offers }) = event.offers {
         // An agent cannot tell who sends it a framework's message, so in a closed cluster the master takes those.
-        let relay = |offer| agent_of(offer).filter(|_| !config.is_closed).unwrap_or_else(|| config.pid.clone());
+        let relay =
+            |offer| agent_of(offer).filter(|_| !config.relays_all_messages).unwrap_or_else(|| config.pid.clone());
         let pids = offers.iter().map(|offer| relay(offer).to_string()).collect();
         peer.send(&ResourceOffersMessage { offers, pids });
     } else if let Some(event::Rescind { offer_id }) = event.rescind {

@@ -89,6 +89,8 @@ pub struct Config {
     pub guard: Guard,
     /// Whether frameworks must authenticate, on either protocol.
     pub is_closed: bool,
+    /// Whether agents take messages for executors from the master alone.
+    pub relays_all_messages: bool,
     /// `--max_stream_buffer`.
     pub max_stream_buffer: usize,
 }

@@ -30,9 +30,10 @@ use crate::{
 
 pub(super) fn adapter(master: Mailbox, admission: Arc<Admission>, config: &Config) -> Arc<Schedulers> {
     let (guard, max_stream_buffer) = (config.gate.guard.clone(), config.max_stream_buffer);
-    let is_closed = config.authenticates_frameworks();
+    let (is_closed, relays_all_messages) = (config.authenticates_frameworks(), config.relays_all_messages());
     let (pid, post) = (Pid::master(config.node.address), Post::new(config.libprocess.clone(), max_stream_buffer));
-    Schedulers::new(schedulers::Config { pid, post, guard, is_closed, max_stream_buffer }, Way { master, admission })
+    let config = schedulers::Config { pid, post, guard, is_closed, relays_all_messages, max_stream_buffer };
+    Schedulers::new(config, Way { master, admission })
 }
 
 pub(super) async fn receive(request: HttpRequest, payload: web::Payload, edge: web::Data<Edge>) -> HttpResponse {

@@ -219,7 +219,7 @@ impl Master {
             patience_nanoseconds: patience.as_nanos().try_into().unwrap_or(u64::MAX),
             election: self.election,
             drain: self.agents[id].facts.draining(),
-            authenticates_frameworks: self.config.authenticates_frameworks().then_some(true),
+            authenticates_frameworks: self.config.relays_all_messages().then_some(true),
         })
     }
 }
