@@ -95,14 +95,14 @@ impl<H: Host> Executors<H> {
         Self { address, is_open_to_schedulers: false, ..self.clone() }
     }
 
-    /// Takes a request to [`ROUTE`](crate::ROUTE). Go's drivers take a refusal for an error of their own, so a
-    /// message that only comes at a bad time gets none.
+    /// Takes a request to [`ROUTE`](crate::ROUTE). As in Mesos, a message of a rightful sender is accepted even if
+    /// it is then dropped.
     pub async fn receive(&self, request: &HttpRequest, payload: web::Payload) -> Result<(), Refusal> {
         // Even while the protocol is off, a registration is read for the sake of its task's status.
         let letter = Letter::read(request, payload, &Settings { is_on: true, ..self.settings.clone() }).await?;
         // Most drivers read no response, so the log is where a refusal shows.
         self.take(&letter).await.inspect_err(|refusal| {
-            warn!(pid = %letter.from, source = %letter.source, kind = quoted(&letter.kind), "refused: {refusal}");
+            warn!(pid = %letter.from, source = %letter.source, kind = %quoted(&letter.kind), "refused: {refusal}");
         })
     }
 

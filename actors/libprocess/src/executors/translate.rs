@@ -52,7 +52,7 @@ pub(super) fn resumption(message: ReregisterExecutorMessage) -> (Caller, Subscri
         }
     }
     if let Some(fault) = fault {
-        warn!(executor = quoted(&caller.executor), %fault, "passed over an unacknowledged update");
+        warn!(executor = %quoted(&caller.executor), %fault, "passed over an unacknowledged update");
     }
     // Go's driver lists them in any order, and nothing is passed on after a task's end.
     updates.sort_by_key(|status| status.state().is_terminal());
