@@ -42,7 +42,8 @@ pub fn is_message(request: &HttpRequest) -> bool {
     request.method() == Method::POST && request.path().starts_with("/mesos.") && sender(request).is_some()
 }
 
-fn sender(request: &HttpRequest) -> Option<&str> {
+/// The pid that a request claims to be from, unchecked.
+pub fn sender(request: &HttpRequest) -> Option<&str> {
     let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
     text(FROM).or_else(|| text(header::USER_AGENT)?.strip_prefix("libprocess/"))
 }

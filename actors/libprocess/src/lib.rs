@@ -14,7 +14,7 @@ mod post;
 pub mod schedulers;
 
 pub use executors::{Executors, Host};
-pub use letter::{Letter, ROUTE, is_message};
+pub use letter::{Letter, ROUTE, is_message, sender};
 pub use messages::Message;
 pub use networks::Networks;
 pub use peer::{Break, Peer};

@@ -1,11 +1,15 @@
 //! Senders that a master cannot answer, or will not.
 
-use std::{io::Write, net::TcpListener, thread};
+use std::{
+    io::{Read, Write},
+    net::TcpListener,
+    thread,
+};
 
 use mesolith_libprocess::{Message, messages::*};
 use mesolith_tls::testing::{self, Authority};
 
-use super::driver::{Driver, frameworks};
+use super::driver::{Driver, await_flag, frameworks};
 use crate::{
     cli::{closed_port, json_of, says},
     harness::{Cluster, Daemon, Reply, request, speak_tls},
@@ -39,6 +43,21 @@ fn the_log_and_explain_say_that_a_driver_cannot_be_reached_until_it_can() {
     successor.reregister(true);
     says(&master, "explain old", 0, "is subscribed");
     says(&master, "explain old", 0, &cause);
+}
+
+#[test]
+fn a_port_that_closes_each_connection_is_noted_and_leaves_one_framework() {
+    let cluster = Cluster::new();
+    let master = cluster.master(&[]);
+    let (mut driver, listener) = (Driver::new(&master), TcpListener::bind("127.0.0.1:0").unwrap());
+    driver.party.pid = format!("scheduler(1)@{}", listener.local_addr().unwrap());
+    thread::spawn(move || listener.incoming().flatten().for_each(|mut socket| _ = socket.read(&mut [0])));
+    for _ in 0..2 {
+        driver.register();
+        await_flag(&master, "connected", false);
+    }
+    says(&master, "explain old", 0, "the connection has closed");
+    assert_eq!(frameworks(&master).len(), 1);
 }
 
 #[test]

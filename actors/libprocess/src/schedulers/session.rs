@@ -225,10 +225,10 @@ impl Tenancy {
     async fn after_break(&self, cause: Break) {
         let (Schedulers { config, troubles, .. }, session) = (&*self.schedulers, &self.session);
         let line = lock(&session.progress).line.clone();
-        if cause == Break::Closed {
-            _ = timeout(LAST_CALLS, line.closed()).await;
+        if cause == Break::Closed && timeout(LAST_CALLS, line.closed()).await.is_ok() {
             info!(pid = %session.peer.pid(), "a v0 driver has closed the master's connection to it");
-        } else {
+        } else if !lock(&session.progress).expects_end {
+            // A port that is forwarded to nothing takes a connection, and then closes it.
             lock(troubles).note_break(&session.subject, &cause, Instant::now());
         }
         let progress = lock(&session.progress);

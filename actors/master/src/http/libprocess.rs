@@ -50,7 +50,8 @@ pub(crate) fn answer(request: &HttpRequest, outcome: Result<(), Fault>) -> HttpR
         Fault::Dropped(cause) => Refusal::new(StatusCode::ACCEPTED, cause),
         Fault::Refused(refusal) => refusal,
     };
-    tracing::warn!(peer, "refused the v0 message {kind}: {refusal}");
+    let pid = mesolith_libprocess::sender(request).map(quoted).map(tracing::field::display);
+    tracing::warn!(pid, peer, "refused the v0 message {kind}: {refusal}");
     refusal.error_response()
 }
 

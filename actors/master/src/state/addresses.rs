@@ -3,11 +3,17 @@
 use std::sync::Arc;
 
 use mesolith_allocator::Change;
-use mesolith_model::{Invalid, OfferId, scheduler::Subscription};
+use mesolith_model::{Framework, Invalid, OfferId, scheduler::Subscription};
 use mesolith_runtime::Time;
+use mesolith_wire::v1::{FrameworkInfo, scheduler::call::Type};
 use tracing::info;
 
-use super::{Effect, Master, StreamId, framework::Presence, metrics::Counter, watch::Happening};
+use super::{
+    Effect, Master, StreamId,
+    framework::{FrameworkEntry, Presence},
+    metrics::Counter,
+    watch::Happening,
+};
 
 /// Where a subscriber listens.
 #[derive(Debug)]
@@ -34,9 +40,27 @@ impl Master {
             subscription = Err(Invalid("Framework failed over: another scheduler has subscribed with its id".into()));
         }
         let void = own.map(|entry| entry.offers.keys().cloned().collect());
+        subscription
+            .iter_mut()
+            .filter(|own| own.framework.id().is_none())
+            .for_each(|own| self.recognize(&mut own.framework, &address));
         self.subscribe(stream, subscription, now);
         self.frameworks.get_mut(self.streams.get(&stream)?)?.address = Some(address);
         void
+    }
+
+    /// A scheduler whose welcome was lost asks again without an id. It gets the same framework, or each attempt would
+    /// leave one behind for the length of its failover timeout.
+    fn recognize(&self, framework: &mut Framework, address: &str) {
+        let is_unused = |entry: &&FrameworkEntry| {
+            self.has_lost(entry.id.as_str(), address)
+                && entry.tally.calls.iter().sum::<u64>() == entry.tally.calls[Type::Subscribe as usize]
+                && entry.runs().is_empty()
+                && FrameworkInfo { id: None, ..entry.spec.info().clone() } == *framework.info()
+        };
+        if let Some(entry) = self.frameworks.values().find(is_unused) {
+            framework.set_id(entry.id.clone());
+        }
     }
 
     /// Stops a subscriber's offers until it subscribes again or updates its framework. Its failover timeout does not

@@ -43,6 +43,20 @@ fn without_taking_over_only_the_last_scheduler_returns_unless_the_master_is_new(
 }
 
 #[test]
+fn a_scheduler_without_an_id_gets_its_last_framework_only_if_it_has_never_used_that() {
+    let mut cluster = Cluster::new(config());
+    let (first, _) = subscribe(&mut cluster, &Value::Null, "a", false);
+    cluster.hang_up(&first);
+    assert_ne!(subscribe(&mut cluster, &Value::Null, "b", false).0.id, first.id);
+    let (second, void) = subscribe(&mut cluster, &Value::Null, "a", false);
+    assert_eq!((&second.id, void), (&first.id, None));
+
+    cluster.call(&second, "REVIVE", json!({})).unwrap();
+    cluster.hang_up(&second);
+    assert_ne!(subscribe(&mut cluster, &Value::Null, "a", false).0.id, first.id);
+}
+
+#[test]
 fn a_deactivated_subscriber_loses_its_offers_to_others_and_gets_none_until_it_subscribes_again() {
     let (mut cluster, _, client, _) = Cluster::with_offer(json!({}));
     cluster.master.deactivate_subscriber(client.stream, cluster.now);
