@@ -108,7 +108,7 @@ pub struct Schedulers {
 /// Why a message was not acted on.
 #[derive(Debug, PartialEq)]
 pub enum Fault {
-    /// It is well formed. Drivers in Go abort on any status but 202, so that is the answer to this too.
+    /// It is well formed. As in Mesos it gets a 202, which here has the reason as its body.
     Dropped(String),
     /// It is faulty, or not supported.
     Refused(Refusal),
