@@ -18,6 +18,9 @@ use crate::{Message, Pid, Settings};
 /// The path of a daemon's row for messages. The server has taken the daemon's name off by then.
 pub const ROUTE: &str = "/mesos.{message}";
 
+/// The largest first message that is read for the sake of telling its sender why it is refused.
+pub(crate) const LARGEST_REFUSED: usize = 64 << 10;
+
 const FROM: HeaderName = HeaderName::from_static("libprocess-from");
 
 /// A message that has arrived, and is not decoded yet.
@@ -49,8 +52,8 @@ pub fn sender(request: &HttpRequest) -> Option<&str> {
 }
 
 impl Letter {
-    /// Reads a request to [`ROUTE`]. One that is taken gets a 202, whatever becomes of it.
-    pub async fn read(request: &HttpRequest, payload: web::Payload, settings: &Settings) -> Result<Self, Refusal> {
+    /// Reads the head of a request to [`ROUTE`]. That says who sends it, and so how much of a body it may have.
+    pub fn head(request: &HttpRequest, settings: &Settings) -> Result<Self, Refusal> {
         Refusal::unless_method(request, &[Method::POST])?;
         let from = sender(request).ok_or_else(|| {
             Refusal::bad_request("a libprocess message names its sender in the header Libprocess-From")
@@ -68,8 +71,21 @@ impl Letter {
             line: Line::of(request),
             to: request.headers().get(header::HOST).and_then(|host| host.to_str().ok()?.parse().ok()),
             kind: request.path().trim_start_matches('/').into(),
-            body: http::read_body(request, payload).await?,
+            body: Bytes::new(),
         })
+    }
+
+    /// Adds a body of up to `--max_request_size`.
+    pub async fn with_body(self, request: &HttpRequest, payload: web::Payload) -> Result<Self, Refusal> {
+        Ok(Self { body: http::read_body(request, payload).await?, ..self })
+    }
+
+    /// Adds the body of a sender that is not admitted, which must not hold much of the daemon's memory.
+    pub async fn with_small_body(self, payload: web::Payload, limit: usize) -> Result<Self, Refusal> {
+        let cause = format!("a sender that is not admitted may send at most {limit} bytes in this message");
+        let body =
+            payload.to_bytes_limited(limit).await.map_err(|_| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, cause));
+        Ok(Self { body: body?.map_err(|_| Refusal::bad_request("the body is cut off"))?, ..self })
     }
 
     /// Decodes it, with the checks of the v1 API.

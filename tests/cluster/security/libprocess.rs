@@ -93,6 +93,18 @@ fn an_exchange_out_of_order_or_on_two_connections_grants_nothing() {
 }
 
 #[test]
+fn a_large_message_is_read_only_from_a_driver_that_has_authenticated() {
+    let cluster = Cluster::new();
+    let master = closed_master(&cluster, &[]);
+    let mut driver = Driver::new(&master);
+    driver.info.webui_url = Some("x".repeat(100_000));
+    let registration = driver.registration();
+    assert_eq!(driver.party.post(&driver.leader, &registration).0, 413);
+    assert_eq!(driver.party.post(&driver.leader, &AuthenticationStepMessage { data: vec![0; 5000] }).0, 413);
+    join(driver, "alice");
+}
+
+#[test]
 fn a_pid_on_another_connection_neither_speaks_for_a_driver_nor_disturbs_it() {
     let cluster = Cluster::new();
     let master = closed_master(&cluster, &[]);

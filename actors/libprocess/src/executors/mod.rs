@@ -25,6 +25,7 @@ use tracing::warn;
 use self::{callback::Callback, seats::Seats, translate::caller};
 use crate::{
     Letter, Message, Post, Settings,
+    letter::LARGEST_REFUSED,
     messages::{
         ExecutorToFrameworkMessage, FrameworkToExecutorMessage, RegisterExecutorMessage, ReregisterExecutorMessage,
         StatusUpdateMessage,
@@ -99,7 +100,14 @@ impl<H: Host> Executors<H> {
     /// it is then dropped.
     pub async fn receive(&self, request: &HttpRequest, payload: web::Payload) -> Result<(), Refusal> {
         // Even while the protocol is off, a registration is read for the sake of its task's status.
-        let letter = Letter::read(request, payload, &Settings { is_on: true, ..self.settings.clone() }).await?;
+        let letter = Letter::head(request, &Settings { is_on: true, ..self.settings.clone() })?;
+        let letter = match self.objection {
+            None => letter.with_body(request, payload).await?,
+            Some(_) if letter.kind == RegisterExecutorMessage::NAME => {
+                letter.with_small_body(payload, LARGEST_REFUSED).await?
+            }
+            Some(_) => letter,
+        };
         // Most drivers read no response, so the log is where a refusal shows.
         self.take(&letter).await.inspect_err(|refusal| {
             warn!(pid = %letter.from, source = %letter.source, kind = %quoted(&letter.kind), "refused: {refusal}");

@@ -17,7 +17,6 @@ use crate::{Letter, Message, Peer, Pid, messages::*};
 
 const MOST_EXCHANGES: usize = 1024;
 const MOST_OF_ONE_HOST: usize = 64;
-const LARGEST_MESSAGE: usize = 4096;
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// The exchanges under way.
@@ -54,7 +53,6 @@ enum Failure {
 
 impl Schedulers {
     pub(super) fn begin_exchange(self: &Arc<Self>, letter: &Letter) -> Result<(), Fault> {
-        check_size(letter)?;
         let driver = letter.open::<AuthenticateMessage>()?.pid.parse();
         let driver: Pid = driver.map_err(|fault| Refusal::bad_request(format!("pid: {fault}")))?;
         let letters = lock(&self.exchanges).open(letter.source, &letter.from);
@@ -65,7 +63,6 @@ impl Schedulers {
     }
 
     pub(super) fn continue_exchange(&self, letter: &Letter) -> Result<(), Fault> {
-        check_size(letter)?;
         let exchanges = lock(&self.exchanges);
         let sent =
             exchanges.open.get(&(letter.source, letter.from.clone())).and_then(|own| own.try_send(letter.clone()).ok());
@@ -136,11 +133,6 @@ impl Schedulers {
         }
         letter.open().map_err(|refusal| Failure::Confused(refusal.to_string()))
     }
-}
-
-fn check_size(letter: &Letter) -> Result<(), Refusal> {
-    let fault = || Refusal::bad_request(format!("a message of authentication has at most {LARGEST_MESSAGE} bytes"));
-    (letter.body.len() <= LARGEST_MESSAGE).then_some(()).ok_or_else(fault)
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ use std::{
     time::Instant,
 };
 
-use actix_web::http::StatusCode;
+use actix_web::{HttpRequest, http::StatusCode, web::Payload};
 use futures::future::{BoxFuture, LocalBoxFuture};
 use mesolith_access::Guard;
 use mesolith_model::{
@@ -29,14 +29,14 @@ pub use self::troubles::{Subject, Trouble};
 use self::{calls::Wish, exchanges::Exchanges, grants::Grants, session::Session, troubles::Troubles};
 use crate::{
     Letter, Message, Peer, Pid, Post,
+    letter::LARGEST_REFUSED,
     messages::{
         AuthenticateMessage, AuthenticationStartMessage, AuthenticationStepMessage, FrameworkErrorMessage,
         ShutdownMessage,
     },
 };
 
-/// The largest message that is decoded for a sender that must authenticate, and has not.
-const LARGEST_UNPROVEN: usize = 1 << 20;
+const LARGEST_OF_EXCHANGE: usize = 4096;
 const NO_AGENTS: &str = "this master is Mesolith, which takes no agents of Apache Mesos: run `mesolith agent` instead";
 
 /// What the adapter needs of the leading master.
@@ -135,18 +135,30 @@ impl Schedulers {
         Arc::new(Self { config, leader: Box::new(leader), sessions, exchanges, grants, troubles })
     }
 
-    /// Acts on a message. It must be called within an actix `System`.
-    pub async fn receive(self: &Arc<Self>, letter: &Letter) -> Result<(), Fault> {
+    /// Acts on a message of which only the head has been read. It must be called within an actix `System`.
+    pub async fn receive(
+        self: &Arc<Self>,
+        letter: Letter,
+        request: &HttpRequest,
+        payload: Payload,
+    ) -> Result<(), Fault> {
         match letter.kind.as_str() {
-            AuthenticateMessage::NAME => self.begin_exchange(letter),
-            AuthenticationStartMessage::NAME | AuthenticationStepMessage::NAME => self.continue_exchange(letter),
+            AuthenticateMessage::NAME => {
+                self.begin_exchange(&letter.with_small_body(payload, LARGEST_OF_EXCHANGE).await?)
+            }
+            AuthenticationStartMessage::NAME | AuthenticationStepMessage::NAME => {
+                self.continue_exchange(&letter.with_small_body(payload, LARGEST_OF_EXCHANGE).await?)
+            }
             "mesos.internal.RegisterSlaveMessage" => {
-                self.peer(letter).send(&ShutdownMessage { message: Some(NO_AGENTS.into()) });
+                self.peer(&letter).send(&ShutdownMessage { message: Some(NO_AGENTS.into()) });
                 Err(no_agents())
             }
             // An agent that has had a master may run tasks, which the order to shut down would kill.
             "mesos.internal.ReregisterSlaveMessage" => Err(no_agents()),
-            _ => self.serve(letter).await,
+            _ => match self.principal(&letter) {
+                None if self.config.is_closed => self.turn_away(letter, payload).await,
+                principal => self.serve(&letter.with_body(request, payload).await?, principal).await,
+            },
         }
     }
 
@@ -160,11 +172,7 @@ impl Schedulers {
         lock(&self.exchanges).begun
     }
 
-    async fn serve(self: &Arc<Self>, letter: &Letter) -> Result<(), Fault> {
-        let principal = self.principal(letter);
-        if self.config.is_closed && principal.is_none() {
-            return Err(self.turn_away(letter).await);
-        }
+    async fn serve(self: &Arc<Self>, letter: &Letter, principal: Option<String>) -> Result<(), Fault> {
         let (framework, call) = match calls::read(letter)? {
             Wish::Subscribe { subscription, force } => {
                 return self.subscribe(letter, principal, subscription, force).await;
@@ -189,20 +197,20 @@ impl Schedulers {
 
     /// Answers a sender that must authenticate. Anybody can claim the pid of a subscribed driver, so that driver is
     /// left alone for as long as its own connection stands and its credential holds.
-    async fn turn_away(&self, letter: &Letter) -> Fault {
+    async fn turn_away(&self, letter: Letter, payload: Payload) -> Result<(), Fault> {
         let cause = "it has not authenticated on this connection: this master needs a principal and its secret";
         if let Some(session) = self.session(&letter.from) {
-            if session.has_lost_proof(letter) {
+            if session.has_lost_proof(&letter) {
                 session.expel("Framework disconnected: its connection or its credential has changed");
             }
-        } else if letter.body.len() <= LARGEST_UNPROVEN {
-            match calls::read(letter) {
-                Ok(Wish::Subscribe { .. }) => self.abort(letter, format!("Framework is not authenticated: {cause}")),
-                Ok(Wish::Call { framework, .. }) => self.tell_if_disconnected(letter, framework).await,
-                Err(refusal) => return refusal.into(),
+        } else {
+            let letter = letter.with_small_body(payload, LARGEST_REFUSED).await?;
+            match calls::read(&letter)? {
+                Wish::Subscribe { .. } => self.abort(&letter, format!("Framework is not authenticated: {cause}")),
+                Wish::Call { framework, .. } => self.tell_if_disconnected(&letter, framework).await,
             }
         }
-        Fault::Dropped(cause.into())
+        Err(Fault::Dropped(cause.into()))
     }
 
     /// A driver has no heartbeat, and would go on calling for ever. One that a new master has yet to hear from gets

@@ -38,7 +38,7 @@ pub(super) fn adapter(master: Mailbox, admission: Arc<Admission>, config: &Confi
 
 pub(super) async fn receive(request: HttpRequest, payload: web::Payload, edge: web::Data<Edge>) -> HttpResponse {
     let outcome =
-        async { edge.drivers.receive(&Letter::read(&request, payload, &edge.config.libprocess).await?).await };
+        async { edge.drivers.receive(Letter::head(&request, &edge.config.libprocess)?, &request, payload).await };
     answer(&request, outcome.await)
 }
 
