@@ -123,9 +123,9 @@ fn challenge(realm: Realm, kind: &str, has_tried: bool) -> Refusal {
         .with_header(header::WWW_AUTHENTICATE, header)
 }
 
-fn log(request: &HttpRequest, principal: Option<&str>, refusal: &Refusal) {
-    let peer = request.peer_addr().map(tracing::field::display);
+pub(super) fn log(request: &HttpRequest, principal: Option<&str>, refusal: &Refusal) {
     // The first segments name the route; a later one may be a token.
-    let path: Vec<_> = request.path().splitn(5, '/').take(4).collect();
-    tracing::warn!(principal, peer, path = mesolith_model::quoted(&path.join("/")), "refused: {refusal}");
+    let path = mesolith_model::quoted(&Vec::from_iter(request.path().splitn(5, '/').take(4)).join("/"));
+    let peer = request.peer_addr().map(|address| address.ip());
+    super::warn_of_stranger(peer, principal, format_args!("refused {path}: {refusal}"));
 }

@@ -7,12 +7,11 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
 
 const MOST_PLACES: usize = 1024;
-const COMPLAINTS_A_MINUTE: u32 = 30;
 
 /// How much a server puts up with from one address.
 #[derive(Clone, Copy, Debug)]
@@ -50,8 +49,6 @@ type Counts = [usize; 3];
 pub(super) struct Peers {
     pub bounds: PeerBounds,
     counts: Mutex<HashMap<IpAddr, Counts>>,
-    /// When the current minute began, and its complaints.
-    complaints: Mutex<(Instant, u32)>,
 }
 
 /// One connection in its peer's count.
@@ -63,7 +60,7 @@ pub(super) struct Seat {
 
 impl Peers {
     pub fn new(bounds: PeerBounds) -> Arc<Self> {
-        Arc::new(Self { bounds, counts: Mutex::default(), complaints: Mutex::new((Instant::now(), 0)) })
+        Arc::new(Self { bounds, counts: Mutex::default() })
     }
 
     /// Counts a new connection, unless its peer has too many.
@@ -72,7 +69,7 @@ impl Peers {
         let [passing, placed, _] = counts.get(&address).copied().unwrap_or_default();
         if passing + placed >= most {
             drop(counts);
-            self.complain(address, format_args!("its address has {most} already; raise the limit on open files"));
+            complain(address, format_args!("its address has {most} already; raise the limit on open files"));
             return None;
         }
         counts.entry(address).or_default()[Kind::Passing as usize] += 1;
@@ -82,20 +79,10 @@ impl Peers {
     fn counts(&self) -> MutexGuard<'_, HashMap<IpAddr, Counts>> {
         self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
 
-    /// Anybody can cause these lines, so there are few.
-    fn complain(&self, peer: IpAddr, cause: impl Display) {
-        let mut minute = self.complaints.lock().unwrap_or_else(PoisonError::into_inner);
-        if minute.0.elapsed() >= Duration::from_secs(60) {
-            *minute = (Instant::now(), 0);
-        }
-        minute.1 = minute.1.saturating_add(1);
-        match minute.1 {
-            ..COMPLAINTS_A_MINUTE => tracing::warn!(%peer, "closed a connection: {cause}"),
-            COMPLAINTS_A_MINUTE => tracing::warn!(%peer, "closed a connection: {cause} (this minute's last such line)"),
-            _ => tracing::debug!(%peer, "closed a connection: {cause}"),
-        }
-    }
+fn complain(peer: IpAddr, cause: impl Display) {
+    super::warn_of_stranger(Some(peer), None, format_args!("closed a connection: {cause}"));
 }
 
 impl Seat {
@@ -119,7 +106,7 @@ impl Seat {
 
     /// Logs why the connection is closed.
     pub fn complain(&self, cause: impl Display) {
-        self.peers.complain(self.address, cause);
+        complain(self.address, cause);
     }
 
     /// Logs that it is closed since [`settle`](Self::settle) has failed.

@@ -89,7 +89,8 @@ async fn metrics(request: HttpRequest, daemon: web::Data<dyn Daemon>) -> Result<
 async fn toggle(request: HttpRequest, daemon: web::Data<dyn Daemon>) -> Result<HttpResponse, Refusal> {
     let query = Form::of_query(&request);
     if query.get("level").or(query.get("duration")).is_some() {
-        daemon.gate().browsers.admit_strictly(&request)?;
+        let log = |refusal: &_| super::gate::log(&request, super::caller(&request).principal(), refusal);
+        daemon.gate().browsers.admit_strictly(&request).inspect_err(log)?;
         let (level, duration) = (query.require("level")?, query.require("duration")?);
         let refuse = |_| Refusal::bad_request(format!("level is {}; expected 0 or more", quoted(level)));
         let duration = parse_duration(duration).map_err(|fault| Refusal::bad_request(fault.within("duration").0))?;

@@ -66,8 +66,12 @@ impl Vigil {
             return Some(Verdict::Late(Refusal::new(StatusCode::REQUEST_TIMEOUT, reason)));
         }
         while self.seat.is_passing() && has_passed(&mut self.grace, grace, cx) {
-            let is_in_use = std::mem::take(&mut self.was_used) || activity == Activity::Served;
-            if !self.seat.settle() && !is_in_use {
+            // A long call, such as WAIT_CONTAINER, leaves the places to those who need them.
+            if activity == Activity::Served {
+                continue;
+            }
+            let was_used = std::mem::take(&mut self.was_used);
+            if !self.seat.settle() && !was_used {
                 self.seat.complain_of_idleness();
                 return Some(Verdict::Surplus);
             }

@@ -49,8 +49,8 @@ pub(super) async fn post(
     };
     take.await.map(|()| HttpResponse::Accepted().finish()).inspect_err(|refusal| {
         if refusal.status_code() == StatusCode::FORBIDDEN {
-            let (peer, container) = (request.peer_addr().map(tracing::field::display), quoted(&path.0));
-            tracing::warn!(peer, container, "refused: {refusal}");
+            let (peer, container) = (request.peer_addr().map(|own| own.ip()), quoted(&path.0));
+            mesolith_runtime::http::warn_of_stranger(peer, None, format_args!("refused: {refusal} ({container})"));
         }
     })
 }
