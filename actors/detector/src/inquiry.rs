@@ -31,26 +31,35 @@ fn ask(detector: &Detector, master: &Address, patience: Duration) -> impl Future
 }
 
 async fn exchange(detector: &Detector, master: &str) -> io::Result<Answer> {
+    let mut reply = send(detector, master, &format!("GET /leading HTTP/1.1\r\nHost: {master}\r\n\r\n")).await?;
+    // Mesos lacks that page, and tells only those who may call it whether it leads.
+    if reply.0 == 404 {
+        let mut head = format!("POST /api/v1 HTTP/1.1\r\nHost: {master}\r\nContent-Type: application/json\r\n");
+        head.extend(detector.authorization(master).map(|value| format!("Authorization: {value}\r\n")));
+        reply = send(detector, master, &format!("{head}Content-Length: {}\r\n\r\n{CALL}", CALL.len())).await?;
+    }
+    match reply {
+        // The caller's own request will meet the refusal, and report it.
+        (200 | 401 | 403, _) => Ok(Answer::Leads),
+        (307 | 503, named) => Ok(Answer::Follows(named)),
+        (400, _) if !detector.is_tls() => Err(io::Error::other("it answers 400; if it speaks TLS, give https://")),
+        (other, _) => Err(io::Error::other(format!("it answers {other}"))),
+    }
+}
+
+/// The status of the reply, and where it redirects to.
+async fn send(detector: &Detector, master: &str, request: &str) -> io::Result<(u16, Option<Address>)> {
     let mut socket = detector.dial(master).await?;
-    let mut head = format!("POST /api/v1 HTTP/1.1\r\nHost: {master}\r\nContent-Type: application/json\r\n");
-    head.extend(detector.authorization(master).map(|value| format!("Authorization: {value}\r\n")));
-    socket.write_all(format!("{head}Content-Length: {}\r\n\r\n{CALL}", CALL.len()).as_bytes()).await?;
+    socket.write_all(request.as_bytes()).await?;
     socket.flush().await?;
     let (mut socket, mut received) = (socket.take(16 << 10), Vec::new());
     while socket.read_buf(&mut received).await? > 0 {
         let mut headers = [httparse::EMPTY_HEADER; 64];
         let mut reply = httparse::Response::new(&mut headers);
-        if reply.parse(&received).map_err(|_| io::Error::other("it does not speak HTTP"))?.is_partial() {
-            continue;
+        if reply.parse(&received).map_err(|_| io::Error::other("it does not speak HTTP"))?.is_complete() {
+            let location = reply.headers.iter().find(|header| header.name.eq_ignore_ascii_case("location"));
+            return Ok((reply.code.unwrap_or_default(), location.and_then(|header| authority(header.value))));
         }
-        let location = reply.headers.iter().find(|header| header.name.eq_ignore_ascii_case("location"));
-        return match reply.code.unwrap_or_default() {
-            // A standby redirects before it asks for credentials.
-            200 | 401 | 403 => Ok(Answer::Leads),
-            307 | 503 => Ok(Answer::Follows(location.and_then(|header| authority(header.value)))),
-            400 if !detector.is_tls() => Err(io::Error::other("it answers 400; if it speaks TLS, give https://")),
-            other => Err(io::Error::other(format!("it answers {other}"))),
-        };
     }
     Err(io::Error::other("it closed the connection"))
 }
@@ -157,6 +166,12 @@ mod tests {
         let ((_socket, down), leader) = (bound_socket(), master(&["200 OK"]).await);
         let standby = master(&[&format!("307 Go\r\nlocation: //{leader}/master/api/v1")]).await;
         assert_eq!(detector(&[&down, &standby]).open().await.unwrap().1, leader);
+    }
+
+    #[tokio::test]
+    async fn a_master_without_the_page_is_asked_by_a_call() {
+        let ((_socket, down), mesos) = (bound_socket(), master(&["404 What", "200 OK", "500 No"]).await);
+        assert_eq!(detector(&[&down, &mesos]).leader().await.unwrap(), mesos);
     }
 
     #[tokio::test]

@@ -220,7 +220,7 @@ fn a_master_that_does_not_lead_has_the_gate_of_one_that_does() {
     for path in ["/metrics", "/metrics/snapshot"] {
         assert_eq!(["ops", "bob"].map(|principal| get_as(principal, &standby, path).status), [200, 403], "{path}");
     }
-    assert_eq!(["/health", "/redirect", "/nothing"].map(|path| anonymous(path, &[])), [200, 503, 404]);
+    assert_eq!(["/health", "/leading", "/redirect", "/nothing"].map(|path| anonymous(path, &[])), [200, 503, 503, 404]);
     assert_eq!(anonymous("/redirect", &[("Origin", "http://elsewhere.example")]), 403);
 }
 

@@ -62,6 +62,8 @@ pub(crate) const ENDPOINTS: &[Endpoint] = &[
         .to(|| web::to(commands::status)),
     Endpoint::page("/metrics", Who::READERS, "The metrics, for Prometheus.")
         .needs(Action::GetEndpoint).to(|| web::to(prometheus)),
+    Endpoint::page("/leading", Who::Anyone, "200 on the leading master; 307 or 503 on a standby.")
+        .to(|| web::to(HttpResponse::Ok)),
     Endpoint::page("/redirect", Who::Anyone, "A 307 to the leading master.").to(|| web::to(redirect)),
     Endpoint::page(mesolith_stats::http::LIST_PATH, Who::READERS, "What the executors of all agents export.")
         .to(|| web::to(exported::page)),
