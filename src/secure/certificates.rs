@@ -75,7 +75,7 @@ pub fn host(text: &str) -> Result<String, &'static str> {
     let exact = name.strip_prefix("*.").filter(|rest| rest.contains('.')).unwrap_or(&name);
     match rustls::pki_types::DnsName::try_from(exact) {
         Ok(_) => Ok(name),
-        Err(_) => Err("expected a host name, *.DOMAIN or an IP address, without a port"),
+        Err(_) => Err("expected a host name, an IP address, or *.DOMAIN with a dot in DOMAIN; without a port"),
     }
 }
 

@@ -52,7 +52,8 @@ pub fn acls(users: &[String]) -> String {
 fn objects(principal: &str, action: Action, users: &[String]) -> Option<Value> {
     let any = || json!({"type": "ANY"});
     match (principal, action) {
-        ("agent", RegisterAgent) | ("provider", ModifyProvider) => Some(any()),
+        // An agent's static reservations count as its RESERVE.
+        ("agent", RegisterAgent | ReserveResources) | ("provider", ModifyProvider) => Some(any()),
         ("operator", RegisterAgent | ModifyProvider) => None,
         ("operator", _) => Some(any()),
         ("viewer", GetEndpoint) => Some(json!({"values": VIEWER_PATHS})),
@@ -77,7 +78,8 @@ mod tests {
             Vec::from_iter(Action::ALL.iter().copied().filter(|action| acls.allows(principal, *action, Some(object))))
         };
         assert!(allowed(None, "web").is_empty() && allowed(Some("stranger"), "web").is_empty());
-        assert_eq!(allowed(Some("agent"), "web"), [RegisterAgent]);
+        let agent = allowed(Some("agent"), "web");
+        assert!(agent.len() == 2 && agent.contains(&RegisterAgent) && agent.contains(&ReserveResources));
         assert_eq!(allowed(Some("provider"), "web"), [ModifyProvider]);
         assert_eq!(allowed(Some("operator"), "root").len(), Action::ALL.len() - 2);
         let viewer = allowed(Some("viewer"), "/logging/toggle");
