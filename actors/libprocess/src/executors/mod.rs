@@ -18,7 +18,7 @@ use mesolith_model::{
     executor::{Call, Caller, Standing, Subscription},
     quoted,
 };
-use mesolith_runtime::http::{EventSender, Refusal};
+use mesolith_runtime::http::{EventSender, Refusal, warn_of_stranger};
 use mesolith_wire::v1::executor::Event;
 use tracing::warn;
 
@@ -110,7 +110,8 @@ impl<H: Host> Executors<H> {
         };
         // Most drivers read no response, so the log is where a refusal shows.
         self.take(&letter).await.inspect_err(|refusal| {
-            warn!(pid = %letter.from, source = %letter.source, kind = %quoted(&letter.kind), "refused: {refusal}");
+            let line = format!("refused the v0 message {} of {}: {refusal}", quoted(&letter.kind), letter.from);
+            warn_of_stranger(Some(letter.source), None, line);
         })
     }
 

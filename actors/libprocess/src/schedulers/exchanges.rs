@@ -8,9 +8,9 @@ use std::{
 };
 
 use mesolith_model::quoted;
-use mesolith_runtime::http::Refusal;
+use mesolith_runtime::http::{Refusal, warn_of_stranger};
 use tokio::{sync::mpsc, time::timeout};
-use tracing::{info, warn};
+use tracing::info;
 
 use super::{Fault, Schedulers, cram_md5, lock, troubles::Subject};
 use crate::{Letter, Message, Peer, Pid, messages::*};
@@ -81,11 +81,19 @@ impl Schedulers {
                 peer.send(&AuthenticationCompletedMessage {});
             }
             Err(Failure::Denied(cause)) => {
-                warn!(pid = %driver, peer = %first.source, "refused: a v0 driver failed to authenticate: {cause}");
+                warn_of_stranger(
+                    Some(first.source),
+                    None,
+                    format_args!("refused: the v0 driver {driver} failed to authenticate: {cause}"),
+                );
                 peer.send(&AuthenticationFailedMessage {});
             }
             Err(Failure::Confused(cause)) => {
-                warn!(pid = %driver, peer = %first.source, "gave up the authentication of a v0 driver: {cause}");
+                warn_of_stranger(
+                    Some(first.source),
+                    None,
+                    format_args!("gave up the authentication of the v0 driver {driver}: {cause}"),
+                );
                 peer.send(&AuthenticationErrorMessage { error: Some(cause) });
             }
             Err(Failure::Replaced) => {}

@@ -6,8 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use mesolith_model::Framework;
-use tracing::warn;
+use mesolith_model::{Framework, quoted};
+use mesolith_runtime::http::warn_of_stranger;
 
 use crate::{Break, Letter, Pid};
 
@@ -95,7 +95,9 @@ impl Troubles {
         let attempts = earlier.filter(|own| own.cause == cause).map_or(0, |own| own.attempts) + 1;
         if attempts.is_power_of_two() {
             let Subject { pid, source, name, .. } = subject;
-            warn!(%pid, peer = %source, name, attempts, "a v0 driver gets no answer: {cause}; {advice}");
+            let name = name.as_deref().map(|name| format!(" of {}", quoted(name))).unwrap_or_default();
+            let line = format!("the v0 driver {pid}{name} gets no answer (attempt {attempts}): {cause}; {advice}");
+            warn_of_stranger(Some(*source), None, line);
         }
         self.0.push_front(Trouble { subject: subject.clone(), cause, advice, attempts, latest: now });
         self.0.truncate(MOST_TROUBLES);

@@ -45,13 +45,13 @@ pub(super) async fn receive(request: HttpRequest, payload: web::Payload, edge: w
 /// Drivers show no response to their users, so the log has it too.
 pub(crate) fn answer(request: &HttpRequest, outcome: Result<(), Fault>) -> HttpResponse {
     let Err(fault) = outcome else { return HttpResponse::Accepted().finish() };
-    let (peer, kind) = (request.peer_addr().map(tracing::field::display), quoted(&request.path()[1..]));
     let refusal = match fault {
         Fault::Dropped(cause) => Refusal::new(StatusCode::ACCEPTED, cause),
         Fault::Refused(refusal) => refusal,
     };
-    let pid = mesolith_libprocess::sender(request).map(quoted).map(tracing::field::display);
-    tracing::warn!(pid, peer, "refused the v0 message {kind}: {refusal}");
+    let (kind, pid) = (quoted(&request.path()[1..]), quoted(mesolith_libprocess::sender(request).unwrap_or_default()));
+    let line = format!("refused the v0 message {kind} of {pid}: {refusal}");
+    http::warn_of_stranger(request.peer_addr().map(|peer| peer.ip()), None, line);
     refusal.error_response()
 }
 
