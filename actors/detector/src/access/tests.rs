@@ -46,7 +46,7 @@ fn in_plain_text_only_the_hosts_that_were_given_hear_the_credential() {
 }
 
 #[tokio::test]
-async fn a_list_is_asked_over_tls_with_the_credential() {
+async fn a_list_is_asked_over_tls_and_only_mesos_with_the_credential() {
     let folder = tempfile::tempdir().unwrap();
     let authority = Authority::new(folder.path(), "ca");
     let own = authority.issue("master");
@@ -56,6 +56,11 @@ async fn a_list_is_asked_over_tls_with_the_credential() {
     let detector = with_credential(&format!("{down},{standby}")).with_tls(Client::new(&authority.trusted()).unwrap());
     let (stream, address) = detector.open().await.unwrap();
     assert!(stream.is_tls() && address == leader);
+    assert_eq!(requests.recv().await.unwrap(), format!("GET /leading HTTP/1.1\r\nHost: {leader}\r\n\r\n"));
+
+    let (mesos, mut requests) = master(Some(&own), "404 What").await;
+    let other = with_credential(&format!("{down},{mesos}")).with_tls(Client::new(&authority.trusted()).unwrap());
+    assert!(other.leader().await.is_err() && requests.recv().await.is_some());
     assert!(requests.recv().await.unwrap().contains("\r\nAuthorization: Basic YWxpY2U6aHVudGVyMg==\r\n"));
 
     let stranger = Client::new(&Authority::new(folder.path(), "other").trusted()).unwrap();
