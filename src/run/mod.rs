@@ -88,7 +88,8 @@ async fn on_master(master: Detector, options: &Options, signals: &mut Signals) -
 
 async fn connect(master: Detector, options: &Options) -> Result<(SchedulerDriver, Events), String> {
     let framework = Framework::new(&options.template.name).role(options.role.as_str()).without_environment();
-    let framework = framework.failover_timeout(FAILOVER_TIMEOUT).wait_for_master(MASTER_PATIENCE);
+    let mut framework = framework.failover_timeout(FAILOVER_TIMEOUT).wait_for_master(MASTER_PATIENCE);
+    options.user.iter().for_each(|user| framework.info.user.clone_from(user));
     let is_anonymous = master.credential().is_none();
     SchedulerDriver::connect(master, framework).await.map_err(|error| match error {
         Error::Refused { status: 401, .. } if is_anonymous => format!("{error}, or with --credential"),

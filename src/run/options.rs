@@ -26,6 +26,8 @@ pub struct Options {
     /// `None` with `--local`.
     pub master: Option<Detector>,
     pub role: Role,
+    /// `None` for the one who runs the command.
+    pub user: Option<String>,
     pub shows_progress: bool,
     pub template: Template,
 }
@@ -59,6 +61,8 @@ pub fn command() -> Command {
             option("role", "ROLE", "The role whose share and reservations to use")
                 .default_value("*")
                 .value_parser(Role::parse),
+            option("user", "NAME", "The user on the agents whom it runs as [default: you]")
+                .value_parser(clap::builder::NonEmptyStringValueParser::new()),
             option("name", "NAME", "The name of the framework and its tasks").default_value("mesolith-run"),
             option("count", "COUNT", "How many tasks to run; each gets MESOLITH_TASK_INDEX and MESOLITH_TASK_COUNT")
                 .short('n')
@@ -106,7 +110,13 @@ impl Options {
             return Err(format!("--executor: {} is not a file", quoted(path)));
         }
         let shows_progress = template.count > 1 && !matches.get_flag("no-progress");
-        Ok(Self { master, role: given(matches, "role"), shows_progress, template })
+        Ok(Self {
+            master,
+            role: given(matches, "role"),
+            user: matches.get_one("user").cloned(),
+            shows_progress,
+            template,
+        })
     }
 }
 

@@ -292,6 +292,14 @@ fn a_role_adds_its_reserved_resources() {
 }
 
 #[test]
+fn the_framework_has_the_user_that_is_named() {
+    let site = Site::new(&[]);
+    assert_eq!(site.run(&["--user", "web", "true"]).end().0, 0);
+    let user = || site.master.get("/state").json()["completed_frameworks"][0]["user"].as_str().map(String::from);
+    assert_eq!(crate::harness::eventually("its end", user), "web");
+}
+
+#[test]
 fn a_run_outlives_its_connection_to_the_master() {
     let site = Site::new(&[]);
     let ((gate, wait), (address, connections)) = (site.gate(), relay(site.master.address.clone()));
