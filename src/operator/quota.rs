@@ -83,7 +83,8 @@ fn set(master: &Master, role: String, matches: &ArgMatches) -> Result<(), String
         }
     }
     let update_quota = Some(call::UpdateQuota { force: Some(force), quota_configs: vec![config] });
-    Ok(master.call(call::Type::UpdateQuota, Call { update_quota, ..Call::default() }).map(drop)?)
+    let outcome = master.call(call::Type::UpdateQuota, Call { update_quota, ..Call::default() });
+    outcome.map(drop).map_err(|fault| String::from(fault).replace("; use force ", "; use --force "))
 }
 
 /// The resource that a name seems to be a slip for. Any other name may be that of a resource that is still to come.

@@ -16,7 +16,7 @@ fn weights_and_quota_outlive_a_crash_unless_the_registry_is_in_memory() {
     let cluster = Cluster::new();
     let mut master = cluster.master(&["--weights=flagged=4"]);
     says(&master, "weights set dev=2.5 eng/web=3", 0, "ROLE WEIGHT dev 2.5 eng/web 3 flagged 4");
-    says(&master, "quota set dev --guarantee cpus:1", 1, "the cluster has 0; use force");
+    says(&master, "quota set dev --guarantee cpus:1", 1, "the cluster has 0; use --force");
     says(&master, "quota set dev --guarantee cpus:1 --limit cpus:2;gpus:0 --force", 0, "dev cpus:1 cpus:2;gpus:0 -");
     says(&master, "quota set gone --limit mem:1", 0, "gone - mem:1 -");
     says(&master, "quota remove gone", 0, "dev");
