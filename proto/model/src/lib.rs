@@ -41,7 +41,7 @@ pub use framework::{Capability, Framework};
 pub use id::{AgentId, ContainerId, ExecutorId, FrameworkId, OfferId, OperationId, ResourceProviderId, Run, TaskId};
 pub use invalid::{Invalid, quoted};
 pub use node::{MESOLITH_VERSION, MESOS_VERSION, Node};
-pub use operation::{Claim, Conversion, Ledger, Operation, OperationStateExt};
+pub use operation::{Claim, Conversion, Ledger, Operation, OperationStateExt, named_resources};
 pub use policy::{Quota, Weight};
 pub use resources::{Amount, Format, Name, Quantities, Reservation, Resource, Resources};
 pub use role::Role;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mesolith_access::{Action, Caller};
-use mesolith_model::{Framework, Task};
+use mesolith_model::{Framework, Task, named_resources};
 use mesolith_wire::v1;
 
 use crate::state::snapshot::{ContainerView, FrameworkView, Snapshot};
@@ -51,7 +51,7 @@ pub(super) fn narrow_resources(resources: &mut Vec<v1::Resource>, caller: &Calle
 
 fn narrow_operations(operations: &mut Vec<v1::Operation>, caller: &Caller) {
     if !caller.may_all(Action::ViewRole) {
-        operations.retain(|own| resources_of(&own.info).all(|resource| has_visible_roles(resource, caller)));
+        operations.retain(|own| named_resources(&own.info).all(|resource| has_visible_roles(resource, caller)));
     }
 }
 
@@ -60,15 +60,4 @@ fn has_visible_roles(resource: &v1::Resource, caller: &Caller) -> bool {
     let mut roles =
         reserved.filter(|role| *role != "*").chain(resource.allocation_info.iter().flat_map(|own| &own.role));
     roles.all(|role| caller.may(Action::ViewRole, Some(role)))
-}
-
-fn resources_of(operation: &v1::offer::Operation) -> impl Iterator<Item = &v1::Resource> {
-    (operation.reserve.iter().flat_map(|own| own.source.iter().chain(&own.resources)))
-        .chain(operation.unreserve.iter().flat_map(|own| &own.resources))
-        .chain(operation.create.iter().flat_map(|own| &own.volumes))
-        .chain(operation.destroy.iter().flat_map(|own| &own.volumes))
-        .chain(operation.grow_volume.iter().map(|own| &own.volume))
-        .chain(operation.shrink_volume.iter().map(|own| &own.volume))
-        .chain(operation.create_disk.iter().map(|own| &own.source))
-        .chain(operation.destroy_disk.iter().map(|own| &own.source))
 }

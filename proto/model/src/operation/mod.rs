@@ -225,3 +225,15 @@ fn read(field: &str, wire: &[v1::Resource], check: fn(&Resource) -> Result<(), I
     resources.iter().try_for_each(|resource| check(resource).map_err(|fault| fault.within(resource).within(field)))?;
     Ok(resources)
 }
+
+/// The resources in an operation's message, unchecked.
+pub fn named_resources(operation: &v1::offer::Operation) -> impl Iterator<Item = &v1::Resource> {
+    (operation.reserve.iter().flat_map(|own| own.source.iter().chain(&own.resources)))
+        .chain(operation.unreserve.iter().flat_map(|own| &own.resources))
+        .chain(operation.create.iter().flat_map(|own| &own.volumes))
+        .chain(operation.destroy.iter().flat_map(|own| &own.volumes))
+        .chain(operation.grow_volume.iter().map(|own| &own.volume))
+        .chain(operation.shrink_volume.iter().map(|own| &own.volume))
+        .chain(operation.create_disk.iter().map(|own| &own.source))
+        .chain(operation.destroy_disk.iter().map(|own| &own.source))
+}

@@ -7,7 +7,7 @@ mod subscribers;
 use std::sync::Arc;
 
 use actix_web::{HttpRequest, HttpResponse, web};
-use mesolith_model::{CallError, call_type};
+use mesolith_model::{CallError, call_type, named_resources};
 use mesolith_runtime::http::{self, Field, Refusal, Reply};
 use mesolith_wire::v1::{
     self,
@@ -105,18 +105,8 @@ async fn operations(head: Response, sight: Sight, reply: &Reply, edge: &Edge) ->
     let reader = sight.clone();
     let (all, seen) = edge.read(move |state, _| (state.operations(), state.seen_frameworks(&reader))).await?;
     let all = all.into_iter().filter(move |own| {
-        own.framework_id.iter().all(|id| seen.has(&id.value)) && resources(&own.info).all(|own| sight.sees_message(own))
+        own.framework_id.iter().all(|id| seen.has(&id.value))
+            && named_resources(&own.info).all(|own| sight.sees_message(own))
     });
     reply.stream_in(head, GET_OPERATIONS, |fields| fields.list(("operations", 1), all.map(Arc::unwrap_or_clone))).await
-}
-
-fn resources(operation: &v1::offer::Operation) -> impl Iterator<Item = &v1::Resource> {
-    (operation.reserve.iter().flat_map(|own| own.source.iter().chain(&own.resources)))
-        .chain(operation.unreserve.iter().flat_map(|own| &own.resources))
-        .chain(operation.create.iter().flat_map(|own| &own.volumes))
-        .chain(operation.destroy.iter().flat_map(|own| &own.volumes))
-        .chain(operation.grow_volume.iter().map(|own| &own.volume))
-        .chain(operation.shrink_volume.iter().map(|own| &own.volume))
-        .chain(operation.create_disk.iter().map(|own| &own.source))
-        .chain(operation.destroy_disk.iter().map(|own| &own.source))
 }
