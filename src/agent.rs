@@ -257,8 +257,7 @@ fn variables(text: &str) -> Result<BTreeMap<String, String>, String> {
     if text.is_empty() {
         return Ok(BTreeMap::new());
     }
-    let object: serde_json::Map<_, _> =
-        serde_json::from_str(text).map_err(|_| "expected a JSON object, or file://PATH")?;
+    let object: serde_json::Map<_, _> = serde_json::from_str(text).map_err(|fault| fault.to_string())?;
     let check = |(name, value): (String, _)| match value {
         _ if name.is_empty() || name.contains(['=', '\0']) => {
             Err(format!("no variable can be named {}", quoted(&name)))
@@ -296,6 +295,11 @@ mod tests {
     fn variables_for_executors_are_an_object_of_strings() {
         let plan = plan(r#"--executor_environment_variables={"A": "1", "b.c": ""}"#).unwrap();
         assert_eq!(plan.variables, [("A".into(), "1".into()), ("b.c".into(), String::new())].into());
+
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, r#"{"A": "2"}"#).unwrap();
+        let plan = self::plan(&format!("--executor_environment_variables={}", file.path().display())).unwrap();
+        assert_eq!(plan.variables, [("A".into(), "2".into())].into());
     }
 
     #[test]
@@ -306,7 +310,7 @@ mod tests {
             ("attributes", "rack", "expected a name and a value"),
             ("default_role", "a b", "is not a valid role"),
             ("executor_environment_variables", "[]", "expected a JSON object"),
-            ("executor_environment_variables", "/etc/variables", "or file://PATH"),
+            ("executor_environment_variables", "/no/variables", "cannot read the file"),
             ("executor_environment_variables", r#"{"A": 1}"#, "the value of \"A\" must be a string"),
             ("executor_environment_variables", r#"{"A": "\u0000"}"#, "without NUL"),
             ("executor_environment_variables", r#"{"A=B": ""}"#, "no variable can be named \"A=B\""),

@@ -7,7 +7,7 @@ use mesolith_model::quoted;
 
 use crate::{
     Error,
-    flags::{Flags, read_file},
+    flags::{Flags, Given},
 };
 
 /// There are none unless a flag asks for Docker.
@@ -23,16 +23,15 @@ pub(super) fn settings(flags: &Flags) -> Result<Option<Config>, Error> {
     if !runs_docker && !provides_images {
         return Ok(None);
     }
-    let dns = |text: &str| if text.is_empty() { Ok(Dns::default()) } else { Dns::parse(&document(text)?) };
-    let logins =
-        |text: &str| if text.is_empty() { Ok(Logins::default()) } else { Logins::parse(document(text)?.as_bytes()) };
+    let dns = |text: &str| if text.is_empty() { Ok(Dns::default()) } else { Dns::parse(text) };
+    let logins = |given: Given| Logins::parse(given.document().map_err(|fault| fault.0)?.as_bytes());
     Ok(Some(Config {
         runs_docker,
         runs_mesos,
         provides_images,
         socket: flags.read("docker_socket", socket)?,
         registry: flags.read("docker_registry", registry)?,
-        logins: flags.read("docker_config", logins)?,
+        logins: flags.read("docker_config", |_| flags.source("docker_config").map_or(Ok(Logins::default()), logins))?,
         dns: flags.read("default_container_dns", dns)?,
         sandbox_directory: flags.read("sandbox_directory", sandbox_directory)?,
         pull_stall_timeout: flags.get("docker_pull_stall_timeout"),
@@ -47,14 +46,6 @@ fn chosen<const N: usize>(text: &str, known: [&str; N]) -> Result<[bool; N], Str
     match names.iter().find(|name| !known.iter().any(|own| own.eq_ignore_ascii_case(name))) {
         Some(name) => Err(format!("not supported: {} is not {}", quoted(name), known.join(" or "))),
         None => Ok(known.map(|own| names.iter().any(|name| own.eq_ignore_ascii_case(name)))),
-    }
-}
-
-/// JSON, or the contents of the file that the text names.
-fn document(text: &str) -> Result<String, String> {
-    match text.trim_start().starts_with('{') {
-        true => Ok(text.into()),
-        false => read_file(text.strip_prefix("file://").unwrap_or(text)).map_err(|fault| fault.0),
     }
 }
 

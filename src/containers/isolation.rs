@@ -72,13 +72,11 @@ fn folders(text: &str) -> Result<Vec<PathBuf>, &'static str> {
     if folders.iter().all(|folder| folder.is_absolute()) { Ok(folders) } else { Err("expected absolute paths") }
 }
 
-/// Reads JSON, or the file that a bare path names. A misspelt field would weaken isolation, so it is an error.
+/// A misspelt field would weaken isolation, so it is an error.
 fn message<M: Wire>(text: &str) -> Result<Option<M>, String> {
-    let text = match text.trim() {
-        "" => return Ok(None),
-        path if path.starts_with('/') => crate::flags::read_file(path).map_err(|fault| fault.to_string())?,
-        json => json.into(),
-    };
+    if text.is_empty() {
+        return Ok(None);
+    }
     let decoded = json::from_slice::<M>(text.as_bytes()).map_err(|fault| fault.to_string())?;
     decoded.ignored.first().map_or(Ok(Some(decoded.message)), |unknown| Err(unknown.to_string()))
 }

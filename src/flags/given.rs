@@ -35,6 +35,8 @@ impl Given {
             None if self.flag.kind == Kind::Document && !self.text.is_empty() && !is_json(&self.text) => {
                 read_file(&self.text)
             }
+            // Mesos also takes the bare path of a file.
+            None if self.flag.kind == Kind::Json && self.text.starts_with('/') => read_file(&self.text),
             _ => Ok(self.text.clone()),
         }
     }

@@ -93,8 +93,7 @@ impl Kind {
             }
             Self::Folder if text.starts_with("~/") => Err(Invalid("the shell left ~ as it is: write $HOME".into())),
             Self::Folder => expect(!text.trim().is_empty(), "the path of a folder"),
-            // Mesos also takes the bare path of a file.
-            Self::Json if !text.is_empty() && !text.starts_with('/') => {
+            Self::Json if !text.is_empty() => {
                 let parsed = serde_json::from_str::<serde_json::Map<_, _>>(text);
                 parsed.map(drop).map_err(|fault| expected(&format!("a JSON object ({fault})")))
             }
