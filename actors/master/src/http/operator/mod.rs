@@ -9,10 +9,7 @@ use std::sync::Arc;
 use actix_web::{HttpRequest, HttpResponse, web};
 use mesolith_model::{CallError, call_type, named_resources};
 use mesolith_runtime::http::{self, Field, Refusal, Reply};
-use mesolith_wire::v1::{
-    self,
-    master::{Call, Response, call::Type, response},
-};
+use mesolith_wire::v1::master::{Call, Response, call::Type, response};
 
 use self::listings::Listing;
 pub(super) use self::subscribers::Subscribers;
