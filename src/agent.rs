@@ -175,6 +175,7 @@ impl Plan {
         crate::disks::check(&resources, &work_dir).map_err(|fault| flags.error("resources", fault))?;
         let config = Config {
             node: listening.node.clone(),
+            local_ip: listening.local_ip(),
             work_dir,
             resources: resources.clone(),
             attributes,

@@ -103,6 +103,12 @@ pub struct Listening {
 }
 
 impl Listening {
+    /// An address of the daemon that a program on this host can listen on too.
+    pub fn local_ip(&self) -> Option<IpAddr> {
+        let specific = Some(self.address.ip()).filter(|ip| !ip.is_unspecified());
+        specific.or_else(|| Some(self.node.address.ip()).filter(|ip| mesolith_libprocess::is_of_this_host(*ip)))
+    }
+
     /// Logs the start of a daemon, with the warnings about its flags.
     pub fn announce(&self, daemon: &str, flags: &Flags, security: &Security) {
         let Self { address, node } = self;
@@ -164,6 +170,19 @@ fn discover(command: &str) -> Result<IpAddr, String> {
 mod tests {
     use super::*;
     use crate::flags::tests::master;
+
+    #[test]
+    fn the_local_address_is_never_one_that_only_nat_has() {
+        for (own, advertised, local) in [
+            ("10.0.0.1", "203.0.113.9", Some("10.0.0.1")),
+            ("0.0.0.0", "127.0.0.1", Some("127.0.0.1")),
+            ("0.0.0.0", "203.0.113.9", None),
+        ] {
+            let [address, advertised] = [own, advertised].map(|ip| SocketAddr::new(ip.parse().unwrap(), 1));
+            let listening = Listening { address, node: Node { hostname: "here".into(), address: advertised } };
+            assert_eq!(listening.local_ip().map(|ip| ip.to_string()).as_deref(), local);
+        }
+    }
 
     /// The address to listen on, the advertised one and the name, on a machine that is node.test at 192.0.2.1.
     fn resolved(arguments: &[&str], reach: Reach) -> String {

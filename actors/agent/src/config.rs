@@ -1,6 +1,6 @@
 //! The agent's settings.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, path::PathBuf, time::Duration};
 
 use mesolith_model::{AgentId, Attributes, Domain, ExecutorId, Format, FrameworkId, Node, Resources};
 use mesolith_wire::v1;
@@ -12,6 +12,8 @@ use crate::Reconfiguration;
 pub struct Config {
     /// The name and address that it advertises.
     pub node: Node,
+    /// Its address on this host, if it knows one. Behind NAT that is not the advertised one.
+    pub local_ip: Option<IpAddr>,
     /// Holds sandboxes and stores. It must exist, and the path must be absolute and free of links.
     pub work_dir: PathBuf,
     /// What it offers, given or detected.

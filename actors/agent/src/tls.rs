@@ -43,10 +43,12 @@ impl Config {
         if self.gate.tls.is_some() { "https" } else { "http" }
     }
 
-    /// The variables that have an executor speak TLS, and verify the agent.
-    pub(crate) fn tls_variables(&self) -> Vec<(&'static str, String)> {
+    /// The variables that have an executor speak TLS, and verify the agent. libmesos exits if it is to speak TLS and
+    /// has no key, so while the agent takes plain connections only an executor with a key is told to.
+    pub(crate) fn tls_variables(&self, has_key: bool) -> Vec<(&'static str, String)> {
         let Some(tls) = &self.gate.tls else { return Vec::new() };
-        let mut all = vec![("LIBPROCESS_SSL_ENABLED", "true".into())];
+        let is_due = has_key || !tls.settings().support_downgrade;
+        let mut all = Vec::from_iter(is_due.then(|| ("LIBPROCESS_SSL_ENABLED", "true".into())));
         if tls.settings().names_authorities() {
             all.push((AUTHORITIES_VARIABLE, self.work_dir.join(AUTHORITIES_FILE).to_string_lossy().into_owned()));
         }

@@ -74,6 +74,7 @@ pub fn agent(host: usize, hooks: Chain, env: &mut Env) -> mesolith_agent::Config
         flags: Default::default(),
         switch_user: false,
         task_path: "/bin".into(),
+        local_ip: Some([127, 0, 0, 1].into()),
         executor_environment_variables: Default::default(),
         executor_registration_timeout: SECOND * 6,
         executor_reregistration_timeout: SECOND * 2,

@@ -10,6 +10,8 @@ use super::Agent;
 /// The keeper tells a task's stray processes by this variable, so nothing overrides it.
 pub(super) const SANDBOX: &str = "MESOS_SANDBOX";
 
+const KEY_FILE: &str = "LIBPROCESS_SSL_KEY_FILE";
+
 /// The longest that an executor should wait between attempts to subscribe again.
 const SUBSCRIPTION_BACKOFF: Duration = Duration::from_secs(2);
 
@@ -26,11 +28,13 @@ impl Agent {
         let facts = &self.containers[&run].facts;
         let (config, sandbox) = (&self.config, sandbox.to_string_lossy());
         let checkpoints = self.frameworks[&facts.framework].spec.checkpoints();
-        let mut all = BTreeMap::from([("LIBPROCESS_IP", config.node.address.ip().to_string())]);
+        let mut all = BTreeMap::from_iter(config.local_ip.map(|ip| ("LIBPROCESS_IP", ip.to_string())));
         // An image has a PATH of its own.
         all.extend((!has_image).then(|| ("PATH", config.task_path.clone())));
         all.extend(facts.membership.as_ref().map(|_| ("MESOS_CONTAINER_IP", config.node.address.ip().to_string())));
-        all.extend(config.tls_variables());
+        let has_key = config.executor_environment_variables.contains_key(KEY_FILE)
+            || login.variables.iter().any(|(name, _)| name == KEY_FILE);
+        all.extend(config.tls_variables(has_key));
         all.extend(config.executor_environment_variables.iter().map(|(name, value)| (name.as_str(), value.clone())));
         all.extend([
             ("LIBPROCESS_PORT", "0".into()),

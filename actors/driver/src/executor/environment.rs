@@ -55,7 +55,11 @@ impl Environment {
             return Err(Invalid(format!("{TOKEN} holds characters that no token has")).into());
         }
         let names = TLS.iter().map(|name| format!("LIBPROCESS_SSL_{name}"));
-        let settings = TlsSettings::from_variables(names.filter_map(|name| given(&name).map(|value| (name, value))))?;
+        // An agent that still takes plain connections shows its TLS only by this, for the sake of libmesos.
+        let is_https = given("MESOS_EXPORT_URL").is_some_and(|url| url.starts_with("https://"));
+        let default = |name: &str| (is_https && name == "LIBPROCESS_SSL_ENABLED").then(|| "true".to_owned());
+        let variables = names.filter_map(|name| given(&name).or_else(|| default(&name)).map(|value| (name, value)));
+        let settings = TlsSettings::from_variables(variables)?;
         let peer = Peer::new(&address, settings.as_ref().map(Tls::new).transpose()?);
         let endpoint = Endpoint::new(peer, "/api/v1/executor", token.map(|token| format!("Bearer {token}")));
         let grace_period = duration("MESOS_EXECUTOR_SHUTDOWN_GRACE_PERIOD", 5)?;

@@ -225,3 +225,15 @@ async fn in_plain_text_only_a_trusted_agent_hears_the_credential() {
         assert!(error.ends_with(advice) && !format!("{sandbox:?}").contains("Basic"), "{error}");
     }
 }
+
+#[tokio::test]
+async fn an_executor_speaks_tls_to_an_agent_whose_export_url_has_https() {
+    let keys = Keys::new();
+    let (mut agent, ca) = (keys.server(), keys.authority.trusted().ca_file.unwrap());
+    let variables = [("MESOS_EXPORT_URL", "https://127.0.0.1:1/x"), ("LIBPROCESS_SSL_CA_FILE", ca.to_str().unwrap())];
+    let driver = executor::driver(&agent.address, &variables).unwrap();
+    let (mut log, _ended) = executor::run(&driver);
+    let stream = agent.next().await;
+    executor::admit(&stream);
+    assert_eq!(soon(log.recv()).await.unwrap(), "registered on here");
+}

@@ -68,6 +68,7 @@ pub fn config() -> Config {
         flags: BTreeMap::new(),
         switch_user: true,
         task_path: "/bin".into(),
+        local_ip: Some([127, 0, 0, 1].into()),
         executor_environment_variables: [("REGION", "eu"), ("LEVEL", "agent")]
             .map(|(k, v)| (k.into(), v.into()))
             .into(),

@@ -5,7 +5,11 @@ mod linux;
 mod mounts;
 mod parameters;
 
-use std::{fmt::Write, net::SocketAddr, path::PathBuf};
+use std::{
+    fmt::Write,
+    net::{IpAddr, SocketAddr, UdpSocket},
+    path::PathBuf,
+};
 
 use bollard::{ClientVersion, models::ContainerCreateBody};
 use mesolith_model::{ContainerId, docker::image_name};
@@ -200,10 +204,15 @@ fn settle_network(body: &mut Value) -> Option<SocketAddr> {
     if !body["Endpoint"].is_null() {
         body["NetworkingConfig"]["EndpointsConfig"][&network] = body["Endpoint"].take();
     }
-    let agent: SocketAddr = body["Env"]["MESOS_AGENT_ENDPOINT"].as_str()?.parse().ok().filter(|_| network != "host")?;
-    if body["Env"]["LIBPROCESS_IP"] == agent.ip().to_string() {
+    if network == "host" {
+        return None;
+    }
+    // A driver cannot listen on an address of the host there.
+    let is_hosts = |ip: IpAddr| !ip.is_unspecified() && UdpSocket::bind((ip, 0)).is_ok();
+    if body["Env"]["LIBPROCESS_IP"].as_str().is_some_and(|ip| ip.parse().is_ok_and(is_hosts)) {
         body["Env"].as_object_mut()?.remove("LIBPROCESS_IP");
     }
+    let agent: SocketAddr = body["Env"]["MESOS_AGENT_ENDPOINT"].as_str()?.parse().ok()?;
     (agent.ip().is_loopback() && network != "none" && !network.starts_with("container:")).then_some(agent)
 }
 

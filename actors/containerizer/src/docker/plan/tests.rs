@@ -102,6 +102,17 @@ fn only_a_container_on_a_network_of_its_own_needs_another_way_to_a_loopback_agen
 }
 
 #[test]
+fn a_network_of_its_own_drops_only_a_drivers_address_that_is_the_hosts_however_the_agent_is_known() {
+    for agent in ["203.0.113.9:5051", "agent.example:5051"] {
+        for (ip, stays) in [("127.0.0.1", false), ("0.0.0.0", true), ("203.0.113.7", true)] {
+            let variables = json!({"MESOS_AGENT_ENDPOINT": agent, "LIBPROCESS_IP": ip});
+            let mut body = json!({"HostConfig": {"NetworkMode": "bridge"}, "Env": variables});
+            assert_eq!((settle_network(&mut body), body["Env"]["LIBPROCESS_IP"] == ip), (None, stays), "{ip}");
+        }
+    }
+}
+
+#[test]
 fn a_path_into_a_persistent_volume_leads_to_its_folder_and_stays_read_only() {
     let source = |kind: &str, path: &str| json!({"type": "SANDBOX_PATH", "sandbox_path": {"type": kind, "path": path}});
     let volumes = [source("PARENT", "./data/logs"), source("PARENT", "database"), source("SELF", "tmp")]
