@@ -32,6 +32,8 @@ pub struct Letter {
     pub source: IpAddr,
     /// The connection that it came on.
     pub line: Line,
+    /// Whether it is in chunks, as only libprocess itself sends it. That takes the loss of `line` for the daemon's.
+    pub is_chunked: bool,
     /// The address by which the sender knows the daemon, if it says so.
     pub to: Option<SocketAddr>,
     /// The name of its type, to compare with [`Message::NAME`].
@@ -69,6 +71,7 @@ impl Letter {
             from: from.parse().map_err(|fault| Refusal::bad_request(format!("the sender {fault}")))?,
             source: request.peer_addr().ok_or_else(|| Refusal::stopping(()))?.ip().to_canonical(),
             line: Line::of(request),
+            is_chunked: request.headers().contains_key(header::TRANSFER_ENCODING),
             to: request.headers().get(header::HOST).and_then(|host| host.to_str().ok()?.parse().ok()),
             kind: request.path().trim_start_matches('/').into(),
             body: Bytes::new(),
@@ -103,5 +106,13 @@ impl Letter {
 #[cfg(test)]
 pub(crate) fn of<M: Message>(message: &M) -> Letter {
     let (from, source) = ("scheduler(1)@127.0.0.1:1".parse().unwrap(), [127, 0, 0, 1].into());
-    Letter { from, source, line: Line::stand_in().0, to: None, kind: M::NAME.into(), body: message.encode().into() }
+    Letter {
+        from,
+        source,
+        line: Line::stand_in().0,
+        is_chunked: false,
+        to: None,
+        kind: M::NAME.into(),
+        body: message.encode().into(),
+    }
 }

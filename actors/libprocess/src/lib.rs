@@ -16,7 +16,7 @@ pub mod schedulers;
 pub use executors::{Executors, Host};
 pub use letter::{Letter, ROUTE, is_message, sender};
 pub use messages::Message;
-pub use networks::Networks;
+pub use networks::{Networks, is_of_this_host};
 pub use peer::{Break, Peer};
 pub use pid::Pid;
 pub use post::Post;

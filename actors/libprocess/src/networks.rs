@@ -41,8 +41,8 @@ fn is_unrouted(ip: IpAddr) -> bool {
     }
 }
 
-/// Interfaces come and go, so they are asked each time.
-fn is_of_this_host(ip: IpAddr) -> bool {
+/// Whether an interface of this host has the address. They come and go, so they are asked each time.
+pub fn is_of_this_host(ip: IpAddr) -> bool {
     ip.is_loopback() || if_addrs::get_if_addrs().is_ok_and(|all| all.iter().any(|own| own.ip() == ip))
 }
 

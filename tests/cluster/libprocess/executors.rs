@@ -185,6 +185,42 @@ fn after_a_broken_connection_it_is_invited_again_and_a_repeated_answer_costs_it_
 }
 
 #[test]
+fn only_a_driver_like_libmesos_is_invited_again_when_its_own_connection_closes() {
+    let mut scene = Scene::new(&[]);
+    let (mut other, mut executor) = (scene.running("other"), scene.launch("e"));
+    other.party.close_outbound();
+    executor.party.is_chunked = true;
+    assert_eq!(executor.register().0, 202);
+    executor.party.next::<RunTaskMessage>();
+    executor.report("e", TaskState::TaskRunning);
+    scene.scheduler.until("e", "TASK_RUNNING");
+    for _ in 0..2 {
+        executor.party.close_outbound();
+        executor.await_invitation();
+        executor.reregister(Vec::new());
+    }
+    scene.give("e", "next");
+    assert_eq!(executor.party.next::<RunTaskMessage>().task.task_id.value, "next");
+    assert_eq!(other.party.unread(), [""; 0]);
+}
+
+#[test]
+fn a_driver_is_given_an_address_that_it_can_listen_on_and_tls_only_if_it_must_or_can() {
+    let cluster = Cluster::new();
+    let mut flags = testing::flags(&Authority::new(&cluster.path(""), "ca").issue("all"));
+    flags.extend(["--tls_support_downgrade", "--advertise_ip=127.0.0.2"].map(String::from));
+    let mut scene = Scene::with(cluster, &[], &Vec::from_iter(flags.iter().map(String::as_str)));
+    let key = json!({"variables": [{"name": "LIBPROCESS_SSL_KEY_FILE", "value": "/own.key"}]});
+    for (id, environment, expected) in [("plain", json!({}), "127.0.0.1"), ("keyed", key, "127.0.0.1 true")] {
+        let command = json!({"value": "echo $LIBPROCESS_IP $LIBPROCESS_SSL_ENABLED", "environment": environment});
+        scene.scheduler.launch_with(id, json!({"command": command}));
+        scene.scheduler.until(id, "TASK_FINISHED");
+        let output = fs::read_to_string(scene.agent.sandbox(&scene.scheduler.id, id).join("stdout")).unwrap();
+        assert_eq!(output.trim(), expected);
+    }
+}
+
+#[test]
 fn one_executor_cannot_speak_for_another() {
     let mut scene = Scene::new(&[]);
     let (mut victim, mut other, mut late) = (scene.running("a"), scene.running("b"), scene.launch("c"));

@@ -98,6 +98,42 @@ fn a_driver_hears_of_a_broken_connection_and_of_an_operators_teardown() {
 }
 
 #[test]
+fn a_driver_that_calls_for_a_removed_framework_is_told_unless_another_is_subscribed_at_its_pid() {
+    let cluster = Cluster::new();
+    let master = cluster.master(&[]);
+    let mut driver = Driver::new(&master);
+    driver.info.failover_timeout = None;
+    driver.register();
+    driver.welcome();
+    driver.party.close_inbound();
+    assert!(driver.error().starts_with("Framework disconnected"));
+    eventually("its removal", || frameworks(&master).is_empty().then_some(()));
+    driver.dropped(&driver.call(Type::Revive));
+    assert_eq!(driver.error(), "Framework has been removed");
+
+    let mut other = Driver::registered(&master);
+    other.party.post(&other.leader, &driver.call(Type::Revive));
+    other.reregister(false);
+    other.party.next::<FrameworkReregisteredMessage>();
+    assert_eq!(other.party.unread(), [""; 0]);
+}
+
+#[test]
+fn a_driver_that_does_not_notice_a_new_master_is_told_in_the_end() {
+    let cluster = Cluster::new();
+    let mut master = cluster.master(&[]);
+    let mut driver = Driver::registered(&master);
+    master.stop(Signal::KILL);
+    master.start(&[]);
+    driver.party.close_outbound();
+    eventually("an error", || {
+        assert!(driver.dropped(&driver.call(Type::Revive)).contains("not subscribed"));
+        driver.party.unread().pop()
+    });
+    assert!(driver.error().starts_with("Framework disconnected: the master has changed"));
+}
+
+#[test]
 fn a_master_that_stops_and_its_successor_let_a_driver_come_back_by_itself() {
     let cluster = Cluster::new();
     let mut master = cluster.master(&[]);
@@ -105,7 +141,6 @@ fn a_master_that_stops_and_its_successor_let_a_driver_come_back_by_itself() {
     master.stop(Signal::TERM);
     master.start(&[]);
     driver.party.close_outbound();
-    assert!(driver.dropped(&driver.call(Type::Revive)).contains("not subscribed"));
     driver.reregister(false);
     driver.welcome();
     assert_eq!(driver.party.unread(), [""; 0]);

@@ -2,6 +2,7 @@
 
 use md5::{Digest, Md5};
 use mesolith_libprocess::messages::*;
+use mesolith_tls::testing::{self, Authority};
 use mesolith_wire::v1::{self, TaskState};
 use rustix::process::Signal;
 use serde_json::json;
@@ -9,7 +10,7 @@ use serde_json::json;
 use super::{closed_master, get_as, private_file, rule, secret};
 use crate::{
     cli::closed_port,
-    harness::{Cluster, eventually},
+    harness::{Cluster, eventually, speak_tls},
     libprocess::{
         driver::{Driver, await_flag, frameworks},
         party::Party,
@@ -72,7 +73,7 @@ fn closing_the_v1_api_closes_v0_and_only_the_right_secret_opens_it() {
 }
 
 #[test]
-fn an_exchange_out_of_order_or_on_two_connections_grants_nothing() {
+fn an_exchange_out_of_order_or_on_a_lasting_connection_and_another_grants_nothing() {
     let cluster = Cluster::new();
     let master = closed_master(&cluster, &[]);
     let mut driver = Driver::new(&master);
@@ -88,8 +89,50 @@ fn an_exchange_out_of_order_or_on_two_connections_grants_nothing() {
     driver.send(&begin);
     driver.party.close_outbound();
     driver.send(&start("CRAM-MD5"));
-    driver.party.next::<AuthenticationFailedMessage>();
+    let data = response("alice", &secret("alice"), &driver.party.next::<AuthenticationStepMessage>().data);
+    driver.send(&AuthenticationStepMessage { data });
+    assert!(driver.party.next::<AuthenticationErrorMessage>().error.unwrap().contains("changed its connection"));
     driver.dropped(&driver.registration());
+}
+
+/// As libmesos does, from the driver's own port.
+fn join_alone(driver: &mut Driver) {
+    let pid = driver.party.pid.clone();
+    prove(&mut driver.party, &driver.leader, &pid, "alice", &secret("alice"));
+    driver.party.next::<AuthenticationCompletedMessage>();
+    driver.register();
+    driver.welcome();
+}
+
+#[test]
+fn a_driver_with_a_new_connection_for_each_message_authenticates_and_runs_a_task() {
+    let cluster = Cluster::new();
+    let master = closed_master(&cluster, &[]);
+    let _agent = cluster.agent(&master, &[]);
+    let mut driver = Driver::new(&master);
+    (driver.party.is_adrift, driver.party.is_chunked) = (true, true);
+    join_alone(&mut driver);
+    driver.launch(driver.offer(), "web", "true");
+    driver.until(TaskState::TaskFinished);
+    driver.send(&driver.teardown());
+    assert!(frameworks(&master).is_empty());
+}
+
+#[test]
+fn a_driver_authenticates_and_runs_a_task_over_tls() {
+    let cluster = Cluster::new();
+    let own = Authority::new(&cluster.path(""), "ca").issue("all");
+    speak_tls(Some(&own));
+    let flags = testing::flags(&own);
+    let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+    let master = closed_master(&cluster, &[&flags[..], &["--tls_require_client_cert"]].concat());
+    let _agent = cluster.agent(&master, &flags);
+    let mut driver = Driver { party: Party::with_tls("scheduler(1)", &own), ..Driver::new(&master) };
+    join_alone(&mut driver);
+    driver.launch(driver.offer(), "web", "true");
+    driver.until(TaskState::TaskFinished);
+    driver.send(&driver.teardown());
+    assert!(frameworks(&master).is_empty());
 }
 
 #[test]
@@ -137,21 +180,25 @@ fn a_pid_on_another_connection_neither_speaks_for_a_driver_nor_disturbs_it() {
 }
 
 #[test]
-fn a_driver_whose_connection_or_credential_is_gone_is_disconnected() {
+fn a_proof_outlasts_its_connection_and_neither_its_driver_nor_its_credential() {
     let cluster = Cluster::new();
     let master = closed_master(&cluster, &[]);
     let mut driver = join(Driver::new(&master), "alice");
+    driver.party.close_inbound();
     driver.party.close_outbound();
-    eventually("the disconnect", || {
-        driver.dropped(&driver.teardown());
-        (frameworks(&master)[0]["connected"] == false).then_some(())
-    });
+    driver.dropped(&driver.teardown());
+    await_flag(&master, "connected", false);
     assert!(driver.error().starts_with("Framework disconnected"));
 
     let mut driver = driver.successor();
     authenticate(&driver, "alice");
     driver.reregister(true);
     driver.welcome();
+    driver.party.close_outbound();
+    driver.party.is_adrift = true;
+    let deactivation = DeactivateFrameworkMessage { framework_id: driver.id() };
+    eventually("a call to count", || driver.party.post(&driver.leader, &deactivation).1.is_empty().then_some(()));
+    await_flag(&master, "active", false);
     private_file(&cluster, "credentials", format!("ops {}", secret("ops")));
     master.signal(Signal::HUP);
     eventually("the reload", || master.log().contains("reloaded").then_some(()));

@@ -128,11 +128,11 @@ impl<H: Host> Executors<H> {
         match letter.kind.as_str() {
             RegisterExecutorMessage::NAME => {
                 let RegisterExecutorMessage { framework_id, executor_id } = letter.open()?;
-                self.register(caller(framework_id, executor_id), sender).await
+                self.register(caller(framework_id, executor_id), sender, letter).await
             }
             ReregisterExecutorMessage::NAME => {
                 let (caller, subscription) = translate::resumption(letter.open()?);
-                self.resume(caller, sender, subscription).await
+                self.resume(caller, sender, letter, subscription).await
             }
             StatusUpdateMessage::NAME => self.update(letter.open()?, &sender).await,
             ExecutorToFrameworkMessage::NAME => {

@@ -6,14 +6,14 @@ use mesolith_model::{
     executor::{Caller, Standing, Subscription},
     quoted,
 };
-use mesolith_runtime::http::{EventReceiver, EventSender, Refusal};
+use mesolith_runtime::http::{EventReceiver, EventSender, Line, Refusal};
 use mesolith_wire::v1::executor::Event;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::{Callback, Executors, Host, forbidden, impostor, translate::Translator};
 use crate::{
-    Break, Peer,
+    Break, Letter, Peer,
     messages::{ReconnectExecutorMessage, ShutdownExecutorMessage},
 };
 
@@ -57,12 +57,12 @@ impl<H: Host> Executors<H> {
         }
     }
 
-    pub(super) async fn register(&self, caller: Caller, sender: Callback) -> Result<(), Refusal> {
+    pub(super) async fn register(&self, caller: Caller, sender: Callback, letter: &Letter) -> Result<(), Refusal> {
         let (executor, framework) = (quoted(&caller.executor), quoted(&caller.framework));
         let cause = match self.host.standing(&caller).await? {
             standing if sender.is_that_of(&standing) => return Ok(()),
             Standing::Awaited if self.is_taken(&sender).await? => "the sender is another executor",
-            Standing::Awaited => return self.subscribe(caller, sender, None).await,
+            Standing::Awaited => return self.subscribe(caller, sender, letter, None).await,
             Standing::Unknown => "it does not run on this agent",
             Standing::Subscribed | Standing::Called { .. } => "it has registered already",
         };
@@ -76,18 +76,30 @@ impl<H: Host> Executors<H> {
         Ok(matches!(self.host.standing(&holder).await?, Standing::Called { has_stream: true, .. }))
     }
 
-    pub(super) async fn resume(&self, caller: Caller, sender: Callback, own: Subscription) -> Result<(), Refusal> {
+    pub(super) async fn resume(
+        &self,
+        caller: Caller,
+        sender: Callback,
+        letter: &Letter,
+        own: Subscription,
+    ) -> Result<(), Refusal> {
         match self.host.standing(&caller).await? {
             standing if !sender.is_that_of(&standing) => Err(impostor(&caller)),
             // It answers an earlier invitation, and so does not list the tasks that were sent since.
             Standing::Called { has_stream: true, .. } => Ok(()),
-            _ => self.subscribe(caller, sender, Some(own)).await,
+            _ => self.subscribe(caller, sender, letter, Some(own)).await,
         }
     }
 
     /// The work goes on if the request's connection closes meanwhile, since a driver does not ask twice.
-    async fn subscribe(&self, caller: Caller, driver: Callback, resumed: Option<Subscription>) -> Result<(), Refusal> {
-        let own = self.clone();
+    async fn subscribe(
+        &self,
+        caller: Caller,
+        driver: Callback,
+        letter: &Letter,
+        resumed: Option<Subscription>,
+    ) -> Result<(), Refusal> {
+        let (own, loss) = (self.clone(), loss_of(letter.line.clone(), letter.is_chunked));
         let work = async move {
             // The agent gives tasks to whoever has subscribed, so the way there must stand first.
             let peer = driver.dial(&own.post);
@@ -104,7 +116,7 @@ impl<H: Host> Executors<H> {
             let (sender, events) = EventSender::channel(own.max_stream_buffer);
             own.host.subscribe(&caller, subscription, sender).await?;
             let (pid, holder) = (driver.pid.clone(), caller.clone());
-            own.seats.take(pid, holder, own.clone().attend(caller, driver, (peer, events), translator));
+            own.seats.take(pid, holder, own.clone().attend(caller, driver, (peer, events), translator, loss));
             Ok(())
         };
         actix::spawn(work).await.map_err(Refusal::stopping)?
@@ -116,8 +128,14 @@ impl<H: Host> Executors<H> {
         driver: Callback,
         (peer, mut events): (Peer, EventReceiver<Event>),
         mut translator: Translator,
+        loss: impl Future<Output = ()>,
     ) {
-        let Err(cause) = peer.forward(&mut events, |event| translator.send(event, &peer)).await else { return };
+        let outcome = tokio::select! {
+            biased;
+            outcome = peer.forward(&mut events, |event| translator.send(event, &peer)) => outcome,
+            () = loss => Err(Break::Closed),
+        };
+        let Err(cause) = outcome else { return };
         drop((peer, events));
         if cause != Break::Closed {
             warn!(framework = caller.framework, executor = caller.executor, "disconnected an executor: {cause}");
@@ -152,4 +170,11 @@ impl<H: Host> Executors<H> {
         warn!(framework, executor, %pid, %source, "cannot reach an executor at the address that it gave: {cause}");
         self.host.remark(caller, format!("The agent could not reach its driver at {pid}: {cause}"));
     }
+}
+
+/// Keeps the connection of a registration, and resolves if the driver has lost that. libmesos then ignores tasks until
+/// it is invited. Other drivers open and close connections as they please.
+async fn loss_of(line: Line, is_libmesos: bool) {
+    let _keep = line.keep();
+    if is_libmesos { line.closed().await } else { std::future::pending().await }
 }

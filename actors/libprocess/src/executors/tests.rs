@@ -61,7 +61,15 @@ impl Host for OneExecutor {
 /// Has `executors` take an empty message, and returns the refusal, if any.
 async fn refusal<M: Message + Default>(executors: &Executors<OneExecutor>, from: &Pid, source: &str) -> String {
     let (from, source, line) = (from.clone(), source.parse().unwrap(), Line::stand_in().0);
-    let letter = Letter { from, source, line, to: None, kind: M::NAME.into(), body: M::default().encode().into() };
+    let letter = Letter {
+        from,
+        source,
+        line,
+        is_chunked: false,
+        to: None,
+        kind: M::NAME.into(),
+        body: M::default().encode().into(),
+    };
     executors.take(&letter).await.err().map(|own| own.to_string()).unwrap_or_default()
 }
 

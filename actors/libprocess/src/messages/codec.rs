@@ -57,6 +57,12 @@ pub(super) fn push<T: Value>(list: &mut Vec<T>, raw: Raw<'_>, budget: &mut Budge
     Ok(())
 }
 
+/// Like [`push`], but leaves a faulty element out.
+pub(super) fn sift<T: Value>(list: &mut Vec<T>, raw: Raw<'_>, budget: &mut Budget) -> Result<(), Invalid> {
+    // A fault has its price too, so that a message cannot hold millions.
+    push(list, raw, budget).or_else(|_| budget.spend(size_of::<T>()))
+}
+
 impl<'a> Raw<'a> {
     pub fn bytes(self) -> Result<&'a [u8], Invalid> {
         if let Self::Bytes(bytes) = self { Ok(bytes) } else { Err(mistyped()) }
@@ -102,7 +108,7 @@ macro_rules! v1_values {
 v1_values!(
     v1::AgentId, v1::AgentInfo, v1::ExecutorId, v1::ExecutorInfo, v1::Filters, v1::FrameworkId, v1::FrameworkInfo,
     v1::KillPolicy, v1::MasterInfo, v1::Offer, v1::OfferId, v1::Request, v1::ResourceProviderId, v1::TaskId,
-    v1::TaskInfo, v1::TaskStatus, v1::Uuid, v1::scheduler::OfferConstraints,
+    v1::TaskInfo, v1::Uuid, v1::scheduler::OfferConstraints,
 );
 
 use v1::scheduler::call;
@@ -113,6 +119,35 @@ v1_values!(
     call::DeclineInverseOffers, call::Kill, call::Message, call::Reconcile, call::ReconcileOperations, call::Request,
     call::Revive, call::Shutdown, call::Suppress, call::UpdateFramework,
 );
+
+/// libmesos sends any bytes as a status's message, such as a program's output that is cut off within a character.
+impl Value for v1::TaskStatus {
+    fn read(raw: Raw<'_>, budget: &mut Budget) -> Result<Self, Invalid> {
+        let bytes = raw.bytes()?;
+        read_v1(bytes, budget).or_else(|fault| read_v1(&with_mended_message(bytes).ok_or(fault)?, budget))
+    }
+
+    fn write(&self, number: u32, out: &mut Vec<u8>) {
+        encoding::message::encode(number, self, out);
+    }
+}
+
+/// A status with U+FFFD for what is not UTF-8 in its message, if there is any of that.
+fn with_mended_message(mut input: &[u8]) -> Option<Vec<u8>> {
+    const MESSAGE: u32 = 4;
+    let (mut out, mut is_mended) = (Vec::new(), false);
+    while !input.is_empty() {
+        let before = input;
+        match next_field(&mut input).ok()? {
+            (MESSAGE, Raw::Bytes(text)) if str::from_utf8(text).is_err() => {
+                String::from_utf8_lossy(text).into_owned().write(MESSAGE, &mut out);
+                is_mended = true;
+            }
+            _ => out.extend_from_slice(&before[..before.len() - input.len()]),
+        }
+    }
+    is_mended.then_some(out)
+}
 
 impl Value for bool {
     fn read(raw: Raw<'_>, _: &mut Budget) -> Result<Self, Invalid> {
@@ -165,7 +200,8 @@ impl Value for String {
     }
 }
 
-/// Declares messages of one package, with fields written as `number label name: type`.
+/// Declares messages of one package, with fields written as `number label name: type`. Beside protobuf's labels
+/// there is `sifted`, for a list of which the sound elements count.
 macro_rules! messages {
     ($package:literal $($(#[$doc:meta])* $name:ident { $($number:literal $label:ident $field:ident: $kind:ty,)* })*) => {$(
         $(#[$doc])*
@@ -217,6 +253,8 @@ macro_rules! messages {
     (@type required $kind:ty) => { $kind };
     (@type optional $kind:ty) => { Option<$kind> };
     (@type repeated $kind:ty) => { Vec<$kind> };
+    (@type sifted $kind:ty) => { Vec<$kind> };
+    (@read sifted $kind:ty, $field:ident, $raw:ident, $budget:ident) => { codec::sift::<$kind>(&mut $field, $raw, $budget) };
     (@read repeated $kind:ty, $field:ident, $raw:ident, $budget:ident) => { codec::push::<$kind>(&mut $field, $raw, $budget) };
     (@read $single:ident $kind:ty, $field:ident, $raw:ident, $budget:ident) => {
         <$kind as Value>::read($raw, $budget).map(|value| $field = Some(value))

@@ -31,12 +31,13 @@ messages! {
         1 required slave_id: v1::AgentId,
     }
 
-    /// The answer to that, with the tasks and updates that were not acknowledged.
+    /// The answer to that, with the tasks and updates that were not acknowledged. A driver repeats a refused update
+    /// here, so that must not spoil the whole.
     ReregisterExecutorMessage {
         1 required executor_id: v1::ExecutorId,
         2 required framework_id: v1::FrameworkId,
         3 repeated tasks: v1::TaskInfo,
-        4 repeated updates: StatusUpdate,
+        4 sifted updates: StatusUpdate,
     }
 
     /// The agent has taken the executor back.

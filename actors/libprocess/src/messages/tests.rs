@@ -36,6 +36,25 @@ fn a_fault_names_its_field() {
     }
 }
 
+/// The bytes of `message`, with one that is not UTF-8 for each `~`.
+fn spoiled(message: &impl Message) -> Vec<u8> {
+    message.encode().into_iter().map(|byte| if byte == b'~' { 0xff } else { byte }).collect()
+}
+
+#[test]
+fn a_status_message_that_is_not_utf8_is_mended_and_another_faulty_update_spoils_no_reregistration() {
+    let (mut cut, mut faulty, mut mended) = (update(), update(), update().update);
+    cut.update.status.message = Some("caf~".into());
+    faulty.update.status.task_id.value = "~".into();
+    mended.status.message = Some("caf\u{fffd}".into());
+    assert_eq!(StatusUpdateMessage::decode(&spoiled(&cut)).unwrap().update, mended);
+    assert!(StatusUpdateMessage::decode(&spoiled(&faulty)).unwrap_err().0.contains("task_id"));
+
+    let updates = vec![cut.update, faulty.update, update().update];
+    let bytes = spoiled(&ReregisterExecutorMessage { updates, ..Default::default() });
+    assert_eq!(ReregisterExecutorMessage::decode(&bytes).unwrap().updates, [mended, update().update]);
+}
+
 #[test]
 fn many_small_elements_cannot_take_more_memory_than_the_limit() {
     let count = mesolith_wire::MAX_DECODED_BYTES / size_of::<v1::TaskStatus>() + 1;

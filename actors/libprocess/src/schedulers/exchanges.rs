@@ -7,12 +7,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures::future::join_all;
 use mesolith_model::quoted;
-use mesolith_runtime::http::{Refusal, warn_of_stranger};
+use mesolith_runtime::http::{Line, Refusal, warn_of_stranger};
 use tokio::{sync::mpsc, time::timeout};
 use tracing::info;
 
-use super::{Fault, Schedulers, cram_md5, lock, troubles::Subject};
+use super::{Fault, Schedulers, cram_md5, grants::Holder, lock, session::PARTING, troubles::Subject};
 use crate::{Letter, Message, Peer, Pid, messages::*};
 
 const MOST_EXCHANGES: usize = 1024;
@@ -109,38 +110,52 @@ impl Schedulers {
         letters: &mut mpsc::Receiver<Letter>,
     ) -> Result<String, Failure> {
         peer.send(&AuthenticationMechanismsMessage { mechanisms: vec![cram_md5::NAME.into()] });
-        let AuthenticationStartMessage { mechanism, .. } = self.expect(first, letters).await?;
+        let (AuthenticationStartMessage { mechanism, .. }, second) = expect(letters).await?;
         if mechanism != cram_md5::NAME {
             return Err(Failure::Denied(format!("it chose {}, and only CRAM-MD5 is offered", quoted(&mechanism))));
         }
         let challenge = cram_md5::challenge();
         peer.send(&AuthenticationStepMessage { data: challenge.clone().into() });
-        let AuthenticationStepMessage { data } = self.expect(first, letters).await?;
+        let (AuthenticationStepMessage { data }, third) = expect(letters).await?;
+        let holder = self.holder(first, driver, [second, third]).await?;
         let credential = cram_md5::verify(&challenge, &data, &self.config.guard.policy().credentials);
         let credential = credential.map_err(|principal| match principal {
             Some(principal) => Failure::Denied(format!("the secret of the principal {} is wrong", quoted(&principal))),
             None => Failure::Denied("its principal is not in --credentials".into()),
         })?;
-        // Two pids at one address are one program, which has one connection for both.
-        let line = (self.config.is_closed && first.from.address() == driver.address()).then(|| first.line.clone());
         let principal = credential.principal().into();
-        match lock(&self.grants).add(driver, first.source, line, credential, Instant::now()) {
+        match lock(&self.grants).add(driver, first.source, holder, credential, Instant::now()) {
             true => Ok(principal),
             false => Err(Failure::Denied("too many drivers are authenticated".into())),
         }
     }
 
-    /// A proof counts only for the one who has said which driver it is for.
-    async fn expect<M: Message>(&self, first: &Letter, letters: &mut mpsc::Receiver<Letter>) -> Result<M, Failure> {
-        let letter = letters.recv().await.ok_or(Failure::Replaced)?;
-        if self.config.is_closed && letter.line != first.line {
-            return Err(Failure::Denied("it has changed its connection during the exchange".into()));
+    /// A proof counts only for the one who has said which driver it is for, so a client that keeps a connection must
+    /// send all on that. libmesos keeps none once its link has failed, and closes one after each message.
+    async fn holder(&self, first: &Letter, driver: &Pid, later: [Line; 2]) -> Result<Holder, Failure> {
+        // Two pids at one address are one program, which has the same connections for both.
+        let is_one_program = first.from.address() == driver.address();
+        if !self.config.is_closed {
+            return Ok(Holder::FirstLine);
         }
-        if letter.kind != M::NAME {
-            return Err(Failure::Confused(format!("expected a {}", M::NAME)));
+        if later.iter().all(|line| *line == first.line) {
+            return Ok(if is_one_program { Holder::Line(first.line.clone()) } else { Holder::FirstLine });
         }
-        letter.open().map_err(|refusal| Failure::Confused(refusal.to_string()))
+        let all_closed = join_all(later.into_iter().chain([first.line.clone()]).map(Line::closed));
+        match is_one_program && timeout(PARTING, all_closed).await.is_ok() {
+            true => Ok(Holder::AnyLine),
+            false => Err(Failure::Confused("it has changed its connection during the exchange".into())),
+        }
     }
+}
+
+/// The next message, and the connection that it came on.
+async fn expect<M: Message>(letters: &mut mpsc::Receiver<Letter>) -> Result<(M, Line), Failure> {
+    let letter = letters.recv().await.ok_or(Failure::Replaced)?;
+    if letter.kind != M::NAME {
+        return Err(Failure::Confused(format!("expected a {}", M::NAME)));
+    }
+    Ok((letter.open().map_err(|refusal| Failure::Confused(refusal.to_string()))?, letter.line))
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ use std::{
 
 use actix_web::{HttpRequest, http::StatusCode, web::Payload};
 use futures::future::{BoxFuture, LocalBoxFuture};
-use mesolith_access::Guard;
+use mesolith_access::{Credential, Guard};
 use mesolith_model::{
     Invalid, OfferId, quoted,
     scheduler::{Call, Subscription},
@@ -37,6 +37,7 @@ use crate::{
 };
 
 const LARGEST_OF_EXCHANGE: usize = 4096;
+const REMOVED: &str = "Framework has been removed";
 const NO_AGENTS: &str = "this master is Mesolith, which takes no agents of Apache Mesos: run `mesolith agent` instead";
 
 /// What the adapter needs of the leading master.
@@ -75,6 +76,8 @@ pub struct Application {
 pub enum Fate {
     /// Its connection broke, and nobody has taken its place.
     Disconnected,
+    /// It has had the time to find this master, and has not subscribed.
+    Missed,
     /// The framework has ended.
     Removed,
 }
@@ -155,9 +158,9 @@ impl Schedulers {
             }
             // An agent that has had a master may run tasks, which the order to shut down would kill.
             "mesos.internal.ReregisterSlaveMessage" => Err(no_agents()),
-            _ => match self.principal(&letter) {
+            _ => match self.proof(&letter).await {
                 None if self.config.is_closed => self.turn_away(letter, payload).await,
-                principal => self.serve(&letter.with_body(request, payload).await?, principal).await,
+                credential => self.serve(&letter.with_body(request, payload).await?, credential).await,
             },
         }
     }
@@ -172,27 +175,32 @@ impl Schedulers {
         lock(&self.exchanges).begun
     }
 
-    async fn serve(self: &Arc<Self>, letter: &Letter, principal: Option<String>) -> Result<(), Fault> {
+    async fn serve(self: &Arc<Self>, letter: &Letter, credential: Option<Credential>) -> Result<(), Fault> {
         let (framework, call) = match calls::read(letter)? {
             Wish::Subscribe { subscription, force } => {
-                return self.subscribe(letter, principal, subscription, force).await;
+                return self.subscribe(letter, credential, subscription, force).await;
             }
             Wish::Call { framework, call } => (framework, call),
         };
-        match self.session(&letter.from).filter(|session| session.admit(letter, principal.as_deref(), &self.config)) {
+        let principal = credential.as_ref().map(Credential::principal);
+        match self.session(&letter.from).filter(|session| session.admit(letter, principal, &self.config)) {
             Some(session) => session.carry_out(framework, call, letter.body.len()).await,
             None => {
-                self.tell_if_disconnected(letter, framework.clone()).await;
+                self.tell_fate(letter, framework.clone()).await;
                 return Err(Fault::Dropped(format!("it is not subscribed as the framework {}", quoted(&framework))));
             }
         }
         Ok(())
     }
 
-    /// Who has authenticated for the sender, if that credential still holds.
-    fn principal(&self, letter: &Letter) -> Option<String> {
-        let credential = lock(&self.grants).find(letter, Instant::now())?;
-        self.config.guard.authenticate(&credential).map(|_| credential.principal().into())
+    /// The credential that was proved for the sender, if it still holds.
+    async fn proof(&self, letter: &Letter) -> Option<Credential> {
+        let mut credential = lock(&self.grants).find(letter, Instant::now());
+        if credential.is_none() && self.config.is_closed {
+            let vouched = self.session(&letter.from)?.vouch(letter);
+            credential = vouched.await;
+        }
+        credential.filter(|own| self.config.guard.authenticate(own).is_some())
     }
 
     /// Answers a sender that must authenticate. Anybody can claim the pid of a subscribed driver, so that driver is
@@ -201,23 +209,29 @@ impl Schedulers {
         let cause = "it has not authenticated on this connection: this master needs a principal and its secret";
         if let Some(session) = self.session(&letter.from) {
             if session.has_lost_proof(&letter) {
-                session.expel("Framework disconnected: its connection or its credential has changed");
+                session.expel("Framework disconnected: its credential has changed");
             }
         } else {
             let letter = letter.with_small_body(payload, LARGEST_REFUSED).await?;
             match calls::read(&letter)? {
                 Wish::Subscribe { .. } => self.abort(&letter, format!("Framework is not authenticated: {cause}")),
-                Wish::Call { framework, .. } => self.tell_if_disconnected(&letter, framework).await,
+                Wish::Call { framework, .. } => self.tell_fate(&letter, framework).await,
             }
         }
         Err(Fault::Dropped(cause.into()))
     }
 
-    /// A driver has no heartbeat, and would go on calling for ever. One that a new master has yet to hear from gets
-    /// no error, since it subscribes again by itself.
-    async fn tell_if_disconnected(&self, letter: &Letter, framework: String) {
-        if self.leader.fate(framework, letter.from.to_string()).await == Some(Fate::Disconnected) {
-            self.abort(letter, "Framework disconnected: the master's connection to it has broken".into());
+    /// A driver has no heartbeat, and would go on calling for ever. A subscribed one is not made to abort by whoever
+    /// claims its pid.
+    async fn tell_fate(&self, letter: &Letter, framework: String) {
+        let message = match self.leader.fate(framework, letter.from.to_string()).await {
+            Some(Fate::Disconnected) => "Framework disconnected: the master's connection to it has broken",
+            Some(Fate::Missed) => "Framework disconnected: the master has changed, and it has not subscribed again",
+            Some(Fate::Removed) => REMOVED,
+            None => return,
+        };
+        if self.session(&letter.from).is_none() {
+            self.abort(letter, message.into());
         }
     }
 

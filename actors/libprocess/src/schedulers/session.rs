@@ -8,16 +8,22 @@ use std::{
 
 use actix_web::ResponseError;
 use futures::future::BoxFuture;
+use mesolith_access::Credential;
 use mesolith_model::{
     Invalid, OfferId,
     scheduler::{Call, Subscription},
 };
-use mesolith_runtime::http::{EventReceiver, EventSender, Line};
+use mesolith_runtime::http::{EventReceiver, EventSender, Keep, Line};
 use mesolith_wire::v1::scheduler::{Event, event};
-use tokio::{sync::Notify, time::timeout};
+use tokio::{
+    sync::{Notify, watch},
+    time::{sleep, timeout},
+};
 use tracing::{debug, info, warn};
 
-use super::{Application, Config, Fate, Fault, Schedulers, Seat, calls::Order, events, lock, troubles::Subject};
+use super::{
+    Application, Config, Fate, Fault, REMOVED, Schedulers, Seat, calls::Order, events, lock, troubles::Subject,
+};
 use crate::{
     Break, Letter, Peer,
     messages::{FrameworkErrorMessage, RescindResourceOfferMessage},
@@ -26,11 +32,17 @@ use crate::{
 /// How long the calls of a driver that has gone may still arrive. Its TEARDOWN travels on another connection than
 /// the one whose end is the disconnect.
 const LAST_CALLS: Duration = Duration::from_secs(1);
+/// How far apart the master may see the ends of connections that a driver closes at once.
+pub(super) const PARTING: Duration = Duration::from_secs(1);
 
 pub(super) struct Session {
     peer: Peer,
     seat: Box<dyn Seat>,
-    principal: Option<String>,
+    credential: Option<Credential>,
+    /// The driver has outlived the connection of its SUBSCRIBE. libmesos then opens one for each message, so that only
+    /// its pid and its IP address tell it from others.
+    is_adrift: watch::Sender<bool>,
+    _keep: Keep,
     subject: Subject,
     progress: Mutex<Progress>,
     stop: Notify,
@@ -52,11 +64,12 @@ impl Schedulers {
     pub(super) async fn subscribe(
         self: &Arc<Self>,
         letter: &Letter,
-        principal: Option<String>,
+        credential: Option<Credential>,
         subscription: Result<Box<Subscription>, Invalid>,
         force: bool,
     ) -> Result<(), Fault> {
-        let subscription = subscription.and_then(|mut own| claim(&mut own, principal.as_deref()).map(|()| own));
+        let principal = credential.as_ref().map(Credential::principal);
+        let subscription = subscription.and_then(|mut own| claim(&mut own, principal).map(|()| own));
         let subject = Subject::new(letter, subscription.as_ref().ok().map(|own| &own.framework));
         let is_new = subscription.as_ref().is_ok_and(|own| own.framework.id().is_none());
         let Some(peer) = self.reach(letter, &subject).await else { return Ok(()) };
@@ -64,7 +77,7 @@ impl Schedulers {
         let mut sessions = lock(&self.sessions);
         let earlier = sessions.get(&letter.from).cloned();
         if let Some(earlier) = earlier.as_ref().filter(|own| own.peer.broken().is_none()) {
-            if self.config.is_closed && earlier.principal != principal {
+            if self.config.is_closed && earlier.principal() != principal {
                 return Err(Fault::Dropped("a driver of another principal is subscribed at this pid".into()));
             }
             if is_new && earlier.welcome_again(letter) {
@@ -80,10 +93,11 @@ impl Schedulers {
 
         let (line, source) = (letter.line.clone(), letter.source);
         let progress = Progress { line, source, welcome: None, expects_end: false, is_muted: false }.into();
-        let session = Arc::new(Session { peer, seat, principal, subject, progress, stop: Notify::new() });
+        let (is_adrift, _keep, stop) = (watch::Sender::new(false), letter.line.keep(), Notify::new());
+        let session = Arc::new(Session { peer, seat, credential, is_adrift, _keep, subject, progress, stop });
         sessions.insert(letter.from.clone(), session.clone());
         drop(sessions);
-        actix::spawn(Tenancy { schedulers: self.clone(), session }.run(receiver, void, force));
+        actix::spawn(Tenancy { schedulers: self.clone(), session }.run(letter.line.clone(), receiver, void, force));
         Ok(())
     }
 }
@@ -94,10 +108,32 @@ fn claim(subscription: &mut Subscription, principal: Option<&str>) -> Result<(),
 }
 
 impl Session {
+    fn principal(&self) -> Option<&str> {
+        self.credential.as_ref().map(Credential::principal)
+    }
+
+    /// Its credential, for a message from its IP address, if it is adrift or just about to be found so. The future
+    /// does not keep it subscribed.
+    pub fn vouch(&self, letter: &Letter) -> impl Future<Output = Option<Credential>> + use<> {
+        let credential = self.credential.clone().filter(|_| lock(&self.progress).source == letter.source);
+        let mut is_adrift = self.is_adrift.subscribe();
+        async move {
+            let credential = credential?;
+            timeout(2 * PARTING, is_adrift.wait_for(|own| *own)).await.ok()?.ok().map(|_| credential)
+        }
+    }
+
+    /// A driver that exits closes both connections, and must leave its proof to nobody.
+    async fn notice_drift(&self, line: Line) {
+        line.closed().await;
+        self.is_adrift.send_replace(timeout(PARTING, self.peer.closed()).await.is_err());
+        std::future::pending().await
+    }
+
     /// Whether the sender of a message with its pid may speak for it.
     pub fn admit(&self, letter: &Letter, principal: Option<&str>, config: &Config) -> bool {
         let mut progress = lock(&self.progress);
-        let is_own = progress.source == letter.source && (!config.is_closed || self.principal.as_deref() == principal);
+        let is_own = progress.source == letter.source && (!config.is_closed || self.principal() == principal);
         if is_own {
             progress.line = letter.line.clone();
         }
@@ -107,7 +143,7 @@ impl Session {
     /// Whether a message that proves nothing shows that the driver itself can prove nothing any more.
     pub fn has_lost_proof(&self, letter: &Letter) -> bool {
         let progress = lock(&self.progress);
-        progress.source == letter.source && (progress.line == letter.line || !progress.line.is_open())
+        progress.source == letter.source && (progress.line == letter.line || *self.is_adrift.borrow())
     }
 
     /// Makes the driver abort, and disconnects it.
@@ -141,7 +177,7 @@ impl Session {
         match &mut call {
             Call::Teardown => lock(&self.progress).expects_end |= is_own,
             Call::UpdateFramework(update) => {
-                if let Err(fault) = claim(update, self.principal.as_deref()) {
+                if let Err(fault) = claim(update, self.principal()) {
                     return self.refuse_update(fault.0);
                 }
             }
@@ -192,7 +228,13 @@ struct Tenancy {
 }
 
 impl Tenancy {
-    async fn run(self, mut events: EventReceiver<Event>, void: BoxFuture<'static, Option<Vec<OfferId>>>, force: bool) {
+    async fn run(
+        self,
+        line: Line,
+        mut events: EventReceiver<Event>,
+        void: BoxFuture<'static, Option<Vec<OfferId>>>,
+        force: bool,
+    ) {
         let (session, config) = (&self.session, &self.schedulers.config);
         let life = async {
             let void = void.await;
@@ -206,6 +248,7 @@ impl Tenancy {
             biased;
             () = session.stop.notified() => {}
             () = life => {}
+            () = session.notice_drift(line) => {}
         }
     }
 
@@ -217,13 +260,17 @@ impl Tenancy {
         };
         let Some(framework) = framework else { return };
         if self.schedulers.leader.fate(framework, self.session.peer.pid().to_string()).await == Some(Fate::Removed) {
-            self.session.expel("Framework has been removed");
+            self.session.expel(REMOVED);
         }
     }
 
     /// The driver may be alive, and cannot see that the connection has broken. So it is told on a new one.
     async fn after_break(&self, cause: Break) {
         let (Schedulers { config, troubles, .. }, session) = (&*self.schedulers, &self.session);
+        if cause == Break::Closed && *session.is_adrift.borrow() {
+            // Its last calls come on connections that are yet to be seen.
+            sleep(LAST_CALLS).await;
+        }
         let line = lock(&session.progress).line.clone();
         if cause == Break::Closed && timeout(LAST_CALLS, line.closed()).await.is_ok() {
             info!(pid = %session.peer.pid(), "a v0 driver has closed the master's connection to it");

@@ -96,9 +96,10 @@ impl Leader for Way {
 
     fn fate(&self, framework: String, address: String) -> LocalBoxFuture<'_, Option<Fate>> {
         let (sender, answer) = oneshot::channel();
-        self.master.do_send(Input::Read(Box::new(move |state, _| {
+        self.master.do_send(Input::Read(Box::new(move |state, now| {
             let lost = state.has_lost(&framework, &address).then_some(Fate::Disconnected);
-            _ = sender.send(lost.or(state.has_removed(&framework).then_some(Fate::Removed)));
+            let removed = state.has_removed(&framework).then_some(Fate::Removed);
+            _ = sender.send(lost.or(removed).or(state.misses(&framework, now).then_some(Fate::Missed)));
         })));
         answer.map(Result::unwrap_or_default).boxed_local()
     }

@@ -1,6 +1,6 @@
 //! Schedulers that listen at an address, where the edge calls them. The address tells them from their successors.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use mesolith_allocator::Change;
 use mesolith_model::{Framework, Invalid, OfferId, scheduler::Subscription};
@@ -14,6 +14,10 @@ use super::{
     metrics::Counter,
     watch::Happening,
 };
+
+/// How long a scheduler may take to notice a new master: one that watches its address, and one that asks ZooKeeper.
+const TIME_TO_NOTICE: Duration = Duration::from_secs(5);
+const TIME_TO_NOTICE_ELECTION: Duration = Duration::from_secs(30);
 
 /// Where a subscriber listens.
 #[derive(Debug)]
@@ -81,6 +85,13 @@ impl Master {
     pub(crate) fn has_lost(&self, framework: &str, address: &str) -> bool {
         let entry = self.frameworks.get(framework);
         entry.is_some_and(|entry| entry.stream().is_none() && entry.address.as_deref() == Some(address))
+    }
+
+    /// Whether a framework has never subscribed with this master, though it has had the time.
+    pub(crate) fn misses(&self, framework: &str, now: Time) -> bool {
+        let patience = if self.election.is_some() { TIME_TO_NOTICE_ELECTION } else { TIME_TO_NOTICE };
+        let is_absent = self.frameworks.get(framework).is_none_or(|own| matches!(own.presence, Presence::Recovered));
+        is_absent && now >= self.elected + patience
     }
 
     pub(crate) fn has_removed(&self, framework: &str) -> bool {

@@ -18,10 +18,10 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::Refusal;
 use super::peers::Seat;
 use super::splitter::{MAX_PART, Malformed, Splitter};
 use super::vigil::{Activity, Verdict, Vigil};
+use super::{Keep, Refusal};
 use crate::tcp;
 
 /// How far we read past the current request, to see the peer's close.
@@ -91,7 +91,7 @@ struct State {
     heir: Option<oneshot::Sender<Upgraded>>,
     task: Option<Waker>,
     /// Dropped with the connection.
-    life: Option<tokio::sync::watch::Sender<()>>,
+    life: Option<tokio::sync::watch::Sender<Keep>>,
 }
 
 /// A handle on a connection, and the socket that actix is given. Routes find it in `conn_data`.
@@ -229,7 +229,7 @@ impl Connection {
     }
 
     /// A channel that closes when the connection has ended.
-    pub(super) fn life(&self) -> tokio::sync::watch::Receiver<()> {
+    pub(super) fn life(&self) -> tokio::sync::watch::Receiver<Keep> {
         self.state.borrow_mut().life.get_or_insert_default().subscribe()
     }
 
@@ -263,6 +263,7 @@ impl State {
         let activity = match self.phase {
             Phase::Streaming | Phase::Upgraded => Activity::Served,
             _ if self.starved && !self.may_pause => Activity::Starved,
+            _ if self.life.as_ref().is_some_and(|life| life.borrow().is_held()) => Activity::Served,
             _ if self.phase == Phase::Idle || self.starved || self.blocked_since.is_some() => Activity::Idle,
             _ => Activity::Served,
         };

@@ -49,7 +49,7 @@ pub use events::EventSender;
 pub use fields::{Field, Fields};
 pub use form::Form;
 pub use gate::{Gate, Who, caller};
-pub use line::Line;
+pub use line::{Keep, Line};
 pub use operator::{answer_shared_call, argument, is_shared_call};
 pub use output::{Output, parts};
 pub use peers::PeerBounds;

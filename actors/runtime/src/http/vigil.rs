@@ -16,7 +16,7 @@ const QUOTA: usize = 8 * 1024;
 /// What a connection is doing, as far as its bounds care.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Activity {
-    /// The daemon is at work on a request.
+    /// The daemon is at work on a request, or keeps the connection.
     Served,
     /// It waits for the rest of a request.
     Starved,

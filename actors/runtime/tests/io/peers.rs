@@ -80,6 +80,26 @@ fn an_idle_connection_without_a_place_goes_and_one_with_a_place_stays() {
 }
 
 #[test]
+fn a_connection_that_a_route_keeps_needs_no_place_until_it_is_let_go() {
+    let (keeps, kept) = std::sync::mpsc::channel();
+    let bounds = PeerBounds { places: 0, grace: 10 * SOON, ..LAX };
+    let server = Server::start_with(bounds, None, move |routes| {
+        let keeps = keeps.clone();
+        let keep = move |request: HttpRequest| {
+            keeps.send(http::Line::of(&request).keep()).unwrap();
+            async { "kept" }
+        };
+        routes.route("/", web::to(keep));
+    });
+    let mut client = server.connect();
+    client.get("/").assert(200, "kept");
+    (0..3).for_each(|_| assert_dropped(&mut server.connect()));
+    client.get("/").assert(200, "kept");
+    drop(kept);
+    assert_dropped(&mut client);
+}
+
+#[test]
 fn a_peer_with_too_many_connections_is_turned_away_but_streams_do_not_count() {
     let server = start(PeerBounds { connections: 2, ..LAX }, None);
     let subscribe = || {

@@ -70,3 +70,21 @@ fn a_deactivated_subscriber_loses_its_offers_to_others_and_gets_none_until_it_su
     let again = cluster.subscribe(json!({"id": {"value": client.id}}));
     assert_eq!(cluster.offered_cpus(&again), 4.0);
 }
+
+#[test]
+fn a_new_master_misses_a_scheduler_only_after_the_time_to_notice_it() {
+    let mut cluster = Cluster::new(config());
+    let (client, _) = subscribe(&mut cluster, &Value::Null, "a", false);
+    cluster.restart();
+    let misses = |cluster: &Cluster| cluster.master.misses(&client.id, cluster.now);
+    cluster.wait(4 * SECOND);
+    assert!(!misses(&cluster));
+    cluster.wait(SECOND);
+    assert!(misses(&cluster));
+    let (back, _) = subscribe(&mut cluster, &json!({"value": client.id}), "a", false);
+    cluster.hang_up(&back);
+    assert!(!misses(&cluster));
+
+    let elected = crate::state::Master::new(config().into(), uuid::Uuid::nil(), cluster.now).elected(1, cluster.now);
+    assert_eq!([29, 30].map(|seconds| elected.misses(&client.id, cluster.now + seconds * SECOND)), [false, true]);
+}
