@@ -2,10 +2,13 @@
 //! their statuses are never decoded.
 
 use std::collections::BTreeMap;
+use std::hint::black_box;
 
-use mesolith_model::{Task, legacy::Legacy};
+use mesolith_model::{Resources, Task, legacy::Legacy};
 use mesolith_wire::{Wire, json, v1};
 use serde::ser::{Serialize, SerializeSeq, Serializer};
+
+const READ_AHEAD: usize = 32;
 
 /// Serializes tasks as an array. It works only in [`Output::json`](super::Output::json).
 #[derive(Debug)]
@@ -14,12 +17,39 @@ pub struct Tasks<I>(pub I);
 impl<'a, I: Iterator<Item = &'a Task> + Clone> Serialize for Tasks<I> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (mut list, mut text) = (serializer.serialize_seq(None)?, Text(Vec::new()));
-        for task in self.0.clone() {
+        let (mut ahead, mut resources) = (self.0.clone(), LastResources::default());
+        for (index, task) in self.0.clone().enumerate() {
+            if index % READ_AHEAD == 0 {
+                black_box(ahead.by_ref().take(READ_AHEAD).map(touch).sum::<usize>());
+            }
             text.0.clear();
-            text.task(task);
+            text.task(task, resources.text(&task.resources));
             list.serialize_element(&text)?;
         }
         list.end()
+    }
+}
+
+/// Reads a little of each of a task's allocations. In a loop this short, their cache misses overlap.
+fn touch(task: &Task) -> usize {
+    let ends = |bytes: &[u8]| bytes.first().zip(bytes.last()).map_or(0, |(first, last)| usize::from(first ^ last));
+    let texts = ends(task.id.as_str().as_bytes()) + ends(task.name.as_bytes());
+    texts
+        + task.encoded_statuses().map(ends).sum::<usize>()
+        + task.resources.iter().filter_map(|own| own.scalar()).count()
+}
+
+/// The resources of the task before, with their JSON. Neighbours mostly have the same.
+#[derive(Default)]
+struct LastResources<'a>(Option<&'a Resources>, Vec<u8>);
+
+impl<'a> LastResources<'a> {
+    fn text(&mut self, resources: &'a Resources) -> &[u8] {
+        if self.0.replace(resources) != Some(resources) {
+            self.1.clear();
+            serde_json::to_writer(&mut self.1, &Legacy(resources)).expect("a Vec takes every write");
+        }
+        &self.1
     }
 }
 
@@ -33,7 +63,7 @@ impl Serialize for Text {
 }
 
 impl Text {
-    fn task(&mut self, task: &Task) {
+    fn task(&mut self, task: &Task, resources: &[u8]) {
         self.0.push(b'{');
         json::write_str(task.id.as_str(), self.key("id"));
         json::write_str(&task.name, self.key("name"));
@@ -41,7 +71,7 @@ impl Text {
         json::write_str(task.executor_id.as_ref().map_or("", |id| id.as_str()), self.key("executor_id"));
         json::write_str(task.agent_id.as_str(), self.key("slave_id"));
         json::write_str(task.state.as_str_name(), self.key("state"));
-        self.value("resources", &Legacy(&task.resources));
+        self.key("resources").extend_from_slice(resources);
         json::write_str(task.role.as_str(), self.key("role"));
         self.list("statuses", task.encoded_statuses(), Self::status);
         task.details().into_iter().for_each(|details| self.details(details));
@@ -127,8 +157,17 @@ mod tests {
         wire.as_object_mut().unwrap().extend(fixed.as_object().unwrap().clone());
         let task = Task::from_wire(json::from_slice(wire.to_string().as_bytes()).unwrap().message, Run(1)).unwrap();
         let mut text = Text(Vec::new());
-        text.task(&task);
+        text.task(&task, LastResources::default().text(&task.resources));
         serde_json::from_slice(&text.0).unwrap()
+    }
+
+    #[test]
+    fn resources_are_written_afresh_whenever_they_differ_from_the_last() {
+        let (all, mut last) =
+            (["cpus:1", "cpus:1", "cpus:2", "cpus:1"].map(|own| own.parse().unwrap()), LastResources::default());
+        for own in &all {
+            assert_eq!(last.text(own), serde_json::to_vec(&Legacy(own)).unwrap());
+        }
     }
 
     #[test]
