@@ -7,7 +7,7 @@ use std::{convert::Infallible, os::unix::fs::PermissionsExt, str::FromStr};
 
 use mesolith_access::{Credential, Guard, OwnCredential, Policy, Realm};
 use mesolith_hooks::Chain;
-use mesolith_model::{Invalid, Node};
+use mesolith_model::{Invalid, Node, quoted};
 use mesolith_runtime::http::{Browsers, Gate};
 use tokio::signal::unix::Signal;
 
@@ -183,6 +183,10 @@ impl Security {
                 let doubt = "every user of this machine, tasks too, may read a command line: put it in a file";
                 tracing::warn!("{}", given.complaint(doubt));
             }
+        }
+        let policy = self.guard.policy();
+        for (named, known) in policy.acls.iter().flat_map(|acls| acls.near_misses(&policy.credentials)) {
+            tracing::warn!("--acls: the rules for {} do not hold for the principal {}", quoted(named), quoted(known));
         }
     }
 }

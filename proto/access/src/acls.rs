@@ -2,12 +2,15 @@
 
 mod excerpt;
 
-use std::{collections::BTreeSet, str::FromStr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    str::FromStr,
+};
 
 use mesolith_model::{Invalid, quoted};
 use serde_json::Value;
 
-use crate::{Action, action::Objects, strict};
+use crate::{Action, Credentials, action::Objects, strict};
 
 /// The endpoints that `get_endpoints` governs.
 const PATHS: [&str; 6] = [
@@ -62,6 +65,19 @@ impl Acls {
     /// The answer where no rule matches.
     pub fn is_permissive(&self) -> bool {
         self.permissive
+    }
+
+    /// The principals of rules that are not in `known`, but differ from one there only in case or in marks at their
+    /// ends, each with that one. A rule that was to deny it something misses it.
+    pub fn near_misses<'a>(&'a self, known: &'a Credentials) -> BTreeMap<&'a str, &'a str> {
+        let plain = |name: &str| name.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
+        let meant = BTreeMap::from_iter(known.principals().map(|name| (plain(name), name)));
+        let named = self.rules.iter().flatten().filter_map(|rule| match &rule.principals {
+            Entity::Some(names) => Some(names),
+            _ => None,
+        });
+        let unknown = named.flatten().filter(|name| known.get(name).is_none());
+        unknown.filter_map(|name| Some((name.as_str(), *meant.get(&plain(name))?))).collect()
     }
 
     /// Whether `principal` may do `action` to `object`. A missing principal or object matches only ANY and NONE.

@@ -114,6 +114,10 @@ impl Credentials {
         self.0.get(principal)
     }
 
+    pub(crate) fn principals(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
     /// How many principals there are.
     pub fn count(&self) -> usize {
         self.0.len()

@@ -104,3 +104,11 @@ proptest! {
         prop_assert!(each || !acls.allows_all(principal, Action::ViewRole));
     }
 }
+
+#[test]
+fn a_principal_that_is_nearly_a_known_one_is_pointed_out() {
+    let rule = r#"{"principals": {"values": ["Bob", " alice.", "alice", "carol", "EVE"]}, "flags": {"type": "NONE"}}"#;
+    let acls: Acls = format!(r#"{{"view_flags": [{rule}]}}"#).parse().unwrap();
+    let known = "alice a\nbob b\neve e\nEVE f".parse().unwrap();
+    assert_eq!(acls.near_misses(&known), [(" alice.", "alice"), ("Bob", "bob")].into());
+}
