@@ -8,10 +8,12 @@ use std::{
 
 use tokio::sync::Semaphore;
 
-use crate::{Break, Peer, Pid, Settings, connection, peer::Outbox};
+use crate::{Break, Message, Peer, Pid, Settings, connection, peer::Outbox};
 
 /// How many connections a daemon has open to drivers at once.
 pub(crate) const MOST_PEERS: usize = 10_000;
+/// How many of them may carry only a [`Post::tell`] to one address.
+const MOST_TOLD: usize = 64;
 
 /// A daemon's way out. Clones share their connections.
 #[derive(Clone)]
@@ -22,6 +24,8 @@ struct Shared {
     limit: usize,
     places: Arc<Semaphore>,
     outboxes: Mutex<HashMap<(Pid, Pid), Outbox>>,
+    /// By source, the connections that [`Post::tell`] has opened.
+    told: Mutex<HashMap<IpAddr, usize>>,
 }
 
 impl Post {
@@ -31,20 +35,29 @@ impl Post {
     }
 
     pub(crate) fn with_places(settings: Settings, limit: usize, places: usize) -> Self {
-        Self(Arc::new(Shared { settings, limit, places: Semaphore::new(places).into(), outboxes: Mutex::default() }))
+        let places = Semaphore::new(places).into();
+        Self(Arc::new(Shared { settings, limit, places, outboxes: Mutex::default(), told: Mutex::default() }))
     }
 
     /// The way from `own` to `to`, whose message came from `source`. Unless there is one already, it is dialled on
     /// this thread's runtime. If it may not be dialled, the peer is broken from the start.
     pub fn peer(&self, own: &Pid, to: &Pid, source: IpAddr) -> Peer {
-        self.try_peer(own, to, source).unwrap_or_else(|cause| {
+        self.try_peer(own, to, source, None).unwrap_or_else(|cause| {
             let (outbox, peer) = Outbox::open(own, to, 0);
             outbox.end(cause);
             peer
         })
     }
 
-    fn try_peer(&self, own: &Pid, to: &Pid, source: IpAddr) -> Result<Peer, Break> {
+    /// Sends one message to a sender that has proved nothing, unless many to its address are under way. So nobody
+    /// takes all places by naming ports that do not answer.
+    pub fn tell(&self, own: &Pid, to: &Pid, source: IpAddr, message: &impl Message) {
+        if let Some(peer) = Turn::take(self, source).and_then(|turn| self.try_peer(own, to, source, Some(turn)).ok()) {
+            peer.send(message);
+        }
+    }
+
+    fn try_peer(&self, own: &Pid, to: &Pid, source: IpAddr, turn: Option<Turn>) -> Result<Peer, Break> {
         self.0.settings.networks.admit(to, source)?;
         let (key, mut outboxes) = ((own.clone(), to.clone()), self.lock());
         if let Some(peer) = outboxes.get(&key).and_then(Outbox::share) {
@@ -57,13 +70,32 @@ impl Post {
         let lease = Lease { post: self.clone(), key, outbox };
         tokio::spawn(async move {
             connection::run(lease.key.1.address(), lease.post.0.settings.tls.as_ref(), &lease.outbox).await;
-            drop((lease, place));
+            drop((lease, place, turn));
         });
         Ok(peer)
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<(Pid, Pid), Outbox>> {
         self.0.outboxes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// One of an address's [`MOST_TOLD`].
+struct Turn(Post, IpAddr);
+
+impl Turn {
+    fn take(post: &Post, source: IpAddr) -> Option<Self> {
+        let mut told = post.0.told.lock().unwrap_or_else(PoisonError::into_inner);
+        *Some(told.entry(source).or_default()).filter(|count| **count < MOST_TOLD)? += 1;
+        Some(Self(post.clone(), source))
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let mut told = self.0.0.told.lock().unwrap_or_else(PoisonError::into_inner);
+        let rest = told.remove(&self.1).map(|count| count - 1).filter(|rest| *rest > 0);
+        told.extend(rest.map(|rest| (self.1, rest)));
     }
 }
 

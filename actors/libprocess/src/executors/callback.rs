@@ -29,6 +29,10 @@ impl Callback {
         post.peer(&Pid::agent(self.agent), &self.pid, self.source)
     }
 
+    pub fn tell(&self, post: &Post, message: &impl crate::Message) {
+        post.tell(&Pid::agent(self.agent), &self.pid, self.source, message);
+    }
+
     /// Whether it is the one that an executor has left.
     pub fn is_that_of(&self, standing: &Standing) -> bool {
         matches!(standing, Standing::Called { callback, .. } if *callback == self.to_string())

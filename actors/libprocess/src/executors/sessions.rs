@@ -53,7 +53,7 @@ impl<H: Host> Executors<H> {
     /// A driver that hears nothing would wait for ever.
     fn dismiss(&self, driver: &Callback) {
         if self.settings.is_on && self.seats.holder(&driver.pid).is_none() {
-            driver.dial(&self.post).send(&ShutdownExecutorMessage::default());
+            driver.tell(&self.post, &ShutdownExecutorMessage::default());
         }
     }
 

@@ -102,3 +102,19 @@ fn with_tls_only_a_peer_with_a_trusted_certificate_gets_messages() {
         assert!(stream.is_tls() && all_of(stream).await.ends_with("secret"));
     });
 }
+
+#[test]
+fn one_address_is_told_only_so_much_at_once_and_leaves_the_other_places_free() {
+    run(async {
+        let ((listener, pid), post) = (listen().await, Post::with_places(Settings::default(), 1024, MOST_TOLD + 1));
+        for number in 0..2 * MOST_TOLD {
+            post.tell(&own(), &format!("s({number}0)@{}", pid.address()).parse().unwrap(), HERE, &text("no"));
+        }
+        assert_eq!(post.lock().len(), MOST_TOLD);
+        assert!(post.peer(&own(), &pid, HERE).connected().await.is_ok());
+        drop(listener);
+        while !post.0.told.lock().unwrap().is_empty() {
+            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+        }
+    });
+}

@@ -10,7 +10,10 @@ use std::{
 use futures::future::join_all;
 use mesolith_model::quoted;
 use mesolith_runtime::http::{Line, Refusal, warn_of_stranger};
-use tokio::{sync::mpsc, time::timeout};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
 use tracing::info;
 
 use super::{Fault, Schedulers, cram_md5, grants::Holder, lock, session::PARTING, troubles::Subject};
@@ -24,22 +27,25 @@ const PATIENCE: Duration = Duration::from_secs(15);
 #[derive(Default)]
 pub(super) struct Exchanges {
     pub begun: u64,
-    open: BTreeMap<(IpAddr, Pid), mpsc::Sender<Letter>>,
+    open: BTreeMap<(IpAddr, Pid), (mpsc::Sender<Letter>, oneshot::Sender<()>)>,
 }
+
+/// The letters of an exchange, and what wakes it when another has taken its place.
+type Inbox = (mpsc::Receiver<Letter>, oneshot::Receiver<()>);
 
 impl Exchanges {
     /// It ends an earlier exchange with the same client.
-    fn open(&mut self, source: IpAddr, client: &Pid) -> Option<mpsc::Receiver<Letter>> {
+    fn open(&mut self, source: IpAddr, client: &Pid) -> Option<Inbox> {
         self.begun += 1;
         let key = (source, client.clone());
-        self.open.retain(|own, letters| *own != key && !letters.is_closed());
+        self.open.retain(|own, (letters, _)| *own != key && !letters.is_closed());
         let of_host = self.open.keys().filter(|own| own.0 == source).count();
         if self.open.len() >= MOST_EXCHANGES || of_host >= MOST_OF_ONE_HOST {
             return None;
         }
-        let (sender, letters) = mpsc::channel(2);
-        self.open.insert(key, sender);
-        Some(letters)
+        let ((sender, letters), (place, replaced)) = (mpsc::channel(2), oneshot::channel());
+        self.open.insert(key, (sender, place));
+        Some((letters, replaced))
     }
 }
 
@@ -65,15 +71,21 @@ impl Schedulers {
 
     pub(super) fn continue_exchange(&self, letter: &Letter) -> Result<(), Fault> {
         let exchanges = lock(&self.exchanges);
-        let sent =
-            exchanges.open.get(&(letter.source, letter.from.clone())).and_then(|own| own.try_send(letter.clone()).ok());
+        let sent = exchanges
+            .open
+            .get(&(letter.source, letter.from.clone()))
+            .and_then(|own| own.0.try_send(letter.clone()).ok());
         sent.ok_or_else(|| Fault::Dropped("no authentication awaits it".into()))
     }
 
-    async fn run_exchange(&self, first: Letter, driver: Pid, mut letters: mpsc::Receiver<Letter>) {
+    async fn run_exchange(&self, first: Letter, driver: Pid, (mut letters, replaced): Inbox) {
         // A client has a new pid for each attempt, so a trouble is the driver's.
         let subject = Subject { pid: driver.clone(), ..Subject::new(&first, None) };
-        let Some(peer) = self.reach(&first, &subject).await else { return };
+        let peer = tokio::select! {
+            peer = self.reach(&first, &subject) => peer,
+            _ = replaced => None,
+        };
+        let Some(peer) = peer else { return };
         let outcome = timeout(PATIENCE, self.converse(&peer, &first, &driver, &mut letters)).await;
         let late = |_| Err(Failure::Confused(format!("it did not answer within {} s", PATIENCE.as_secs())));
         match outcome.unwrap_or_else(late) {
@@ -171,7 +183,7 @@ mod tests {
         let mut held: Vec<_> = (0..MOST_OF_ONE_HOST).map(|client| open(0, client).unwrap()).collect();
         assert!(open(0, 999).is_none());
         let _again = open(0, 0).unwrap();
-        assert!(held[0].is_closed());
+        assert!(held[0].0.is_closed() && held[0].1.try_recv() == Err(oneshot::error::TryRecvError::Closed));
 
         held.extend((MOST_OF_ONE_HOST..MOST_EXCHANGES).map(|client| open(client / MOST_OF_ONE_HOST, client).unwrap()));
         assert!(open(200, 0).is_none());

@@ -153,7 +153,7 @@ impl Schedulers {
                 self.continue_exchange(&letter.with_small_body(payload, LARGEST_OF_EXCHANGE).await?)
             }
             "mesos.internal.RegisterSlaveMessage" => {
-                self.peer(&letter).send(&ShutdownMessage { message: Some(NO_AGENTS.into()) });
+                self.tell(&letter, &ShutdownMessage { message: Some(NO_AGENTS.into()) });
                 Err(no_agents())
             }
             // An agent that has had a master may run tasks, which the order to shut down would kill.
@@ -236,7 +236,11 @@ impl Schedulers {
     }
 
     fn abort(&self, letter: &Letter, message: String) {
-        self.peer(letter).send(&FrameworkErrorMessage { message });
+        self.tell(letter, &FrameworkErrorMessage { message });
+    }
+
+    fn tell(&self, letter: &Letter, message: &impl Message) {
+        self.config.post.tell(&self.config.pid, &letter.from, letter.source, message);
     }
 
     fn peer(&self, letter: &Letter) -> Peer {
