@@ -11,8 +11,8 @@ use crate::{Detector, Hosts, Source, address::Address, dial};
 pub(crate) struct Access {
     pub is_https: bool,
     tls: Option<Client>,
-    /// For `https://`, if `tls` is missing or would fall back to plain text.
-    strict: OnceLock<Client>,
+    /// For `https://` without `tls`. It trusts the system's authorities.
+    public: OnceLock<Client>,
     credential: Option<Credential>,
     trusted: Hosts,
 }
@@ -28,7 +28,7 @@ impl Detector {
     /// system's authorities.
     #[must_use]
     pub fn with_tls(mut self, tls: Client) -> Self {
-        (self.access.tls, self.access.strict) = (Some(tls), OnceLock::new());
+        self.access.tls = Some(if self.access.is_https { tls.without_downgrade() } else { tls });
         self
     }
 
@@ -69,15 +69,10 @@ impl Detector {
 
     /// What it speaks TLS with.
     pub fn tls(&self) -> io::Result<Option<&Client>> {
-        let Access { is_https, tls, strict, .. } = &self.access;
-        if !is_https || tls.as_ref().is_some_and(|own| !own.settings().support_downgrade) {
-            return Ok(tls.as_ref());
+        if self.lacks_tls() && self.access.public.get().is_none() {
+            let _ = self.access.public.set(Client::new(&Settings::default()).map_err(io::Error::other)?);
         }
-        if strict.get().is_none() {
-            let given = tls.as_ref().map(|own| own.settings().clone()).unwrap_or_default();
-            let _ = strict.set(Client::new(&Settings { support_downgrade: false, ..given }).map_err(io::Error::other)?);
-        }
-        Ok(strict.get())
+        Ok(self.access.tls.as_ref().or(self.access.public.get()))
     }
 
     /// What [`with_credential`](Self::with_credential) has set.
@@ -96,9 +91,7 @@ impl Detector {
             return true;
         }
         let Access { is_https, tls, .. } = &self.access;
-        *is_https
-            || tls.as_ref().is_some_and(|own| !own.settings().support_downgrade)
-            || self.trusted_hosts().has(address)
+        *is_https || tls.as_ref().is_some_and(|own| !own.may_downgrade()) || self.trusted_hosts().has(address)
     }
 
     /// The `Authorization` header for the daemon at `host:port`, if there is a credential and it

@@ -102,17 +102,17 @@ impl Access {
 
     /// Whether every connection shows who the peer is.
     pub(crate) fn verifies(&self) -> bool {
-        self.tls.as_ref().is_some_and(|own| !own.settings().support_downgrade)
+        self.tls.as_ref().is_some_and(|own| !own.may_downgrade())
     }
 
     /// For a peer whose address has `https://`: there is TLS, and no way back to plain text.
     pub(crate) fn over_https_if(self, is_https: bool) -> Result<Self, Error> {
-        let settings = match self.tls.as_ref().map(Tls::settings) {
-            Some(own) if is_https && own.support_downgrade => TlsSettings { support_downgrade: false, ..own.clone() },
-            None if is_https => TlsSettings::default(),
-            _ => return Ok(self),
+        let tls = match &self.tls {
+            _ if !is_https => return Ok(self),
+            Some(own) => own.without_downgrade(),
+            None => Tls::new(&TlsSettings::default())?,
         };
-        Ok(self.tls(Tls::new(&settings)?))
+        Ok(self.tls(tls))
     }
 
     pub(crate) fn authorization(&self) -> Option<String> {

@@ -8,6 +8,7 @@ use std::{
 
 use rustls::{
     ClientConfig,
+    client::Resumption,
     pki_types::ServerName,
     sign::{CertifiedKey, SingleCertAndKey},
 };
@@ -25,7 +26,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Verifies servers, and presents a certificate to those that ask, if it has one. Its clones share a reload.
 #[derive(Clone)]
-pub struct Client(Arc<Shared>);
+pub struct Client {
+    shared: Arc<Shared>,
+    may_downgrade: bool,
+}
 
 struct Shared {
     settings: Settings,
@@ -51,26 +55,38 @@ impl Client {
     }
 
     pub(crate) fn with(settings: &Settings, is_public: bool, config: ClientConfig) -> Self {
-        Self(Arc::new(Shared { settings: settings.clone(), is_public, config: RwLock::new(config.into()) }))
+        let shared = Arc::new(Shared { settings: settings.clone(), is_public, config: RwLock::new(config.into()) });
+        Self { shared, may_downgrade: settings.support_downgrade }
+    }
+
+    /// A clone that never falls back to plain text, whatever its settings say.
+    #[must_use]
+    pub fn without_downgrade(&self) -> Self {
+        Self { may_downgrade: false, ..self.clone() }
+    }
+
+    /// Whether it dials a server that speaks no TLS again in plain text.
+    pub fn may_downgrade(&self) -> bool {
+        self.may_downgrade
     }
 
     /// What it was made from.
     pub fn settings(&self) -> &Settings {
-        &self.0.settings
+        &self.shared.settings
     }
 
     /// Reads the files again, for later connections. After an error the old ones stay in force.
     pub fn reload(&self) -> Result<(), Error> {
-        load(self.settings(), self.0.is_public).map(|config| self.replace(config))
+        load(self.settings(), self.shared.is_public).map(|config| self.replace(config))
     }
 
     pub(crate) fn replace(&self, config: ClientConfig) {
-        *self.0.config.write().unwrap_or_else(PoisonError::into_inner) = config.into();
+        *self.shared.config.write().unwrap_or_else(PoisonError::into_inner) = config.into();
     }
 
     /// The configuration in force. A reload puts another allocation in its place.
     pub fn current(&self) -> Arc<ClientConfig> {
-        self.0.config.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.shared.config.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// The present configuration, for reqwest's `tls_backend_preconfigured`. It follows no reload and no downgrade.
@@ -94,7 +110,7 @@ impl Client {
                 Err(error) => error,
             };
             let hung_up = matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset);
-            if self.settings().support_downgrade && (hung_up || cause(&error).is_some_and(is_not_tls)) {
+            if self.may_downgrade && (hung_up || cause(&error).is_some_and(is_not_tls)) {
                 let socket = TcpStream::connect(address).await?;
                 return socket.set_nodelay(true).map(|()| socket.into());
             }
@@ -129,8 +145,11 @@ pub(crate) fn configure(
     let builder = ClientConfig::builder_with_provider(provider()).with_protocol_versions(settings.versions.list());
     let builder =
         builder.map_err(|error| Error(error.to_string()))?.dangerous().with_custom_certificate_verifier(trust);
-    Ok(match identity {
+    let mut config = match identity {
         Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))),
         None => builder.with_no_client_auth(),
-    })
+    };
+    // A resumed session shows no certificate, and so would outlive its expiry.
+    config.resumption = Resumption::disabled();
+    Ok(config)
 }

@@ -94,3 +94,14 @@ async fn a_certificate_may_have_the_name_or_the_address() {
         assert!(outcome.contains(expected), "{outcome}");
     }
 }
+
+#[test]
+fn the_client_of_an_https_address_follows_a_reload() {
+    let folder = tempfile::tempdir().unwrap();
+    let lenient = Settings { support_downgrade: true, ..Authority::new(folder.path(), "ca").trusted() };
+    let client = Client::new(&lenient).unwrap();
+    let detector = with_credential("https://own.test").with_tls(client.clone());
+    client.reload().unwrap();
+    let own = detector.tls().unwrap().unwrap();
+    assert!(!own.may_downgrade() && std::sync::Arc::ptr_eq(&own.current(), &client.current()));
+}
