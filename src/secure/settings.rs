@@ -98,8 +98,10 @@ impl Keys {
             environment(principal, &about, variables.map(|(name, value)| (name.into(), value)))
         };
         let agent = [("master", master.into())].into_iter().chain(self.agent()).collect();
+        let zk = master.starts_with("zk://").then(|| ("zk", master.into()));
+        let own = zk.into_iter().chain(self.master()).collect();
         let clients = ["operator", "viewer", "framework", "provider"].map(client);
-        [daemon("master", self.master()), daemon("agent", agent)].into_iter().chain(clients).collect()
+        [daemon("master", own), daemon("agent", agent)].into_iter().chain(clients).collect()
     }
 }
 
@@ -125,6 +127,13 @@ mod tests {
     use std::process::Command;
 
     use super::*;
+
+    #[test]
+    fn masters_stand_for_election_where_the_others_look_for_them() {
+        let of_master = |master| Keys::at(Path::new("/keys")).unwrap().environments(master, &[]).remove(0).text;
+        assert!(of_master("zk://a:2181/mesos").contains("\nMESOS_ZK=zk://a:2181/mesos\n"));
+        assert!(!of_master("https://a:5050").contains("MESOS_ZK"));
+    }
 
     #[test]
     fn a_shell_reads_every_value_as_it_is() {
