@@ -5,7 +5,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::*;
-use crate::harness::{Scheduler, eventually};
+use crate::harness::{BINARY, Scheduler, eventually};
 
 /// The routes that need no credentials. One that joins them must be added here, by someone who has thought about it.
 const OPEN: [&str; 13] = [
@@ -195,7 +195,7 @@ fn no_route_shows_or_changes_anything_for_a_principal_without_rights() {
     let [master, agent] = closed_cluster(&cluster, &[&only_ops()]);
     let roles = json!({"name": "private", "roles": ["private"]});
     let mut framework = Scheduler::subscribe_as(Some(login("ops")), &master, roles);
-    framework.launch("private", r#"echo private; curl -sd '{"private": 1}' "$MESOS_EXPORT_URL"; sleep 600"#);
+    framework.launch("private", &format!(r#"echo private; {BINARY} export '{{"private": 1}}'; sleep 600"#));
     let agent_id = framework.until("private", "TASK_RUNNING")["agent_id"]["value"].as_str().unwrap().to_owned();
     eventually("the export", || master.get("/executors/exported.json").text().contains("\"private\":").then_some(()));
     let quota = json!({"role": "x", "guarantee": [{"name": "cpus", "type": "SCALAR", "scalar": {"value": 1}}]});
