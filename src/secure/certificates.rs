@@ -32,7 +32,7 @@ impl Authority {
         let mut params = params(&format!("Mesolith CA {mark}"), &[], now, AUTHORITY_LIFETIME)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let own = Pair { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() };
         Ok(Self { own, issuer: Issuer::new(params, key), now })
     }
@@ -45,7 +45,7 @@ impl Authority {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![Use::ClientAuth];
         params.extended_key_usages.extend((!hosts.is_empty()).then_some(Use::ServerAuth));
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Pair { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
     }
 }
@@ -61,6 +61,11 @@ fn params(
     params.distinguished_name.push(DnType::CommonName, name);
     (params.not_before, params.not_after) = (now - HEAD_START, now + life);
     Ok(params)
+}
+
+/// Not rcgen's default of P-384, whose handshakes are far slower: after a restart a master has one with every agent.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 /// Checks a name or an address for a certificate, and gives its usual spelling.

@@ -23,7 +23,9 @@ impl Authority {
         facts.distinguished_name.push(DnType::CommonName, name);
         facts.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         facts.key_usages = vec![rcgen::KeyUsagePurpose::KeyCertSign];
-        let issuer = CertifiedIssuer::self_signed(facts, KeyPair::generate().unwrap()).unwrap();
+        let issuer =
+            CertifiedIssuer::self_signed(facts, KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap())
+                .unwrap();
         let file = folder.join(format!("{name}.pem"));
         fs::write(&file, issuer.pem()).unwrap();
         Self { issuer, file }
@@ -45,7 +47,7 @@ impl Authority {
         facts.distinguished_name.push(DnType::CommonName, name);
         facts.use_authority_key_identifier_extension = true;
         change(&mut facts);
-        let key = KeyPair::generate().unwrap();
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         let [cert_file, key_file] = ["pem", "key"].map(|ending| self.file.with_file_name(format!("{name}.{ending}")));
         fs::write(&cert_file, facts.signed_by(&key, &self.issuer).unwrap().pem()).unwrap();
         fs::write(&key_file, key.serialize_pem()).unwrap();

@@ -10,7 +10,7 @@ use crate::{
 };
 
 const FRAMEWORKS: usize = 20;
-const RUNS: usize = 5;
+const RUNS: usize = 11;
 
 #[derive(Clone, Copy)]
 struct Load {
