@@ -3,7 +3,7 @@
 pub(crate) mod tls;
 pub(crate) mod token_key;
 
-use std::{convert::Infallible, os::unix::fs::PermissionsExt, str::FromStr};
+use std::{convert::Infallible, os::unix::fs::PermissionsExt, path::Path, str::FromStr};
 
 use mesolith_access::{Credential, Guard, OwnCredential, Policy, Realm};
 use mesolith_hooks::Chain;
@@ -69,6 +69,12 @@ fn load<T: FromStr<Err = Invalid>>(source: &Option<Given>) -> Result<Option<T>, 
     let load =
         |given: &Given| given.document().and_then(|text| text.parse()).map_err(|own| Error(given.complaint(own)));
     source.as_ref().map(load).transpose()
+}
+
+/// The warning about a file of secrets that is open to all, in which it is called `name`.
+fn exposure(path: impl AsRef<Path>, name: &str) -> Option<String> {
+    let is_public = path.as_ref().metadata().is_ok_and(|file| file.permissions().mode() & 0o007 != 0);
+    is_public.then(|| format!("every user of this machine, tasks too, may read {name}: chmod o= it"))
 }
 
 impl Security {
@@ -172,12 +178,8 @@ impl Security {
     /// Logs what is allowed, but unlikely to be meant.
     pub fn warn(&self) {
         for given in [&self.sources.credentials, &self.sources.own].into_iter().flatten() {
-            let file = given.path().and_then(|path| std::fs::metadata(path).ok());
-            if file.is_some_and(|file| file.permissions().mode() & 0o007 != 0) {
-                tracing::warn!(
-                    "{}",
-                    given.complaint("every user of this machine, tasks too, may read it: chmod o= it")
-                );
+            if let Some(doubt) = given.path().and_then(|path| exposure(path, "it")) {
+                tracing::warn!("{}", given.complaint(doubt));
             }
             if given.path().is_none() && !given.is_from_environment() {
                 let doubt = "every user of this machine, tasks too, may read a command line: put it in a file";

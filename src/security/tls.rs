@@ -1,6 +1,6 @@
 //! Reads the flags of TLS.
 
-use std::{os::unix::fs::PermissionsExt, path::PathBuf};
+use std::path::PathBuf;
 
 use mesolith_model::Node;
 use mesolith_tls::{Server, Settings, Versions};
@@ -40,10 +40,8 @@ pub(super) fn server(flags: &Flags) -> Result<Option<Server>, Error> {
 /// What is allowed but unlikely to be meant, for the daemon that advertises `node`.
 pub(super) fn doubts(tls: &Server, node: &Node) -> Vec<String> {
     let (settings, mut doubts) = (tls.settings(), Vec::new());
-    let is_public = |path: &&PathBuf| path.metadata().is_ok_and(|file| file.permissions().mode() & 0o007 != 0);
-    if let Some(path) = settings.key_file.as_ref().filter(is_public) {
-        let path = path.display();
-        doubts.push(format!("every user of this machine, tasks too, may read the TLS key {path}: chmod o= it"));
+    if let Some(path) = &settings.key_file {
+        doubts.extend(super::exposure(path, &format!("the TLS key {}", path.display())));
     }
     if settings.support_downgrade {
         doubts.push("with --tls_support_downgrade, any peer can avoid TLS: turn it off once all speak TLS".into());
@@ -66,7 +64,7 @@ impl From<mesolith_tls::Error> for Error {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
+    use std::{fs, os::unix::fs::PermissionsExt};
 
     use mesolith_tls::testing::{self, Authority};
 

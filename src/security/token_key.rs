@@ -1,10 +1,6 @@
 //! `--jwt_secret_key`.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    os::unix::fs::PermissionsExt,
-};
+use std::{fs::File, io::Read};
 
 use mesolith_access::TokenKey;
 
@@ -20,26 +16,20 @@ pub(crate) fn read(flags: &Flags) -> Result<(Option<TokenKey>, Vec<String>), Err
     let Some(given) = flags.source(FLAG) else { return Ok((None, Vec::new())) };
     let path = given.path().ok_or_else(|| Error(given.complaint("expected the path of a file")))?;
     let mut secret = Vec::new();
-    let mut load = || {
-        let file = File::open(path)?;
-        (&file).take(LONGEST as u64 + 1).read_to_end(&mut secret)?;
-        io::Result::Ok(file.metadata()?.permissions().mode())
-    };
-    let mode = load().map_err(|fault| Error(given.complaint(format!("cannot read it: {fault}"))))?;
+    let outcome = File::open(path).and_then(|file| file.take(LONGEST as u64 + 1).read_to_end(&mut secret));
+    outcome.map_err(|fault| Error(given.complaint(format!("cannot read it: {fault}"))))?;
     if secret.trim_ascii().is_empty() || secret.len() > LONGEST {
         return Err(Error(given.complaint(format!("expected a key of 1 to {LONGEST} bytes"))));
     }
-    let doubts = [
-        (mode & 0o007 != 0, "every user of this machine, tasks too, may read it: chmod o= it".into()),
-        (secret.len() < SHORTEST_SOUND, format!("a key of under {SHORTEST_SOUND} bytes can be guessed from a token")),
-    ];
-    let warnings = doubts.into_iter().filter(|(applies, _)| *applies).map(|(_, doubt)| given.complaint(doubt));
+    let weakness = (secret.len() < SHORTEST_SOUND)
+        .then(|| format!("a key of under {SHORTEST_SOUND} bytes can be guessed from a token"));
+    let warnings = super::exposure(path, "it").into_iter().chain(weakness).map(|doubt| given.complaint(doubt));
     Ok((Some(TokenKey::new(&secret)), warnings.collect()))
 }
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
+    use std::{fs, os::unix::fs::PermissionsExt};
 
     use super::*;
     use crate::flags::tests::agent;
