@@ -104,6 +104,14 @@ fn join_alone(driver: &mut Driver) {
     driver.welcome();
 }
 
+fn run_a_task_and_leave(driver: &mut Driver, master: &crate::harness::Daemon) {
+    join_alone(driver);
+    driver.launch(driver.offer(), "web", "true");
+    driver.until(TaskState::TaskFinished);
+    driver.send(&driver.teardown());
+    assert!(frameworks(master).is_empty());
+}
+
 #[test]
 fn a_driver_with_a_new_connection_for_each_message_authenticates_and_runs_a_task() {
     let cluster = Cluster::new();
@@ -111,11 +119,7 @@ fn a_driver_with_a_new_connection_for_each_message_authenticates_and_runs_a_task
     let _agent = cluster.agent(&master, &[]);
     let mut driver = Driver::new(&master);
     (driver.party.is_adrift, driver.party.is_chunked) = (true, true);
-    join_alone(&mut driver);
-    driver.launch(driver.offer(), "web", "true");
-    driver.until(TaskState::TaskFinished);
-    driver.send(&driver.teardown());
-    assert!(frameworks(&master).is_empty());
+    run_a_task_and_leave(&mut driver, &master);
 }
 
 #[test]
@@ -128,11 +132,7 @@ fn a_driver_authenticates_and_runs_a_task_over_tls() {
     let master = closed_master(&cluster, &[&flags[..], &["--tls_require_client_cert"]].concat());
     let _agent = cluster.agent(&master, &flags);
     let mut driver = Driver { party: Party::with_tls("scheduler(1)", &own), ..Driver::new(&master) };
-    join_alone(&mut driver);
-    driver.launch(driver.offer(), "web", "true");
-    driver.until(TaskState::TaskFinished);
-    driver.send(&driver.teardown());
-    assert!(frameworks(&master).is_empty());
+    run_a_task_and_leave(&mut driver, &master);
 }
 
 #[test]
